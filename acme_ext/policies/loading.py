@@ -1,0 +1,145 @@
+"""From what a user writes for a policy to a named `Policy`."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from acme_ext.errors import InputError
+from acme_ext.policies import source
+from acme_ext.policies.outputs import PolicyOutput
+from acme_ext.policies.policy import LoggedPolicy, Policy, UniformPolicy
+
+PolicySpec: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
+"""Anything that `load_policy` takes."""
+
+_FORMS = "file.py:name, package.module:name, a snapshot or run folder, `uniform` or `logged`"
+_IN_PYTHON = re.compile(r"(?P<location>.+\.py|[\w.]+):(?P<name>[\w.]+)")
+
+
+def load_policy(spec: PolicySpec, *, policy_output: PolicyOutput | None = None) -> Policy:
+    """Loads a policy. One that is named by a file or a module runs that code.
+
+    Args:
+      spec: A function or a Sonnet module, `file.py:name`, `package.module:name`, a snapshot or a run folder,
+        `uniform`, or `logged` for the policy that wrote the log. A `Policy` is returned as it is.
+      policy_output: What an output `[B, A]` is, if not probabilities: `logits` to draw from their softmax, or
+        `q_values` to take the largest.
+
+    Raises:
+      InputError: If `spec` names no policy.
+    """
+    if not isinstance(spec, str | os.PathLike):
+        return _from_object(spec, _name_of(spec), policy_output)
+    if spec == "uniform":
+        return UniformPolicy()
+    if spec == "logged":
+        return LoggedPolicy()
+
+    text = os.fspath(spec)
+    if text and os.path.exists(path := os.path.expanduser(text)) and not text.endswith(".py"):
+        return _from_folder(Path(os.path.abspath(path)), policy_output)
+    if match := _IN_PYTHON.fullmatch(text):
+        found = source.load_object(match["location"], match["name"])
+        return _from_object(found, match["name"], policy_output).renamed(match["name"])
+    if text.rstrip(":").endswith(".py"):
+        raise InputError(f"Policy {text!r} does not say which function to use. Write {text.rstrip(':')}:name.")
+    raise InputError(f"Found no policy {text!r}. Give {_FORMS}.")
+
+
+def name_policies(
+    policies: PolicySpec | Iterable[PolicySpec] | Mapping[str, PolicySpec], *, policy_output: PolicyOutput | None = None
+) -> dict[str, Policy]:
+    """Loads policies in the order given, each under a name of its own.
+
+    Args:
+      policies: One spec, several, or a mapping from names to specs. Outside a mapping a string may be `NAME=SPEC`;
+        otherwise the function or the folder gives the name. A repeated name becomes `NAME_2`, `NAME_3` and so on.
+      policy_output: As for `load_policy`.
+
+    Raises:
+      InputError: If there is no policy, or one cannot be loaded.
+    """
+    entries: list[tuple[str | None, Any]]
+    if isinstance(policies, Mapping):
+        entries = [(str(name), spec) for name, spec in policies.items()]
+    elif isinstance(policies, Iterable) and not isinstance(policies, str) and not callable(policies):
+        entries = [_split_name(spec) for spec in policies]
+    else:
+        entries = [_split_name(policies)]
+    if not entries:
+        raise InputError(f"No policy was given. Give at least one: {_FORMS}.")
+    if any(name is not None and not name.strip() for name, _ in entries):
+        raise InputError("A policy has an empty name. Give it one, as in NAME=SPEC.")
+
+    loaded = [load_policy(spec, policy_output=policy_output) for _, spec in entries]
+    wanted = [name or policy.name for (name, _), policy in zip(entries, loaded, strict=True)]
+    named: dict[str, Policy] = {}
+    for name, policy in zip(wanted, loaded, strict=True):
+        if name in named:
+            numbered = (f"{name}_{number}" for number in itertools.count(2))
+            name = next(other for other in numbered if other not in named and other not in wanted)
+        named[name] = policy.renamed(name)
+    return named
+
+
+def _split_name(spec: Any) -> tuple[str | None, Any]:
+    """Splits `NAME=SPEC`, but not a path such as `runs/lr=0.1`."""
+    if isinstance(spec, str) and "=" in spec:
+        name, _, rest = spec.partition("=")
+        is_path = os.path.exists(spec) or os.path.isfile(spec.rpartition(":")[0]) or "/" in name or os.sep in name
+        if not is_path:
+            return name, rest
+    return None, spec
+
+
+def _name_of(function: Any) -> str:
+    function = getattr(function, "func", function)  # Looks inside a functools.partial.
+    name = getattr(function, "__name__", None) or getattr(function, "name", None)
+    if not isinstance(name, str):
+        name = type(function).__name__
+    return "policy" if name in ("<lambda>", "_UserObject") else name
+
+
+def _from_object(found: Any, name: str, policy_output: PolicyOutput | None) -> Policy:
+    if isinstance(found, Policy):
+        return found
+    if inspect.isclass(found):
+        raise InputError(f"Policy {name!r} is a class. Give an instance of it, or a function.")
+    if _is_tensorflow_model(found):
+        from acme_ext.policies import tensorflow_models
+
+        if tensorflow_models.gives_probabilities(found):
+            policy_output = "probabilities"
+        found = tensorflow_models.as_function(found)
+    if not callable(found):
+        raise InputError(f"Policy {name!r} is of type {type(found).__name__}. Give a function, or {_FORMS}.")
+    return Policy(found, name, policy_output=policy_output)
+
+
+def _is_tensorflow_model(found: Any) -> bool:
+    tf = sys.modules.get("tensorflow")  # Whoever made a model has imported it.
+    return tf is not None and (isinstance(found, tf.Module) or hasattr(found, "tensorflow_version"))
+
+
+def _from_folder(folder: Path, policy_output: PolicyOutput | None) -> Policy:
+    snapshot = _find_snapshot(folder)
+    from acme_ext.policies import tensorflow_models
+
+    name = folder.parents[1].name if folder.parts[-2:] == ("snapshots", "policy") else folder.name
+    return _from_object(tensorflow_models.load_saved_model(snapshot), name or "policy", policy_output)
+
+
+def _find_snapshot(folder: Path) -> Path:
+    for path in (folder.parent if folder.name == "saved_model.pb" else folder, folder / "snapshots" / "policy"):
+        if (path / "saved_model.pb").is_file():
+            return path
+    others = sorted(str(file.parent) for file in folder.glob("snapshots/[!.]*/saved_model.pb"))
+    remedy = f"Name one of its snapshots: {', '.join(others)}" if others else f"Give {_FORMS}"
+    raise InputError(f"{folder} holds neither a saved_model.pb nor snapshots/policy. {remedy}.")

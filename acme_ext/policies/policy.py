@@ -1,0 +1,246 @@
+"""The `Policy` type, and how it is run over a log."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import itertools
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, get_args
+
+import numpy as np
+import tree
+from dm_env import specs
+
+from acme_ext.errors import InputError, InputWarning
+from acme_ext.policies import outputs
+
+Nest = Any
+
+_CHUNK_ROWS = 4096
+_CHUNK_BYTES = 2**24
+_DISCRETE_DRAWS = 32
+_CONTINUOUS_DRAWS = 8
+_ROWS_TO_PROVE_DETERMINISM = 2048
+
+
+class Policy:
+    """A named rule for choosing actions. `load_policy` makes one from a function, a file or a snapshot.
+
+    Args:
+      function: Maps a NumPy batch of observations to integer actions `[B]`, probabilities `[B, A]` or continuous
+        actions `[B, K]`. If it has a parameter named `rng`, that receives a seeded `np.random.Generator`.
+      name: What messages and reports call the policy.
+      policy_output: What an output `[B, A]` is, if not probabilities: `logits` to draw from their softmax, or
+        `q_values` to take the largest.
+
+    Attributes:
+      name: What messages and reports call the policy.
+      is_logged: Whether this stands for the policy that wrote the log, which has no function to run.
+    """
+
+    is_logged = False
+
+    def __init__(
+        self, function: Callable[..., Any], name: str, *, policy_output: outputs.PolicyOutput | None = None
+    ) -> None:
+        choices = get_args(outputs.PolicyOutput)
+        if policy_output is not None and policy_output not in choices:
+            raise InputError(f"policy_output is {policy_output!r}. Choose one of {', '.join(choices)}.")
+        self.name = name
+        self._function = function
+        self._policy_output = policy_output
+        self._takes_rng = _has_parameter(function, "rng")
+
+    def __repr__(self) -> str:
+        return f"Policy({self.name!r})"
+
+    def __call__(self, observations: Nest, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Returns the function's output for a batch, as an array. `distribution` also checks and interprets it."""
+        rng = np.random.default_rng(rng)
+        try:
+            return outputs.to_array(self._run(observations, rng), rng)
+        except outputs.OutputError as error:
+            raise InputError(f"Policy {self.name!r} {error}. {error.remedy}") from None
+
+    def renamed(self, name: str) -> Policy:
+        """Returns the same policy under another name."""
+        policy = copy.copy(self)
+        policy.name = name
+        return policy
+
+    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
+        """Runs the policy over any number of observations, a chunk at a time.
+
+        Args:
+          observations: Arrays `[N, ...]`. They are never written to.
+          action_spec: A `DiscreteArray`, or the box of continuous actions.
+          seed: Seeds the function's `rng`, and draws from a distribution that it returns.
+
+        Returns:
+          For discrete actions, float32 probabilities `[N, A]`; those of a function that draws integers are
+          frequencies in 32 draws. For continuous actions, float32 samples `[N, M, K]`, where M is 1 if repeated
+          calls agree and 8 if not.
+
+        Raises:
+          InputError: If the function raises, or returns something else than actions or probabilities.
+        """
+        rng = np.random.default_rng(seed)
+        passes = (self._run_over(observations, action_spec, rng) for _ in itertools.count())
+        first = next(passes)
+        if not isinstance(action_spec, specs.DiscreteArray):
+            return np.stack(_draws(first, passes, _CONTINUOUS_DRAWS), axis=1)
+        if first.ndim == 2:
+            return first.astype(np.float32)
+        draws = _draws(first, passes, _DISCRETE_DRAWS)
+        total = sum(_as_probabilities(draw, action_spec.num_values) for draw in draws)
+        return np.asarray(total / len(draws), np.float32)
+
+    def _run(self, observations: Nest, rng: np.random.Generator) -> Any:
+        batch = np.array(observations) if isinstance(observations, list) else tree.map_structure(np.array, observations)
+        return self._function(batch, rng=rng) if self._takes_rng else self._function(batch)
+
+    def _run_over(self, observations: Nest, action_spec: specs.BoundedArray, rng: np.random.Generator) -> np.ndarray:
+        """Returns one checked output for each observation."""
+        chunks = [self._run_chunk(observations, rows, action_spec, rng) for rows in _chunks(observations)]
+        if len({chunk.ndim for chunk in chunks}) > 1:  # Actions for some chunks, and probabilities for others.
+            chunks = [_as_probabilities(chunk, action_spec.num_values) for chunk in chunks]
+        return np.concatenate(chunks)
+
+    def _run_chunk(
+        self, observations: Nest, rows: range, action_spec: specs.BoundedArray, rng: np.random.Generator
+    ) -> np.ndarray:
+        try:
+            result = self._run(_take(observations, rows), rng)
+        except Exception as error:
+            raise self._explain_exception(error, observations, rows, rng) from error
+        try:
+            output = outputs.to_array(result, rng)
+            if not isinstance(action_spec, specs.DiscreteArray):
+                return outputs.read_continuous(output, len(rows), action_spec.shape)
+            kind = "probabilities" if outputs.is_categorical(result) else self._policy_output
+            checked = outputs.read_discrete(output, len(rows), action_spec.num_values, kind)
+        except outputs.OutputError as error:
+            where = "" if error.row is None else f" at {_describe_row(observations, rows[error.row])}"
+            raise InputError(f"Policy {self.name!r} {error}{where}. {error.remedy}") from None
+        read_as_scores = kind in ("logits", "q_values") and checked.ndim == 2
+        if read_as_scores and rows.start == 0 and outputs.are_probabilities(output).all():
+            if not np.allclose(checked, output):
+                message = f"Policy {self.name!r} seems to return probabilities, but --policy_output reads {kind}."
+                warnings.warn(f"{message} Leave that option out if it does.", InputWarning, stacklevel=2)
+        return checked
+
+    def _explain_exception(
+        self, error: Exception, observations: Nest, rows: range, rng: np.random.Generator
+    ) -> InputError:
+        """Finds by bisection the first row that makes the function raise, if one row is enough."""
+
+        def fails(part: range) -> bool:
+            try:
+                self._run(_take(observations, part), rng)
+            except Exception:
+                return True
+            return False
+
+        suspects = rows
+        while len(suspects) > 1:
+            middle = len(suspects) // 2
+            suspects = suspects[:middle] if fails(suspects[:middle]) else suspects[middle:]
+        where = _describe_row(observations, suspects[0]) if fails(suspects) else f"rows {rows[0]} to {rows[-1]}"
+        shapes = tree.map_structure(lambda leaf: f"{leaf.dtype}{['B', *leaf.shape[1:]]}", observations)
+        return InputError(
+            f"Policy {self.name!r} failed at {where}: {describe_exception(error)}."
+            f" It must accept a NumPy batch of observations: {str(shapes).replace(chr(39), '')}."
+        )
+
+
+class UniformPolicy(Policy):
+    """Every action is as likely as any other: every discrete one, or every point of the box of continuous ones."""
+
+    def __init__(self) -> None:
+        super().__init__(_refuse("`uniform` depends on the actions on offer. Call its distribution()."), "uniform")
+
+    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
+        """Returns equal probabilities `[N, A]`, or samples `[N, 8, K]`."""
+        count = len(tree.flatten(observations)[0])
+        if isinstance(action_spec, specs.DiscreteArray):
+            return np.full((count, action_spec.num_values), 1 / action_spec.num_values, np.float32)
+        low, high = action_spec.minimum, action_spec.maximum
+        if not (np.isfinite(low).all() and np.isfinite(high).all()):
+            raise InputError("`uniform` needs bounded actions. Give a function that draws them instead.")
+        shape = (count, _CONTINUOUS_DRAWS, *action_spec.shape)
+        return np.random.default_rng(seed).uniform(low, high, shape).astype(np.float32)
+
+
+class LoggedPolicy(Policy):
+    """Stands for the policy that wrote the log. Estimators take its actions from the log."""
+
+    is_logged = True
+
+    def __init__(self) -> None:
+        super().__init__(_refuse("`logged` is known only through its log. It can be evaluated, but not run."), "logged")
+
+    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
+        """Raises `InputError`: there is no function to run."""
+        return self(observations)
+
+
+def describe_exception(error: BaseException) -> str:
+    """Describes an exception from a user's code in one line, with the last place in that code that it passed."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)[1:]
+        if not any(part in frame.filename for part in ("-packages", "<frozen", "importlib", __file__))
+    ]
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300].rstrip('.')}{place}"
+
+
+def _draws(first: np.ndarray, passes: Iterator[np.ndarray], count: int) -> list[np.ndarray]:
+    """Returns `count` passes, or only the first if enough rows repeat it to show that nothing is random."""
+    repeats = min(count - 1, -(-_ROWS_TO_PROVE_DETERMINISM // len(first)))
+    draws = [first, *itertools.islice(passes, repeats)]
+    if all(np.array_equal(draw, first) for draw in draws[1:]):
+        return [first]
+    return [*draws, *itertools.islice(passes, count - len(draws))]
+
+
+def _as_probabilities(output: np.ndarray, num_actions: int) -> np.ndarray:
+    return output if output.ndim == 2 else (output[:, None] == np.arange(num_actions)).astype(np.float32)
+
+
+def _chunks(observations: Nest) -> list[range]:
+    leaves = tree.flatten(observations)
+    count = len(leaves[0])
+    if not count:
+        raise InputError("There are no observations to run the policy on. Pass at least one.")
+    row_bytes = max(1, sum(leaf[:1].nbytes for leaf in leaves))
+    size = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // row_bytes))
+    # Chunks of even size: a last chunk of one row would trip a policy that squeezes its output.
+    edges = np.linspace(0, count, -(-count // size) + 1).round().astype(int).tolist()
+    return [range(start, stop) for start, stop in itertools.pairwise(edges)]
+
+
+def _take(observations: Nest, rows: range) -> Nest:
+    return tree.map_structure(lambda leaf: leaf[rows.start : rows.stop], observations)
+
+
+def _describe_row(observations: Nest, row: int) -> str:
+    shown = tree.map_structure(lambda leaf: outputs.abbreviate(leaf[row].ravel()), observations)
+    return f"row {row} (observation {shown})"
+
+
+def _has_parameter(function: Callable[..., Any], name: str) -> bool:
+    try:
+        return name in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # Compiled functions have no signature.
+        return False
+
+
+def _refuse(message: str) -> Callable[..., Any]:
+    def function(observations: Nest) -> Any:
+        raise InputError(message)
+
+    return function

@@ -1,0 +1,70 @@
+"""Finds the object that `file.py:name` or `package.module:name` names."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import inspect
+import os
+import pkgutil
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+from acme_ext.errors import InputError
+from acme_ext.policies.policy import describe_exception
+
+_script_folders: set[Path] = set()
+
+
+def load_object(location: str, name: str) -> Any:
+    """Returns the attribute `name`, which may be dotted, of a Python file or a module."""
+    is_file = location.endswith(".py")
+    path = Path(os.path.abspath(os.path.expanduser(location)))
+    if is_file and not path.is_file():
+        raise InputError(f"There is no policy file {location!r}. Check the path, which is read as {path}.")
+    try:
+        module = _run_file(path) if is_file else importlib.import_module(location)
+    except (Exception, SystemExit) as error:
+        remedy = "Fix that" if is_file else "Install the module, or name its file as file.py:name"
+        if isinstance(error, SystemExit):
+            remedy = "Put its script part under `if __name__ == '__main__':`"
+        raise InputError(f"Could not import {location}: {describe_exception(error)}. {remedy}.") from error
+
+    found: Any = module
+    try:
+        for part in name.split("."):
+            found = getattr(found, part)
+    except AttributeError:
+        functions = [
+            key
+            for key, value in inspect.getmembers(module, inspect.isfunction)
+            if value.__module__ == module.__name__ and not key.startswith("_")
+        ]
+        remedy = f"Its functions are: {', '.join(functions)}." if functions else "Define it there."
+        raise InputError(f"{location} has nothing named {name!r}. {remedy}") from None
+    return found
+
+
+def _run_file(path: Path) -> types.ModuleType:
+    """Runs a file afresh, so that two policies from it share no state, such as a random generator."""
+    _make_importable(path.parent)
+    module = types.ModuleType(f"_acme_ext_script_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # Dataclasses look their module up.
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _make_importable(folder: Path) -> None:
+    """Puts `folder` first on the path, and lets its modules replace their namesakes beside an earlier script."""
+    others = _script_folders - {folder}
+    for sibling in pkgutil.iter_modules([str(folder)]):
+        file = getattr(sys.modules.get(sibling.name), "__file__", None)
+        if file and (Path(file).parents[1] if file.endswith("__init__.py") else Path(file).parent) in others:
+            for name in [name for name in sys.modules if name.partition(".")[0] == sibling.name]:
+                del sys.modules[name]
+    _script_folders.add(folder)
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    importlib.invalidate_caches()

@@ -1,0 +1,135 @@
+"""The folder of one run: who may write to it, and whether a command may resume in it."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import platform
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+
+from acme_ext import files
+from acme_ext.errors import InputError, StorageError
+
+FORMAT_VERSION = 1
+
+_CONFIG = "config.json"
+_METRICS = "metrics.csv"
+_WORK = ("checkpoints", "snapshots", "results.json", "report.html")
+_RESERVED = ("format_version", "versions")
+_LIBRARIES = ("acme-ext", "dm-acme", "dm-reverb", "dm-sonnet", "numpy", "tensorflow", "tensorflow-probability")
+
+
+class RunFolder:
+    """A context manager that holds a run's folder for one process and one configuration.
+
+    The lock belongs to the operating system, so it ends with the process however that ends.
+
+    Attributes:
+        path: The folder.
+        resumed: Whether it held saved work of the same configuration on entry.
+    """
+
+    def __init__(
+        self, path: files.PathLike, config: Mapping[str, Any], *, may_grow: Collection[str] = ("steps",)
+    ) -> None:
+        """Touches nothing until the block is entered.
+
+        Args:
+            path: The folder, which is created if need be.
+            config: Every option that affects the result, as values that `files.jsonable` accepts.
+            may_grow: The numeric options that a resumed run may raise.
+        """
+        if reserved := [name for name in _RESERVED if name in config]:
+            raise InputError(f"{_CONFIG} keeps the name {reserved[0]!r} for itself. Rename the option.")
+        self.path = Path(path).expanduser()
+        self.resumed = False
+        self._options = files.jsonable(config)
+        self._may_grow = may_grow
+        self._release = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        """Takes the lock and records the configuration.
+
+        Raises:
+            InputError: The folder is in use, holds a run with other options, or holds files that a run would replace.
+        """
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Give a folder for the run.")
+        with contextlib.ExitStack() as stack, files.storage_errors("use the run folder", self.path):
+            self._previous_config()  # A folder that is someone else's is refused before even a lock file is put in it.
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(filelock.FileLock(self.path / ".lock", timeout=0, thread_local=False))
+            except filelock.Timeout:
+                raise InputError(f"Another run is using {self.path}. Wait for it, or choose another folder.") from None
+            self._claim()
+            self._release = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Releases the lock."""
+        self._release.close()
+
+    def _claim(self) -> None:
+        previous = self._previous_config()
+        self.resumed = False
+        if previous is not None:
+            for name in ("checkpoints", "snapshots"):
+                files.remove_partial_writes(self.path / name)
+            self.resumed = any(_holds_a_file(self.path / name) for name in _WORK)
+            if self.resumed:
+                self._check_options(previous)
+            else:  # The last attempt saved nothing, so there is nothing to protect and its curves lead nowhere.
+                (self.path / _METRICS).unlink(missing_ok=True)
+        files.write_json(
+            self.path / _CONFIG, {"format_version": FORMAT_VERSION, **self._options, "versions": _versions()}
+        )
+
+    def _previous_config(self) -> dict[str, Any] | None:
+        """Returns the folder's configuration, or None if it is no run folder yet and can safely become one."""
+        path = self.path / _CONFIG
+        if path.is_file():
+            try:
+                config = files.read_json(path)
+            except StorageError as error:
+                raise InputError(f"{error} Or choose another folder for the run.") from error
+            if isinstance(config, dict) and all(name in config for name in _RESERVED):
+                files.check_version(config, FORMAT_VERSION, path)
+                return config
+        if taken := [name for name in (_CONFIG, _METRICS, *_WORK) if _holds_a_file(self.path / name)]:
+            raise InputError(
+                f"{self.path} is not a run folder, and a run would overwrite its {', '.join(taken)}. "
+                "Choose another folder."
+            )
+        return None
+
+    def _check_options(self, previous: Mapping[str, Any]) -> None:
+        changes = []
+        for name in dict.fromkeys([*self._options, *previous]):
+            old, new = previous.get(name), self._options.get(name)
+            growable = name in self._may_grow and isinstance(old, int | float) and isinstance(new, int | float)
+            if name not in _RESERVED and old != new and not (growable and new > old):
+                note = " (it may only grow)" if growable else ""
+                changes.append(f"{name} was {files.to_json(old, None)} and is now {files.to_json(new, None)}{note}")
+        if changes:
+            raise InputError(
+                f"{self.path} holds a run with other options: {'; '.join(changes)}. "
+                "Repeat its options to resume it, or choose another folder."
+            )
+
+
+def _holds_a_file(path: Path) -> bool:
+    return path.is_file() or any(inner.is_file() for inner in path.rglob("*"))
+
+
+def _versions() -> dict[str, str]:
+    """Returns the installed versions, without importing the libraries."""
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions

@@ -1,0 +1,128 @@
+"""CSV and TSV, as programs and spreadsheets save them."""
+
+from __future__ import annotations
+
+import collections
+import csv
+import re
+
+import pyarrow as pa
+import pyarrow.csv
+
+from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.text import HEAD_BYTES, as_utf8
+from acme_ext.data.notes import count
+from acme_ext.errors import InputError
+
+_DELIMITERS = "\t;|,"  # The comma comes last, because it also occurs inside numbers and lists.
+_SAMPLE_LINES = 200
+_BLOCK_BYTES = 1 << 23  # No line may be longer than a block.
+_BLANKS = ["", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "<NA>"]
+_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+def matches(content: bytes) -> bool:
+    """Returns whether the content is text."""
+    return b"\0" not in as_utf8(content[:1024])
+
+
+def read(name: str, content: bytes) -> Shard:
+    """Reads delimited text, finding its delimiter, header and decimal mark from the first lines."""
+    content = as_utf8(content)
+    lines = content[:HEAD_BYTES].splitlines(keepends=True)[:_SAMPLE_LINES]
+    samples = {delimiter: [_split(line, delimiter) for line in lines] for delimiter in _DELIMITERS}
+    headers = {delimiter: _find_header(sample) for delimiter, sample in samples.items()}
+    found = {delimiter: header for delimiter, header in headers.items() if header is not None}
+    if not found:
+        raise InputError(
+            f"{name} has no header. Start it with a row of column names, "
+            "separated by commas, semicolons or tabs, such as: episode,obs_0,action,reward,terminated"
+        )
+    delimiter = max(found, key=lambda d: len(samples[d][found[d]]))
+    header, sample = found[delimiter], samples[delimiter]
+    decimal_comma = _has_decimal_commas(sample[header + 1 :])
+    notes = [f"Skipped {count(header, 'line')} above the header of {name}."] if header else []
+    if decimal_comma:
+        notes.append("Commas within numbers were read as decimal marks.")
+    names = [cell.lstrip("# ") if i == 0 else cell for i, cell in enumerate(sample[header])]  # As `savetxt` writes.
+    names = [cell or f"(column {i + 1})" for i, cell in enumerate(names)]
+    start = sum(map(len, lines[: header + 1]))
+    body = pa.py_buffer(content)[start : _end_of_text(content, start)]
+    rows = _parse(name, body, names, delimiter, decimal_comma, header + 2)
+    return Shard(name, rows, first_row=header + 2, typed=False, notes=tuple(notes))
+
+
+def _split(line: bytes, delimiter: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line.decode(errors="replace")], delimiter=delimiter), [])]
+    except csv.Error:
+        return []
+
+
+def _find_header(sample: list[list[str]]) -> int | None:
+    """Returns the line of names: the first that is about as full as the lines below it, unless that one is data."""
+    filled = [sum(map(bool, cells)) for cells in sample]
+    widths = collections.Counter(width for width in filled if width).most_common()
+    if not widths:
+        return None
+    usual = max(width for width, lines in widths if lines == widths[0][1])
+    for index, cells in enumerate(sample):
+        if filled[index] > max(1, 0.7 * usual):
+            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+            return index if filled[index] - numbers >= 2 else None
+    return None
+
+
+def _has_decimal_commas(sample: list[list[str]]) -> bool:
+    """Returns whether some number can only be read with a decimal comma. `1,234` alone stays text, and is refused."""
+    cells = [cell for row in sample for cell in row]
+    if any("." in cell and _NUMBER.fullmatch(cell) and cell.count(".") == 1 and "," not in cell for cell in cells):
+        return False
+    return any(_COMMA_NUMBER.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
+
+
+def _end_of_text(content: bytes, start: int) -> int:
+    tail = content[max(start, len(content) - 1024) :]
+    return len(content) - len(tail) + len(tail.rstrip(b"\r\n \x1a"))
+
+
+def _parse(name: str, body: pa.Buffer, names: list[str], delimiter: str, comma: bool, first_row: int) -> pa.Table:
+    if not body.size:
+        return pa.Table.from_arrays([pa.nulls(0)] * len(names), names)
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def record(row: pyarrow.csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "error"
+
+    def parse(diagnose: bool) -> pa.Table:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(body),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=not diagnose),
+            pyarrow.csv.ParseOptions(
+                delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,  # They are dropped later, so that row numbers stay true.
+                invalid_row_handler=record if diagnose else None,
+            ),
+            pyarrow.csv.ConvertOptions(
+                decimal_point="," if comma else ".", null_values=_BLANKS, strings_can_be_null=True
+            ),
+        )
+
+    try:
+        return parse(diagnose=False)
+    except pa.ArrowInvalid:
+        pass
+    try:
+        return parse(diagnose=True)  # Only a single thread knows the number of a row.
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+    row = ragged[0]
+    raise InputError(
+        f"The header of {name} names {len(names)} columns, but row {first_row + row.number - 1} "
+        f"has {count(row.actual_columns, 'cell')}: {row.text[:60]!r}. Correct or remove that row."
+    )

@@ -1,0 +1,41 @@
+"""JSON Lines: one object a step."""
+
+from __future__ import annotations
+
+import json
+
+import pyarrow as pa
+import pyarrow.json
+
+from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.text import HEAD_BYTES, as_utf8
+from acme_ext.errors import InputError
+
+_BLOCK_BYTES = 1 << 26  # No line may be longer than a block.
+
+
+def matches(content: bytes) -> bool:
+    """Returns whether the content starts like JSON."""
+    return b"".join(as_utf8(content[:HEAD_BYTES]).split(maxsplit=2)).startswith((b"{", b"[{"))
+
+
+def read(name: str, content: bytes) -> Shard:
+    """Reads a JSON Lines file."""
+    content = as_utf8(content)
+    if content[:HEAD_BYTES].lstrip().startswith(b"["):
+        raise InputError(f"{name} is one JSON array. Save it as JSON Lines, with one object a line.")
+    try:
+        rows = pyarrow.json.read_json(pa.BufferReader(content), pyarrow.json.ReadOptions(block_size=_BLOCK_BYTES))
+    except pa.ArrowInvalid:
+        _find_broken_line(name, content)
+        raise
+    return Shard(name, rows, typed=False)
+
+
+def _find_broken_line(name: str, content: bytes) -> None:
+    """Names the first line that is not JSON. Arrow counts rows from the start of a block, not of the file."""
+    for number, line in enumerate(content.splitlines(), start=1):
+        try:
+            json.loads(line.strip() or b"{}")
+        except (ValueError, RecursionError):
+            raise InputError(f"Line {number} of {name} is not a whole JSON object. Correct or remove it.") from None

@@ -1,0 +1,34 @@
+"""What a reader tells its user along the way."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+
+
+@dataclasses.dataclass
+class Notes:
+    """Decisions made while reading one log. Doubtful ones become warnings, once the log has been read."""
+
+    messages: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+    def add(self, message: str) -> None:
+        """Records a decision."""
+        self.messages.append(message)
+
+    def warn(self, message: str) -> None:
+        """Records a decision that the user may want to overrule."""
+        self.messages.append(message)
+        self.warnings.append(message)
+
+
+def listing(items: Iterable[object], limit: int = 12) -> str:
+    """Returns the first items, joined for a message."""
+    texts = [repr(item) for item in items]
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+
+
+def count(number: int, noun: str) -> str:
+    """Returns `1 row` or `2 rows`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,172 @@
+"""Which column means what."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Mapping, Sequence
+
+from acme_ext.data.notes import Notes, listing
+from acme_ext.errors import InputError
+
+Roles = dict[str, tuple[str, ...]]
+"""The columns of each role that a log fills."""
+
+# Each role's own name comes first, and wins over the others.
+_NAMES = {
+    "episode": "episode episodes episode_id episode_index episode_idx eps_id ep_id ep trajectory trajectory_id traj_id",
+    "step": "step steps t timestep time_step step_id step_index step_idx transition_number",
+    "action_prob": "action_prob action_probs action_probability propensity propensity_score pscore",
+    "reward": "reward rewards rew r",
+    "terminated": "terminated terminateds termination terminations is_terminated terminal terminals is_terminal",
+    "truncated": "truncated truncateds truncation truncations is_truncated timeout timeouts time_limit_truncated",
+    "done": "done dones is_done",
+    "action": "action actions act a",
+    "next_observation": "next_obs next_observation next_observations next_state next_states new_obs new_state "
+    "obs_next observation_next state_next next_s s_next",
+    "observation": "obs observation observations state states s",
+}
+_VECTORS = ("action", "next_observation", "observation")
+_REQUIRED = ("observation", "action", "reward")
+
+
+def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]], notes: Notes) -> Roles:
+    """Returns the columns of each role: those given, and for the other roles those with a common name."""
+    roles = {_role(role): _look_up(role, wanted, names) for role, wanted in given.items()}
+    for role, columns in roles.items():
+        if len(columns) > 1 and role not in (*_VECTORS, "episode"):
+            raise InputError(f"--columns gives {role} the columns {listing(columns)}, but it takes one.")
+
+    def free() -> dict[str, str]:
+        taken = {name for columns in roles.values() for name in columns}
+        return {name: _normalize(name) for name in names if name not in taken}
+
+    for role in _NAMES:
+        if role not in roles and role != "next_observation":
+            candidates = {name: key for name, key in free().items() if role != "observation" or not _is_next(key)}
+            roles[role] = _recognize(role, candidates)
+    if not roles["observation"] and "observation" not in given:
+        roles["observation"] = tuple(name for name in free() if _successor(name, free()))
+        others = [name for name, key in free().items() if not _is_next(key)]
+        if roles["observation"] and others:
+            notes.warn(
+                f"The observation was read from {listing(roles['observation'])}, which have next values, and not "
+                f"from {listing(others)}. To choose, pass --columns=observation=NAME,NAME."
+            )
+    for role in _REQUIRED:
+        if not roles[role]:
+            raise InputError(
+                f"The log has no {role} column. Its columns are {listing(names, 30)}. "
+                f"Say which to use with --columns={role}=NAME{',NAME' if role in _VECTORS else ''}."
+            )
+    if "next_observation" not in roles:
+        roles["next_observation"] = _find_next(roles["observation"], free(), chosen="observation" in given)
+    # Tools that write `terminal` with no `timeout` beside it often set it at a time limit too.
+    lone = roles["terminated"] and not (roles["truncated"] or roles["done"] or "terminated" in given)
+    if lone and "terminal" in _normalize(roles["terminated"][0]):
+        roles["done"] = roles.pop("terminated")
+    order = ("episode", "step", "observation", "action", *_NAMES)
+    return {role: roles[role] for role in order if roles.get(role)}
+
+
+def _normalize(name: str) -> str:
+    """Spells ` Next Obs[0]` and `nextObs0` as `next_obs_0`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)", "_", name)
+    return re.sub(r"[\W_]+", "_", spaced.casefold()).strip("_")
+
+
+def _role(name: str) -> str:
+    for role, spellings in _NAMES.items():
+        if _normalize(name) in spellings.split():
+            return role
+    raise InputError(f"--columns names the role {name!r}. The roles are {listing(_NAMES)}.")
+
+
+def _look_up(role: str, wanted: str | Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
+    """Returns the columns that the user means: by exact name, by loosely spelt name, or by a pattern."""
+    if isinstance(wanted, str):
+        wanted = [wanted] if wanted in names else wanted.split(",")
+    columns: list[str] = []
+    for item in filter(None, map(str, wanted)):
+        if item in names:
+            matches = [item]
+        elif "*" in item:
+            matches = [name for name in names if fnmatch.fnmatchcase(name, item.strip())]
+        else:
+            matches = [name for name in names if _normalize(name) == _normalize(item)]
+        if not matches:
+            raise InputError(
+                f"--columns gives {role} the column {item!r}, which the log lacks. It has {listing(names, 30)}."
+            )
+        columns += matches
+    return tuple(columns)
+
+
+def _recognize(role: str, free: Mapping[str, str]) -> tuple[str, ...]:
+    """Returns the columns whose names say that they fill a role."""
+    stems = _NAMES[role].split()
+    readings: list[tuple[str, ...]] = []
+    for stem in stems:
+        readings += [(name,) for name, key in free.items() if key == stem]
+        if role in _VECTORS:
+            numbered = _family(rf"{stem}_(\d+)", free)
+            # `obs_speed` is part of an observation, but `action_logp` beside `action` is no part of an action.
+            named = _family(rf"{stem}_(\D.*)", free) if len(stem) > 1 and role != "action" else ()
+            readings += [family for family in (numbered, named) if family]
+        if readings and stem == stems[0]:
+            break
+    if len(readings) > 1:
+        options = " or ".join(f"[{listing(reading, 4)}]" for reading in readings)
+        raise InputError(f"The {role} could be {options}. Say which columns to use with --columns={role}=NAME.")
+    return readings[0] if readings else ()
+
+
+def _family(pattern: str, free: Mapping[str, str]) -> tuple[str, ...]:
+    """Returns the columns that match, in the order of their numbers if they have any."""
+    suffixes = {name: match[1] for name, key in free.items() if (match := re.fullmatch(pattern, key))}
+    if not suffixes or not all(suffix.isdecimal() for suffix in suffixes.values()):
+        return tuple(suffixes)
+    family = sorted(suffixes, key=lambda name: int(suffixes[name]))
+    for number, name in enumerate(family, start=min(1, int(suffixes[family[0]]))):
+        if int(suffixes[name]) != number:
+            raise InputError(
+                f"The columns {listing(family)} are not numbered in a row: {name!r} stands where number {number} "
+                "belongs. Add what is missing, or list the columns to use with --columns."
+            )
+    return tuple(family)
+
+
+def _is_next(key: str) -> bool:
+    return "next" in key.split("_")
+
+
+def _successor(name: str, free: Mapping[str, str]) -> str | None:
+    key = _normalize(name)
+    spellings = (f"next_{key}", f"{key}_next", f"new_{key}", key.replace("_", "_next_", 1) if "_" in key else "")
+    return next((other for other, spelling in free.items() if spelling and spelling in spellings), None)
+
+
+def _find_next(observation: Sequence[str], free: Mapping[str, str], chosen: bool) -> tuple[str, ...]:
+    """Returns the next observation's columns, in the order of the observation's."""
+    successors = {name: _successor(name, free) for name in observation}
+    found = tuple(filter(None, successors.values()))
+    remedy = "Name them with --columns=next_observation=NAME,NAME, or use none with --columns=next_observation=."
+    if found and len(found) < len(observation):
+        lacking = [name for name, successor in successors.items() if not successor]
+        raise InputError(f"The log has {listing(found, 4)}, but no next value of {listing(lacking)}. {remedy}")
+    if found and chosen:
+        return found
+    recognized = _recognize("next_observation", free)
+    if recognized and len(recognized) != len(observation):
+        raise InputError(
+            f"The observation is {listing(observation)}, which does not pair up with the next observation, "
+            f"{listing(recognized)}. Is a column missing? {remedy}"
+        )
+    if found or len(recognized) < 2:
+        return found or recognized
+    # Different stems, such as `state_x` and `next_obs_x`, pair up by their endings.
+    endings = {free[name].rsplit("_", 1)[-1]: name for name in recognized}
+    paired = tuple(endings.pop(_normalize(name).rsplit("_", 1)[-1], "") for name in observation)
+    if not all(paired):
+        raise InputError(f"It is unclear how {listing(observation)} pair up with {listing(recognized)}. {remedy}")
+    return paired

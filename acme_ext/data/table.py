@@ -1,0 +1,129 @@
+"""Named columns with one row a step: what every source of a log is read into."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from acme_ext.data import cells
+from acme_ext.data.frozen import Nest
+from acme_ext.data.notes import listing
+from acme_ext.errors import InputError
+
+Column = Any
+"""An Arrow column, a NumPy array `[N, ...]`, or a dict of columns."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Columns of one length. Only those that fill a role are ever converted, so the others may hold anything.
+
+    Attributes:
+      columns: The columns, by the names that the log gives them.
+      num_rows: Their length.
+      locate: Says where the user finds a row, such as `row 7 of log.csv`.
+      typed: Whether the source tells integers from floats. Text does not: `1` may be either.
+    """
+
+    columns: Mapping[str, Column]
+    num_rows: int
+    locate: Callable[[int], str] = "row {} (counting from 0)".format
+    typed: bool = True
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[Any, Any]) -> Table:
+        """Returns a dict of arrays, lists, or dicts of those, as a table."""
+        lengths: dict[str, int] = {}
+
+        def convert(name: str, values: Any) -> Column:
+            if isinstance(values, Mapping):
+                return {key: convert(f"{name}/{key}", value) for key, value in values.items()}
+            column = _as_column(name, values)
+            lengths[name] = len(column)
+            return column
+
+        columns = {str(name): convert(str(name), values) for name, values in arrays.items()}
+        if len(set(lengths.values())) > 1:
+            sizes = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
+            raise InputError(f"Every array needs one row a step, but their lengths differ: {sizes}.")
+        return cls(columns, max(lengths.values(), default=0))
+
+    @classmethod
+    def from_frame(cls, frame: Any) -> Table:
+        """Returns a pandas DataFrame as a table. Named levels of its index count as columns."""
+        check_distinct([str(name) for name in frame.columns], "The DataFrame")
+        levels = {name: frame.index.get_level_values(name) for name in frame.index.names if name is not None}
+        return cls.from_arrays({**levels, **dict(frame.items())})
+
+    def refuse(self, row: int | np.integer, name: str, problem: str, remedy: str) -> InputError:
+        """Returns the error for one cell."""
+        return InputError(f"Column {name!r} {problem} in {self.locate(int(row))}. {remedy}")
+
+    def numbers(self, name: str) -> Nest:
+        """Returns a column as an array `[N, ...]`, or dicts of them, that may share the source's memory."""
+
+        def convert(path: str, column: Column) -> Nest:
+            if isinstance(column, pa.ChunkedArray | pa.Array) and pa.types.is_struct(column.type):
+                column = dict(zip((field.name for field in column.type), column.flatten(), strict=True))
+            if isinstance(column, Mapping):
+                return {key: convert(f"{path}/{key}", value) for key, value in column.items()}
+            with self._naming(path):
+                return column if isinstance(column, np.ndarray) else cells.numbers(column)
+
+        return convert(name, self.columns[name])
+
+    def scalars(self, name: str) -> np.ndarray:
+        """Returns a column of one number a row `[N]`."""
+        values = self.numbers(name)
+        if isinstance(values, Mapping) or values.size != self.num_rows:
+            raise self.refuse(0, name, "holds several values", "Each row must be one step, with one value here.")
+        return values.reshape(-1)
+
+    def ranks(self, name: str) -> tuple[np.ndarray, pa.Array]:
+        """Returns the rank of each row's value among the column's distinct values, and those values."""
+        column = self.columns[name]
+        with self._naming(name):
+            return cells.ranks(pa.array(self.scalars(name)) if isinstance(column, np.ndarray | Mapping) else column)
+
+    @contextlib.contextmanager
+    def _naming(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except cells.CellError as error:
+            raise InputError(
+                f"In {self.locate(error.row)}, column {name!r} {error}. "
+                "Correct it, or choose other columns with --columns."
+            ) from None
+
+
+def check_distinct(names: Sequence[str], source: str) -> None:
+    """Refuses a header that uses a name twice."""
+    if len(set(names)) < len(names):
+        repeated = sorted({name for name in names if names.count(name) > 1})
+        raise InputError(f"{source} has more than one column named {listing(repeated)}. Give each its own name.")
+
+
+def _as_column(name: str, values: Any) -> Column:
+    try:
+        array = np.asarray(values)
+    except ValueError:  # Lists of several lengths, which Arrow holds until the row can be named.
+        array = np.fromiter(values, object)
+    if not array.ndim:
+        raise InputError(f"{name!r} is a single value, but every array needs one row a step.")
+    if np.ma.is_masked(values):
+        array = np.where(values.mask, np.nan, array)
+    if array.dtype.kind in "biuf":
+        return array
+    if array.ndim > 1:
+        array = np.fromiter(array.tolist(), object)
+    with contextlib.suppress(pa.ArrowException, OverflowError):
+        return pa.array(array, from_pandas=True)
+    with contextlib.suppress(TypeError, ValueError):  # Arrow takes no cell that is an image.
+        if (stacked := np.stack(list(array))).dtype.kind in "biuf":
+            return stacked
+    return pa.array(map(str, array), pa.string())  # Cells of mixed types.

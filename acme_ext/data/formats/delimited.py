@@ -9,7 +9,7 @@ import re
 import pyarrow as pa
 import pyarrow.csv
 
-from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.shard import Shard, reader
 from acme_ext.data.formats.text import HEAD_BYTES, as_utf8
 from acme_ext.data.notes import count
 from acme_ext.errors import InputError
@@ -49,7 +49,7 @@ def read(name: str, content: bytes) -> Shard:
     names = [cell.lstrip("# ") if i == 0 else cell for i, cell in enumerate(sample[header])]  # As `savetxt` writes.
     names = [cell or f"(column {i + 1})" for i, cell in enumerate(names)]
     start = sum(map(len, lines[: header + 1]))
-    body = pa.py_buffer(content)[start : _end_of_text(content, start)]
+    body = memoryview(content)[start : _end_of_text(content, start)]
     rows = _parse(name, body, names, delimiter, decimal_comma, header + 2)
     return Shard(name, rows, first_row=header + 2, typed=False, notes=tuple(notes))
 
@@ -88,8 +88,8 @@ def _end_of_text(content: bytes, start: int) -> int:
     return len(content) - len(tail) + len(tail.rstrip(b"\r\n \x1a"))
 
 
-def _parse(name: str, body: pa.Buffer, names: list[str], delimiter: str, comma: bool, first_row: int) -> pa.Table:
-    if not body.size:
+def _parse(name: str, body: memoryview, names: list[str], delimiter: str, comma: bool, first_row: int) -> pa.Table:
+    if not body:
         return pa.Table.from_arrays([pa.nulls(0)] * len(names), names)
     ragged: list[pyarrow.csv.InvalidRow] = []
 
@@ -99,10 +99,10 @@ def _parse(name: str, body: pa.Buffer, names: list[str], delimiter: str, comma: 
 
     def parse(diagnose: bool) -> pa.Table:
         return pyarrow.csv.read_csv(
-            pa.BufferReader(body),
+            reader(body),
             pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=not diagnose),
             pyarrow.csv.ParseOptions(
-                delimiter,
+                delimiter=delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,  # They are dropped later, so that row numbers stay true.
                 invalid_row_handler=record if diagnose else None,

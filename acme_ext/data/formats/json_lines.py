@@ -7,7 +7,7 @@ import json
 import pyarrow as pa
 import pyarrow.json
 
-from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.shard import Shard, reader
 from acme_ext.data.formats.text import HEAD_BYTES, as_utf8
 from acme_ext.errors import InputError
 
@@ -25,7 +25,7 @@ def read(name: str, content: bytes) -> Shard:
     if content[:HEAD_BYTES].lstrip().startswith(b"["):
         raise InputError(f"{name} is one JSON array. Save it as JSON Lines, with one object a line.")
     try:
-        rows = pyarrow.json.read_json(pa.BufferReader(content), pyarrow.json.ReadOptions(block_size=_BLOCK_BYTES))
+        rows = pyarrow.json.read_json(reader(content), pyarrow.json.ReadOptions(block_size=_BLOCK_BYTES))
     except pa.ArrowInvalid:
         _find_broken_line(name, content)
         raise

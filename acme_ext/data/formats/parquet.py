@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.shard import Shard, reader
 
 
 def matches(content: bytes) -> bool:
@@ -15,4 +14,4 @@ def matches(content: bytes) -> bool:
 
 def read(name: str, content: bytes) -> Shard:
     """Reads a Parquet file."""
-    return Shard(name, pq.ParquetFile(pa.BufferReader(content)).read())
+    return Shard(name, pq.ParquetFile(reader(content)).read())

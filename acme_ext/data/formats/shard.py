@@ -24,3 +24,10 @@ class Shard:
     first_row: int = 1
     typed: bool = True
     notes: tuple[str, ...] = ()
+
+
+def reader(content: bytes | memoryview) -> pa.BufferReader:
+    """Returns a copy for Arrow to read. Its threads may let go of Python's own memory too late, and abort the exit."""
+    buffer = pa.allocate_buffer(len(content))
+    pa.FixedSizeBufferWriter(buffer).write(content)
+    return pa.BufferReader(buffer)

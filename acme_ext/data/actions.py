@@ -55,7 +55,7 @@ def from_numbers(values: np.ndarray, action_type: str | None, num_actions: int |
             notes.warn(f"The log was read as having {size} discrete actions. Pass --action_type to say if it does.")
         return Actions(values[:, 0].astype(np.int32), size)
     if action_type is None:
-        from_zero = f"--num_actions=N if they are some of 0..N-1, " if fits else ""
+        from_zero = "--num_actions=N if they are some of 0..N-1, " if fits else ""
         raise InputError(
             f"The actions are the whole numbers {listing(labels)}, which do not count up from 0. Pass {from_zero}"
             "--action_type=discrete if they name all the choices, or --action_type=continuous if they are amounts."

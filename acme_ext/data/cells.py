@@ -83,6 +83,13 @@ def look_numeric(text: pa.Array) -> np.ndarray:
     return numbers(pc.match_substring_regex(text.drop_null(), "(?s)" + pattern, ignore_case=True))
 
 
+def repeat(text: str, length: int) -> pa.Array:
+    """Returns a column that holds one text throughout."""
+    encoded = text.encode()
+    offsets = np.arange(length + 1, dtype=np.int64) * len(encoded)
+    return pa.LargeStringArray.from_buffers(length, pa.py_buffer(offsets), pa.py_buffer(encoded * length))
+
+
 def _view(column: pa.Array) -> np.ndarray:
     letter = "f" if pa.types.is_floating(column.type) else "i" if pa.types.is_signed_integer(column.type) else "u"
     dtype = np.dtype(f"{letter}{column.type.byte_width}")

@@ -54,10 +54,10 @@ class Dataset:
       reading: How the log was read.
     """
 
-    observations: Nest = FrozenNest()
+    observations: Nest = FrozenNest()  # noqa: RUF009
     actions: np.ndarray
     rewards: np.ndarray
-    next_observations: Nest = FrozenNest()
+    next_observations: Nest = FrozenNest()  # noqa: RUF009
     episode_lengths: np.ndarray
     terminated: np.ndarray
     action_probs: np.ndarray | None = None

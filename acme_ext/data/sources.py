@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bz2
+import dataclasses
 import functools
 import glob
 import gzip
@@ -10,6 +11,7 @@ import io
 import lzma
 import pathlib
 import re
+import urllib.parse
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -40,12 +42,12 @@ def read_path(location: str, notes: Notes) -> Table:
     shards, empty = [], []
     for path in _find(location, notes):
         for name, content in _unpack(path, notes):
-            if content and not content.isspace():
-                shards.append(formats.read_shard(name, content))
-                check_distinct(shards[-1].rows.column_names, name)
-            if not content or content.isspace() or not shards[-1].rows.num_rows:
+            shard = formats.read_shard(name, content) if content and not content.isspace() else None
+            if shard is None or not shard.rows.num_rows:
                 empty.append(name)
-    shards = [shard for shard in shards if shard.rows.num_rows]
+            else:
+                check_distinct(shard.rows.column_names, name)
+                shards.append(_with_partitions(shard, location))
     if not shards:
         raise InputError(f"The log {location} is empty. It needs at least one row, for one step.")
     if empty:
@@ -105,6 +107,16 @@ def _unpack(path: pathlib.Path, notes: Notes) -> Iterator[tuple[str, bytes]]:
 
 def _decompress(content: bytes) -> bytes:
     return next((codec(content) for magic, codec in _CODECS.items() if content.startswith(magic)), content)
+
+
+def _with_partitions(shard: Shard, location: str) -> Shard:
+    """Adds the columns that a partitioned log keeps only in the names of its folders, such as `episode=7/`."""
+    rows = shard.rows
+    for folder in pathlib.PurePath(shard.name).parent.parts:
+        name, _, value = map(urllib.parse.unquote, folder.partition("="))
+        if value and name not in rows.column_names and folder not in pathlib.PurePath(location).parts:
+            rows = rows.append_column(name, cells.repeat(value, rows.num_rows))
+    return dataclasses.replace(shard, rows=rows)
 
 
 def _join(shards: Sequence[Shard], notes: Notes) -> Table:

@@ -34,10 +34,10 @@ class Export:
         """Traces the call, `sample` if the call returns a distribution, and the module's `snapshot_functions()`."""
         signature = get_input_signature(module)
         assert signature is not None, "The snapshotter checks this."
-        inputs = dict(zip(_argument_names(module, len(signature)), signature, strict=True))
+        inputs = {f"input_{index}": spec for index, spec in enumerate(signature)}
         recurrent = isinstance(module, snt.RNNCore)
         state = list(inputs)[-1:] if recurrent else []
-        distributions = []
+        distributions: list[Any] = []
 
         def call(*args: Any) -> Any:
             outputs = module(*args)
@@ -51,7 +51,7 @@ class Export:
         for name, function in offered.items():
             if not name.isidentifier() or name.startswith("_") or name in ("signatures", "initial_state"):
                 raise InputError(f"snapshot_functions() cannot offer a function named {name!r}. Rename it.")
-            if "seed" in inspect.signature(function).parameters:
+            if name.startswith("sample"):  # By name, since Sonnet hides the signatures of methods.
                 self._functions[name] = _Function(_seeded(function), inputs | {"seed": _SEED}, exact=state)
             else:
                 self._functions[name] = _Function(function, inputs, exact=state)
@@ -91,7 +91,10 @@ class _Function:
             )
             return [tensor for tensor in tf.nest.flatten(outputs) if tensor is not None]
 
-        self._traced = tf.function(flat).get_concrete_function(*tree.flatten(self._specs))
+        try:  # AutoGraph takes over a second to start, and only Python control flow on tensors needs it.
+            self._traced = tf.function(flat, autograph=False).get_concrete_function(*tree.flatten(self._specs))
+        except tf.errors.OperatorNotAllowedInGraphError:
+            self._traced = tf.function(flat).get_concrete_function(*tree.flatten(self._specs))
 
     def freeze(self) -> Callable[..., Any]:
         """Returns the function from flat inputs to flat outputs, with the current weights as constants."""
@@ -114,7 +117,7 @@ class _Function:
     def serving(self, frozen: Callable[..., Any]) -> Any:
         """Returns the function with flat, named inputs and outputs, as TensorFlow Serving wants it."""
         names = ["_".join(map(str, path)) for name, spec in self._inputs.items() for path in _paths(name, spec)]
-        names = [re.sub(r"\W", "_", name, flags=re.ASCII).lstrip("_") for name in names]
+        names = [re.sub(r"\W", "_", name, flags=re.ASCII) for name in names]
         if len(set(names)) < len(names):
             names = [f"{name}_{index}" for index, name in enumerate(names)]
         specs = [
@@ -175,12 +178,6 @@ def _conform(specs: Any, values: Any) -> list[tf.Tensor]:
 
 def _paths(name: str, nest: Any) -> list[tuple[Any, ...]]:
     return [(name, *path) for path, _ in tree.flatten_with_path(nest)]
-
-
-def _argument_names(module: snt.Module, count: int) -> list[str]:
-    parameters = inspect.signature(module.__call__).parameters.values()
-    names = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.name != "seed"][:count]
-    return names + [f"input_{index}" for index in range(len(names), count)]
 
 
 def _seeded(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import errno
 import os
+import shutil
+import tempfile
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,7 +33,7 @@ class Snapshotter(Saver):
     snapshot while it is being rewritten gets the old one or the new one.
 
     A module may define `snapshot_functions()`, which returns further functions to export, by name. Each takes the
-    arguments of the call. One with a parameter named `seed` also gets a pair of int32 for stateless random ops.
+    arguments of the call. One whose name starts with `sample` also gets `seed`, two int32 for stateless random ops.
     """
 
     def __init__(
@@ -86,7 +88,7 @@ def load_snapshot(path: files.PathLike) -> Any:
         raise InputError(f"{path} is not a snapshot: it holds no saved_model.pb. {remedy}.")
     metadata = files.read_json(path / _METADATA, format_version=FORMAT_VERSION) if (path / _METADATA).exists() else None
     try:
-        snapshot = tf.saved_model.load(str(path))
+        snapshot = _load(path)
     except Exception as error:  # TensorFlow reports damage through many unrelated types.
         raise StorageError(
             f"Cannot load the snapshot {path}: {str(error).partition(os.linesep)[0]} "
@@ -94,6 +96,13 @@ def load_snapshot(path: files.PathLike) -> Any:
         ) from error
     object.__setattr__(snapshot, "metadata", metadata)
     return snapshot
+
+
+def _load(path: Path) -> Any:
+    if "[" not in str(path):
+        return tf.saved_model.load(str(path))
+    with tempfile.TemporaryDirectory() as folder:  # TensorFlow reads a path such as `lr[0.1]` as a pattern.
+        return tf.saved_model.load(shutil.copytree(path, os.path.join(folder, "snapshot")))
 
 
 def _write_snapshot(export: Export, path: Path) -> None:

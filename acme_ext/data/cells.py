@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
+_LIST = r"^(\[[^\[\]]*\]|\([^()]*, [^()]*\))$"  # In a spreadsheet, `(5)` and `(0,5)` are negative numbers.
 _SPELLINGS = {"^(true|yes)$": "1", "^(false|no)$": "0", "^$": "nan", "^\N{MINUS SIGN}": "-"}
 
 
 class CellError(Exception):
     """A cell cannot be read. The table, which knows the column and the file, turns this into an `InputError`."""
 
-    def __init__(self, row: int, problem: str):
+    def __init__(self, row: int | np.integer, problem: str):
         super().__init__(problem)
         self.row = int(row)
 
@@ -68,6 +69,8 @@ def ranks(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:
         blank = blank | (numbers(pc.binary_length(column)) == 0)
     if blank.any():
         raise CellError(blank.argmax(), "is blank or NaN")
+    if pa.types.is_float16(column.type):
+        column = column.cast(pa.float32())
     encoded = column.dictionary_encode()
     keys = distinct = encoded.dictionary
     if is_text(column.type):
@@ -120,7 +123,7 @@ def _unpack(lists: pa.Array) -> np.ndarray:
 def _parse(cells: pa.Array) -> np.ndarray:
     """Returns text that spells numbers, flags or flat lists such as `[1, 2]` and `[1. 2.]`."""
     text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    if pc.all(pc.match_substring_regex(text, r"^[\[(][^\[\]()]*[\])]$")).as_py():
+    if pc.all(pc.match_substring_regex(text, _LIST)).as_py():
         return _unpack(pc.split_pattern_regex(pc.utf8_trim(text, "[](), \n"), r"\s*,\s*|\s+"))
     for spelling, number in _SPELLINGS.items():
         text = pc.replace_substring_regex(text, spelling, number)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable
 
+import numpy as np
+
 
 @dataclasses.dataclass
 class Notes:
@@ -29,6 +31,6 @@ def listing(items: Iterable[object], limit: int = 12) -> str:
     return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
 
 
-def count(number: int, noun: str) -> str:
+def count(number: int | np.integer, noun: str) -> str:
     """Returns `1 row` or `2 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

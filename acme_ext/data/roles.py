@@ -108,12 +108,14 @@ def _recognize(role: str, free: Mapping[str, str]) -> tuple[str, ...]:
     readings: list[tuple[str, ...]] = []
     for stem in stems:
         readings += [(name,) for name, key in free.items() if key == stem]
+        numbered: tuple[str, ...] = ()
+        named: tuple[str, ...] = ()
         if role in _VECTORS:
             numbered = _family(rf"{stem}_(\d+)", free)
             # `obs_speed` is part of an observation, but `action_logp` beside `action` is no part of an action.
             named = _family(rf"{stem}_(\D.*)", free) if len(stem) > 1 and role != "action" else ()
             readings += [family for family in (numbered, named) if family]
-        if readings and stem == stems[0]:
+        if stem == stems[0] and readings and not named:  # `obs_count` proves less than `obs_0`.
             break
     if len(readings) > 1:
         options = " or ".join(f"[{listing(reading, 4)}]" for reading in readings)

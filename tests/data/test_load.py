@@ -165,6 +165,7 @@ def test_the_state_after_a_true_end_may_be_blank():
         ({"action": ["0", "1", "?", "1", "0"]}, {}, "row 2.*not a number"),
         ({"obs": [[1], [1], [1, 2], [1], [1]]}, {}, "row 2.*length 2"),
         ({"next_obs": [1, 1, 1, 1, np.inf]}, {}, "infinite in row 4"),
+        ({"obs": None, "state": [0] * 5, "obs_count": [0] * 5}, {}, "observation could be"),
         ({"obs_0": [0] * 5}, {}, "observation could be"),
         ({"obs": None, "obs_0": [0] * 5, "obs_2": [0] * 5}, {}, "where number 1"),
         ({"episode": [0, None, 0, 1, 1]}, {}, "row 1.*blank"),

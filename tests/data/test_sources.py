@@ -43,7 +43,7 @@ FILES = {
     "byte-order mark and crlf": CSV.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": CSV.encode("utf-16"),
     "title": "Trips, März\n\n".encode("cp1252") + CSV.encode(),
-    "empty rows": CSV.replace("\n8", "\n\n,,,,,,\n8"),
+    "empty rows": CSV.replace("\n8", "\n\n  \n,,,,,,\n8"),
     "savetxt": "# " + CSV,
     "index": FRAME.to_csv(),
     "json lines": FRAME.to_json(orient="records", lines=True),
@@ -118,12 +118,16 @@ def test_list_and_struct_cells(tmp_path):
         (CSV[:-9], "row 5 has 3 cells"),
         (CSV.replace("obs_1", "obs_0"), "more than one column named 'obs_0'"),
         ("obs\taction\treward\n1\t0\t1,250\n", "'1,250', which is not a number"),
+        ("obs;action;reward\n0,5;0;900\n0,25;0;1.250\n", "row 3.*thousands"),
+        ("obs,action,reward\n1,0,(5)\n", "not a number"),
+        ('obs,action,reward,note\n1,0,1,"open\n2,0,1,x\n', "row 2.*quotation"),
+        ("# About\n" + FILES["json lines"], "Line 1"),
         (FILES["json lines"][:-9], "Line 4"),
         (FILES["parquet"][:-9], "cannot be read as Parquet"),
         (FILES["gzip"][:-9], "cannot be unpacked"),
         (b"\x80\x04\0\0", "no known format"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_a_bad_file_names_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

@@ -6,9 +6,12 @@ import collections
 import csv
 import re
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
+from acme_ext.data.cells import is_text, numbers
 from acme_ext.data.formats.shard import Shard, reader
 from acme_ext.data.formats.text import HEAD_BYTES, as_utf8
 from acme_ext.data.notes import count
@@ -20,6 +23,9 @@ _BLOCK_BYTES = 1 << 23  # No line may be longer than a block.
 _BLANKS = ["", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "<NA>"]
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
+_POINTED_THOUSANDS = r"^\s*[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?\s*$"
+_SPACES_ONLY = re.compile(rb"^[ \t]+(?=\r?$)", re.MULTILINE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -51,7 +57,9 @@ def read(name: str, content: bytes) -> Shard:
     start = sum(map(len, lines[: header + 1]))
     body = memoryview(content)[start : _end_of_text(content, start)]
     rows = _parse(name, body, names, delimiter, decimal_comma, header + 2)
-    return Shard(name, rows, first_row=header + 2, typed=False, notes=tuple(notes))
+    shard = Shard(name, rows, first_row=header + 2, typed=False, notes=tuple(notes))
+    _check_text(shard, delimiter, decimal_comma)
+    return shard
 
 
 def _split(line: bytes, delimiter: str) -> list[str]:
@@ -70,17 +78,28 @@ def _find_header(sample: list[list[str]]) -> int | None:
     usual = max(width for width, lines in widths if lines == widths[0][1])
     for index, cells in enumerate(sample):
         if filled[index] > max(1, 0.7 * usual):
-            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-            return index if filled[index] - numbers >= 2 else None
+            numeric = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+            return index if filled[index] - numeric >= 2 else None
     return None
 
 
 def _has_decimal_commas(sample: list[list[str]]) -> bool:
     """Returns whether some number can only be read with a decimal comma. `1,234` alone stays text, and is refused."""
     cells = [cell for row in sample for cell in row]
-    if any("." in cell and _NUMBER.fullmatch(cell) and cell.count(".") == 1 and "," not in cell for cell in cells):
-        return False
-    return any(_COMMA_NUMBER.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
+    commas = sum(bool(_COMMA_NUMBER.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)) for cell in cells)
+    return commas > sum(bool(_POINT_NUMBER.fullmatch(cell)) for cell in cells)
+
+
+def _check_text(shard: Shard, delimiter: str, decimal_comma: bool) -> None:
+    """Refuses text cells that would later be misread in silence."""
+    swallowed_row = rf"[\r\n]([^\r\n]*[{delimiter}]){{{min(shard.rows.num_columns - 1, 100)}}}"
+    faults = {swallowed_row: "opens a quotation that takes in the rows below. Close or remove the quotation mark"}
+    if decimal_comma:
+        faults[_POINTED_THOUSANDS] = "has a point, in a file with decimal commas. Save it with no thousands separators"
+    for name, column in zip(shard.rows.column_names, shard.rows.columns, strict=True):
+        for pattern, fault in faults.items() if is_text(column.type) else ():
+            if (rows := np.flatnonzero(numbers(pc.match_substring_regex(column, pattern)) == 1)).size:
+                raise InputError(f"In row {shard.first_row + rows[0]} of {shard.name}, column {name!r} {fault}.")
 
 
 def _end_of_text(content: bytes, start: int) -> int:
@@ -115,7 +134,7 @@ def _parse(name: str, body: memoryview, names: list[str], delimiter: str, comma:
     try:
         return parse(diagnose=False)
     except pa.ArrowInvalid:
-        pass
+        body = memoryview(_SPACES_ONLY.sub(b"", body))
     try:
         return parse(diagnose=True)  # Only a single thread knows the number of a row.
     except pa.ArrowInvalid:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 
 import pyarrow as pa
 import pyarrow.json
@@ -11,12 +12,13 @@ from acme_ext.data.formats.shard import Shard, reader
 from acme_ext.data.formats.text import HEAD_BYTES, as_utf8
 from acme_ext.errors import InputError
 
+_START = re.compile(rb"\s*((#|//|```).*\n\s*)*(\[\s*)?\{")
 _BLOCK_BYTES = 1 << 26  # No line may be longer than a block.
 
 
 def matches(content: bytes) -> bool:
-    """Returns whether the content starts like JSON."""
-    return b"".join(as_utf8(content[:HEAD_BYTES]).split(maxsplit=2)).startswith((b"{", b"[{"))
+    """Returns whether the content starts like JSON, perhaps below a comment, which `read` then points out."""
+    return bool(_START.match(as_utf8(content[:HEAD_BYTES])))
 
 
 def read(name: str, content: bytes) -> Shard:

@@ -25,6 +25,6 @@ def as_utf8(content: bytes) -> bytes:
     try:
         content.decode()
     except UnicodeDecodeError as error:
-        if error.reason != "unexpected end of data":
-            return content.decode("cp1252", "replace").encode()
+        cut_short = error.reason == "unexpected end of data"
+        return content.decode("utf-8" if cut_short else "cp1252", "replace").encode()
     return content

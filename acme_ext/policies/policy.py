@@ -85,7 +85,7 @@ class Policy:
           calls agree and 8 if not.
 
         Raises:
-          InputError: If the function raises, or returns something else than actions or probabilities.
+          InputError: If the function raises, or returns something other than actions or probabilities.
         """
         rng = np.random.default_rng(seed)
         passes = (self._run_over(observations, action_spec, rng) for _ in itertools.count())
@@ -125,11 +125,10 @@ class Policy:
         except outputs.OutputError as error:
             where = "" if error.row is None else f" at {_describe_row(observations, rows[error.row])}"
             raise InputError(f"Policy {self.name!r} {error}{where}. {error.remedy}") from None
-        read_as_scores = kind in ("logits", "q_values") and checked.ndim == 2
+        read_as_scores = kind in ("logits", "q_values") and checked.ndim == 2 and not np.allclose(checked, output)
         if read_as_scores and rows.start == 0 and outputs.are_probabilities(output).all():
-            if not np.allclose(checked, output):
-                message = f"Policy {self.name!r} seems to return probabilities, but --policy_output reads {kind}."
-                warnings.warn(f"{message} Leave that option out if it does.", InputWarning, stacklevel=2)
+            message = f"Policy {self.name!r} seems to return probabilities, but --policy_output reads them as {kind}."
+            warnings.warn(f"{message} Leave that option out if it does.", InputWarning, stacklevel=2)
         return checked
 
     def _explain_exception(
@@ -150,9 +149,10 @@ class Policy:
             suspects = suspects[:middle] if fails(suspects[:middle]) else suspects[middle:]
         where = _describe_row(observations, suspects[0]) if fails(suspects) else f"rows {rows[0]} to {rows[-1]}"
         shapes = tree.map_structure(lambda leaf: f"{leaf.dtype}{['B', *leaf.shape[1:]]}", observations)
+        expected = str(shapes).replace("'", "")
         return InputError(
             f"Policy {self.name!r} failed at {where}: {describe_exception(error)}."
-            f" It must accept a NumPy batch of observations: {str(shapes).replace(chr(39), '')}."
+            f" It must accept a NumPy batch of observations: {expected}."
         )
 
 

@@ -1,0 +1,143 @@
+"""Flags from a function's signature and docstring, so that an option has one name, default and description."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import functools
+import inspect
+import os
+import re
+import textwrap
+import types
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NoReturn
+
+from acme_ext.errors import InputError
+
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes no abbreviations, which a new flag would break, and raises `InputError` for a bad flag."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(allow_abbrev=False, **kwargs)
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        options, unknown = self.parse_known_args(args, namespace)
+        if unknown:
+            close = difflib.get_close_matches(unknown[0].partition("=")[0], self._option_string_actions, n=1)
+            self.error(f"unknown argument {unknown[0]}" + (f" (did you mean {close[0]}?)" if close else ""))
+        return options
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def add_keywords(parser: argparse._ActionsContainer, function: Callable[..., Any], **defaults: Any) -> None:
+    """Adds a flag for each keyword-only parameter.
+
+    A flag that is not given is left out of the parsed options, so the function's own default holds.
+
+    Args:
+      parser: The parser, or a group of its flags.
+      function: A function with annotations, and an `Args` section that describes each parameter.
+      **defaults: Defaults that differ on the command line.
+    """
+    descriptions = describe_parameters(function)
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is not parameter.KEYWORD_ONLY:
+            continue
+        kinds = _alternatives(_resolve(parameter.annotation, function))
+        default = defaults.get(name, parameter.default)
+        text = descriptions[name]
+        if default is not None and default is not parameter.empty:
+            text += f" Default: {_spell(default)}."
+        settings: dict[str, Any] = {"type": functools.partial(_parse_any, kinds), "metavar": _metavar(kinds[0], name)}
+        if kinds == [bool]:
+            settings |= {"nargs": "?", "const": True}
+        elif typing.get_origin(kinds[0]) in (Mapping, dict):
+            settings = {"action": _AddEntry, "metavar": "NAME=A,B"}
+            text += " Repeat the flag for each."
+        parser.add_argument(
+            f"--{name}",
+            default=defaults.get(name, argparse.SUPPRESS),
+            required=default is parameter.empty,
+            help=text.replace("%", "%%"),
+            **settings,
+        )
+
+
+def describe_parameters(function: Callable[..., Any]) -> dict[str, str]:
+    """Returns the entries of the `Args` section of a Google-style docstring."""
+    section = re.search(r"^Args:\n((?: +.*\n?)+)", inspect.getdoc(function) or "", re.MULTILINE)
+    entries = re.findall(r"^\**(\w+):(.*(?:\n +.*)*)", textwrap.dedent(section[1]) if section else "", re.MULTILINE)
+    return {name: " ".join(text.split()) for name, text in entries}
+
+
+class _AddEntry(argparse.Action):
+    """Gathers `--flag=name=a,b` into `{name: [a, b]}`."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        name, equals, items = values.partition("=")
+        entries = vars(namespace).setdefault(self.dest, {})
+        if not equals:
+            raise argparse.ArgumentError(self, f"expected {self.metavar}, not {values!r}")
+        if name in entries:
+            raise argparse.ArgumentError(self, f"{name!r} is given twice; list its values once, as in {name}=a,b")
+        entries[name] = items.split(",") if items else []
+
+
+def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:
+    """Evaluates one annotation alone, as others may name types that are imported only for type checkers."""
+    holder = types.SimpleNamespace(__annotations__={"value": annotation})
+    return typing.get_type_hints(holder, inspect.unwrap(function).__globals__)["value"]
+
+
+def _alternatives(kind: Any) -> list[Any]:
+    is_union = typing.get_origin(kind) in (typing.Union, types.UnionType)
+    return [each for each in typing.get_args(kind) if each is not types.NoneType] if is_union else [kind]
+
+
+def _parse_any(kinds: list[Any], text: str) -> Any:
+    for kind in kinds:
+        try:
+            return _parse(kind, text)
+        except (KeyError, ValueError):
+            continue
+    raise argparse.ArgumentTypeError(f"expected {' or '.join(map(_expected, kinds))}, not {text!r}")
+
+
+def _parse(kind: Any, text: str) -> Any:
+    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if origin is Literal:
+        return {str(choice): choice for choice in arguments}[text]
+    if origin in (Sequence, tuple, list):
+        return tuple(_parse(arguments[0], item) for item in text.split(",") if text)
+    if kind is bool:
+        return _BOOLEANS[text.lower()]
+    return text if origin is os.PathLike else kind(text)
+
+
+def _expected(kind: Any) -> str:
+    if typing.get_origin(kind) is Literal:
+        return f"one of {', '.join(map(str, typing.get_args(kind)))}"
+    if typing.get_origin(kind) in (Sequence, tuple, list):
+        return f"a list with commas, each {_expected(typing.get_args(kind)[0])}"
+    return {int: "a whole number", float: "a number", bool: "true or false"}.get(kind, "text")
+
+
+def _metavar(kind: Any, name: str) -> str:
+    if typing.get_origin(kind) is Literal:
+        return "{" + ",".join(map(str, typing.get_args(kind))) + "}"
+    if typing.get_origin(kind) in (Sequence, tuple, list):
+        return f"{_metavar(typing.get_args(kind)[0], name)},..."
+    return {int: "N", float: "X", bool: "true|false"}.get(kind, name.upper())
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return ",".join(map(_spell, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,57 @@
+"""Chooses the subcommand, and turns errors into messages and exit statuses."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import acme_ext
+from acme_ext import errors
+from acme_ext.cli import console, flags
+
+COMMANDS = {
+    "evaluate": "Estimate the value of policies from a log.",
+    "inspect": "Show what a log holds, and how it is read.",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns 0 for success, 2 for bad input, 130 for Ctrl-C or 1 for any other failure."""
+    try:
+        _run(list(sys.argv[1:] if argv is None else argv))
+    except BrokenPipeError:  # The reader, such as `head`, has left. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (errors.Error, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, errors.InputError) else 1
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _run(argv: list[str]) -> None:
+    parser = flags.Parser(prog="acme-ext", description="Offline reinforcement learning from logs.")
+    parser.add_argument("--version", action="version", version=f"acme-ext {acme_ext.__version__}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    parsers = {name: subparsers.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}
+    if not argv or argv[0] not in COMMANDS:
+        parser.parse_args(argv)  # Prints the help, the version or an error.
+        parser.error("the command must come first")
+
+    # Only the chosen command is imported.
+    command, parser = importlib.import_module(f"acme_ext.cli.{argv[0]}"), parsers[argv[0]]
+    command.add_flags(parser)
+    parser.add_argument(
+        "--verbose", action="store_true", default=argparse.SUPPRESS, help="Show TensorFlow's own messages too."
+    )
+    options = vars(parser.parse_args(argv[1:]))
+    if os.getcwd() not in sys.path:  # As `python -m` does, but last, so that it hides no library.
+        sys.path.append(os.getcwd())
+    with console.tidy(verbose=options.pop("verbose", False)):
+        text = command.run(**options)
+    print(text, flush=True)

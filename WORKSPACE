@@ -1,0 +1,1 @@
+workspace(name = "acme_ext_workspace")

@@ -1,0 +1,61 @@
+"""Packaging. The exact versions that the tests run on are in requirements/."""
+
+import re
+from pathlib import Path
+
+import setuptools
+
+ROOT = Path(__file__).parent
+README = ROOT / "README.md"
+
+CORE = [
+    "absl-py",
+    "bsuite",
+    "dm-acme==0.2.2",  # Later releases pin Launchpad or fail to import beside an installable JAX.
+    "dm-env",
+    "dm-sonnet>=2.0.2",
+    "dm-tree",
+    "filelock",
+    "gymnasium>=1.0",
+    "h5py",
+    "lz4",
+    "matplotlib",
+    "numpy>=1.26",
+    "pyarrow>=15",
+    "scipy",
+    "setuptools",  # Provides the distutils that TensorFlow Probability imports.
+    "tensorboard",
+    "tensorflow>=2.15",
+    "tensorflow-probability[tf]>=0.23",
+    "threadpoolctl",
+    "tqdm",
+]
+
+# Reverb's last release is built against TensorFlow 2.15, for x86-64 Linux and Python up to 3.11.
+REVERB = [
+    "dm-reverb==0.14.0",
+    "gym",
+    "jax<0.4.35",
+    "jaxlib<0.4.35",
+    "numpy<2",
+    "pyarrow<26",
+    "tensorboard>=2.15,<2.16",
+    "tensorflow>=2.15,<2.16",
+    "tensorflow-probability>=0.23,<0.24",
+    "trfl",
+]
+
+setuptools.setup(
+    name="acme-ext",
+    version=re.findall(r'__version__ = "(.+)"', (ROOT / "acme_ext/__init__.py").read_text(encoding="utf-8"))[0],
+    description="Offline reinforcement learning and policy evaluation on TensorFlow and Acme.",
+    long_description=README.read_text(encoding="utf-8") if README.exists() else "",
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    packages=setuptools.find_packages(include=["acme_ext", "acme_ext.*"]),
+    package_data={"acme_ext": ["py.typed"]},
+    python_requires=">=3.11",
+    install_requires=CORE,
+    extras_require={"reverb": REVERB},
+    entry_points={"console_scripts": ["acme-ext = acme_ext.cli.main:main"]},
+)

@@ -3,7 +3,7 @@
 # The Reverb set where Reverb has a wheel, and the current set elsewhere.
 SET ?= $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),reverb,current)
 PYTHON_reverb := 3.11
-PYTHON_current := >=3.12,<3.14
+PYTHON_current := 3.12
 ifndef PYTHON_$(SET)
 $(error SET is "$(SET)". Choose current or reverb)
 endif

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import itertools
+import os
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
@@ -192,7 +193,7 @@ def describe_exception(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)[1:]
-        if not any(part in frame.filename for part in ("-packages", "<frozen", "importlib", __file__))
+        if not any(part in frame.filename for part in ("-packages", "<frozen", "importlib", os.path.dirname(__file__)))
     ]
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300].rstrip('.')}{place}"

@@ -8,24 +8,22 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+import tensorflow_probability as tfp
 import tree
 
-from acme_ext.errors import InputError
+from acme_ext.errors import InputError, StorageError
+from acme_ext.saving.snapshotter import load_snapshot
 
 Nest = Any
 
 
 def load_saved_model(path: Path) -> Any:
     """Loads a SavedModel, be it ours, Acme's or anyone's."""
+    _ = tfp.distributions.Distribution  # Registers the types of the distributions that Acme's snapshots return.
     try:
-        if b"tfp." in (path / "saved_model.pb").read_bytes():
-            import tensorflow_probability as tfp
-
-            _ = tfp.distributions.Distribution  # Registers the types of the distributions that it returns.
-        return tf.saved_model.load(str(path))
-    except Exception as error:  # A damaged file raises protobuf's, TensorFlow's or Python's own errors.
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise InputError(f"Could not load the snapshot {path}: {cause} Copy or save it again.") from error
+        return load_snapshot(path)
+    except StorageError as error:  # The folder was the user's input.
+        raise InputError(str(error)) from error
 
 
 def as_function(model: Any) -> Callable[[Nest], Any]:

@@ -9,7 +9,9 @@ from acme.tf import savers, utils
 from dm_env import specs
 
 from acme_ext.errors import InputError
+from acme_ext.networks.variables import create_variables
 from acme_ext.policies import load_policy
+from acme_ext.saving import Snapshotter
 
 TWO = specs.DiscreteArray(2)
 OBS = np.log([[1.0, 3.0], [4.0, 1.0]])  # float64, which a float32 network does not take as it is.
@@ -40,6 +42,14 @@ def test_a_continuous_distribution_is_sampled_by_the_seed():
     np.testing.assert_array_equal(samples, policy.distribution(observations, spec, seed=3))
 
 
+def test_our_own_snapshot(tmp_path):
+    network = identity(tf.nn.softmax)
+    create_variables(network, [specs.Array((2,), np.float32)])
+    Snapshotter({"policy": network}, directory=tmp_path).save(force=True)
+    for dtype in (np.float32, np.float64):
+        np.testing.assert_allclose(load_policy(tmp_path).distribution(OBS.astype(dtype), TWO), SOFTMAX, rtol=1e-5)
+
+
 def test_acmes_snapshot_of_q_values(tmp_path):
     save_with_acme(identity(), tmp_path / "snapshots/network")
     policy = load_policy(tmp_path / "snapshots/network", policy_output="q_values")
@@ -52,6 +62,7 @@ def test_acmes_snapshot_of_q_values(tmp_path):
         load_policy(tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:Encoding a StructuredValue")
 def test_acmes_snapshot_of_a_distribution(tmp_path):
     save_with_acme(identity(lambda logits: tfp.distributions.Categorical(logits)), tmp_path)
     np.testing.assert_allclose(load_policy(tmp_path).distribution(OBS, TWO), SOFTMAX, rtol=1e-5)
@@ -77,5 +88,5 @@ def test_a_serving_signature_alone(tmp_path):
 
 def test_a_damaged_snapshot(tmp_path):
     (tmp_path / "saved_model.pb").write_bytes(b"not a model")
-    with pytest.raises(InputError, match="Could not load the snapshot"):
+    with pytest.raises(InputError, match="Cannot load the snapshot"):
         load_policy(tmp_path)

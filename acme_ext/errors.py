@@ -3,7 +3,16 @@
 Every message names the cause and the remedy, because the command line prints it with no traceback.
 """
 
+from __future__ import annotations
+
+import math
+import numbers
+import typing
+from typing import Any, TypeVar
+
 __all__ = ["DivergenceError", "Error", "InputError", "InputWarning", "StorageError"]
+
+_T = TypeVar("_T")
 
 
 class Error(Exception):
@@ -24,3 +33,25 @@ class DivergenceError(Error, ArithmeticError):
 
 class InputWarning(UserWarning):
     """The input was usable, but may not mean what its author intended."""
+
+
+def check_range(name: str, value: _T, low: float, high: float = math.inf) -> _T:
+    """Returns `value` if it is a finite number from `low` to `high`."""
+    if not (isinstance(value, numbers.Real) and math.isfinite(value) and low <= float(value) <= high):
+        wanted = f"{low} or more" if high == math.inf else f"a number from {low} to {high}"
+        raise InputError(f"{name} is {value!r}. Give {wanted}.")
+    return value
+
+
+def check_count(name: str, value: Any, low: int = 1) -> int:
+    """Returns `value` if it is a whole number of at least `low`."""
+    if not isinstance(value, numbers.Integral) or int(value) < low:
+        raise InputError(f"{name} is {value!r}. Give a whole number, {low} or more.")
+    return int(value)
+
+
+def check_choice(name: str, value: _T, literal: Any) -> _T:
+    """Returns `value` if the `Literal` type allows it."""
+    if value not in typing.get_args(literal):
+        raise InputError(f"{name} is {value!r}. Choose one of {', '.join(typing.get_args(literal))}.")
+    return value

@@ -58,6 +58,16 @@ def get_input_signature(module: snt.Module) -> list[Any] | None:
     return [*inputs, _batched_specs(_unwrapped(module.initial_state(1)))]
 
 
+def all_variables(module: tf.Module) -> tuple[tf.Variable, ...]:
+    """Returns the module's variables. Sonnet's own property raises if there are none, as with fixed features."""
+    return tuple(tf.Module.variables.fget(module))
+
+
+def trainable_variables(module: tf.Module) -> tuple[tf.Variable, ...]:
+    """Returns those of `all_variables` that are trainable."""
+    return tuple(variable for variable in all_variables(module) if variable.trainable)
+
+
 def _dummy_batch(spec: Any) -> Any:
     """Returns zeros, except that every action of an OLT is legal: a mask of zeros gives NaN."""
 

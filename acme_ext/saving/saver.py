@@ -34,15 +34,17 @@ class Saver(abc.ABC):
         """The folder that holds the files. If none was given, a fresh one is made on first use."""
         with self._lock:
             if self._root is None:
-                with files.storage_errors("create a folder in", tempfile.gettempdir()):
-                    self._root = Path(tempfile.mkdtemp(prefix="acme_ext-"))
-                logging.getLogger(__name__).warning("No directory was given: saving to %s", self._root / self._folder)
+                self._root = fresh_directory()
             return str(self._root / self._folder)
+
+    def is_due(self) -> bool:
+        """Returns whether the interval has passed."""
+        return time.monotonic() - self._last_saved >= self._interval
 
     def save(self, force: bool = False) -> bool:
         """Saves if `force` is set or the interval has passed, and returns whether it did."""
         with self._lock:
-            if not self._enabled or not (force or time.monotonic() - self._last_saved >= self._interval):
+            if not self._enabled or not (force or self.is_due()):
                 return False
             self._write()
             self._last_saved = time.monotonic()
@@ -60,6 +62,14 @@ class Saver(abc.ABC):
     @abc.abstractmethod
     def _write(self) -> None:
         """Writes the current state."""
+
+
+def fresh_directory() -> Path:
+    """Makes a temporary folder for a caller who named none, and says where it is."""
+    with files.storage_errors("create a folder in", tempfile.gettempdir()):
+        directory = Path(tempfile.mkdtemp(prefix="acme_ext-"))
+    logging.getLogger(__name__).warning("No directory was given: saving to %s", directory)
+    return directory
 
 
 def check_name(name: str, role: str) -> str:

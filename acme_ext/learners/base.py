@@ -1,0 +1,199 @@
+"""What every learner shares: batches, the compiled loop, counting, logging and saving."""
+
+from __future__ import annotations
+
+import abc
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import acme
+import sonnet as snt
+import tensorflow as tf
+from acme import types
+from acme.tf.savers import TFSaveable
+from acme.utils import counting, loggers
+
+from acme_ext import files
+from acme_ext.data import Dataset
+from acme_ext.errors import DivergenceError, InputError
+from acme_ext.learners import batches
+from acme_ext.networks.variables import all_variables
+from acme_ext.replay.in_memory import InMemoryBatches
+from acme_ext.saving import Checkpointer, Snapshotter
+from acme_ext.saving.saver import fresh_directory
+
+Metrics = dict[str, tf.Tensor]
+
+_FUSED_STEPS = 250  # Enough to hide the cost of a call, and few enough for Ctrl-C to feel immediate.
+
+
+class Learner(acme.Learner, TFSaveable):
+    """An Acme learner whose subclasses supply one update.
+
+    A subclass calls `__init__`, builds its networks from `self.spec`, and ends its constructor with `_track`.
+
+    Attributes:
+      spec: The unbatched specs of a transition.
+      metric_names: The keys of what `_update` returns.
+      metrics: Their latest values.
+    """
+
+    metric_names: tuple[str, ...] = ("loss",)
+
+    def __init__(
+        self,
+        dataset: batches.Source,
+        *,
+        counter: counting.Counter | None = None,
+        logger: loggers.Logger | None = None,
+        checkpoint: bool = True,
+        checkpoint_interval_minutes: float = 10.0,
+        directory: files.PathLike | None = None,
+        seed: int = 0,
+        jit_compile: bool = True,
+    ) -> None:
+        """Takes the options that all learners share.
+
+        Args:
+          dataset: A `tf.data.Dataset` of batches, which are `acme.types.Transition`, tuples in that order, or
+            `reverb.ReplaySample`. Or a log or `InMemoryBatches`, over which `run` is fused and resumes exactly.
+          counter: Counts `steps`.
+          logger: Gets the losses and the counts.
+          checkpoint: Whether to keep checkpoints and snapshots, and to resume from those in `directory`.
+          checkpoint_interval_minutes: How often to save. `run` also saves when it ends.
+          directory: Where to save. By default a fresh temporary folder.
+          seed: With the step, decides every random draw.
+          jit_compile: Whether to compile with XLA, which refuses a few ops, such as `tf.numpy_function`.
+        """
+        self._source = InMemoryBatches(dataset) if isinstance(dataset, Dataset) else dataset
+        self.spec = batches.transition_spec(self._source)
+        self.metrics: dict[str, float] = {}
+        self._stream: Iterator[Any] | None = None
+        self._counter = counter or counting.Counter()
+        self._logger = logger
+        self._saving = checkpoint
+        self._interval = checkpoint_interval_minutes
+        self._directory = directory
+        self._seed = seed
+        self._steps = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self._state: dict[str, Any] = {}
+        self._networks: dict[str, snt.Module] = {}
+        self._savers: list[Checkpointer | Snapshotter] = []
+        self._step_on = tf.function(self._advance, jit_compile=jit_compile, autograph=False, reduce_retracing=True)
+        self._steps_in_memory = tf.function(self._advance_in_memory, jit_compile=jit_compile, autograph=False)
+
+    @abc.abstractmethod
+    def _update(self, batch: types.Transition, seed: tf.Tensor) -> Metrics:
+        """Makes one update and returns its scalar losses. All randomness must come from `seed`."""
+
+    def _track(self, snapshots: Mapping[str, snt.Module], **state: Any) -> None:
+        """Names the networks that users take away and the rest of the state, then resumes if there is a checkpoint."""
+        self._networks = dict(snapshots)
+        self._state = {**snapshots, **state, "num_steps": self._steps}
+        if self._saving:
+            self._directory = self._directory or fresh_directory()
+            options: dict[str, Any] = {"directory": self._directory, "time_delta_minutes": self._interval}
+            self._savers = [
+                Checkpointer({"learner": self, "counter": self._counter}, **options),
+                Snapshotter(snapshots, **options),
+            ]
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """Everything that a checkpoint must hold."""
+        return dict(self._state)
+
+    @property
+    def num_steps(self) -> int:
+        """The number of updates so far, those before a restore included."""
+        return int(self._steps.numpy())
+
+    @property
+    def directory(self) -> files.PathLike | None:
+        """The folder that holds `checkpoints/` and `snapshots/`."""
+        return self._directory
+
+    def get_variables(self, names: Sequence[str]) -> list[list[Any]]:
+        """Returns the values of each named network's variables, in the order of `names`."""
+        if unknown := [name for name in names if name not in self._networks]:
+            raise InputError(f"{type(self).__name__} has no network {unknown[0]!r}. It has {list(self._networks)}.")
+        return [[variable.numpy() for variable in all_variables(self._networks[name])] for name in names]
+
+    def step(self) -> None:
+        """Makes one update."""
+        self._take(1)
+
+    def run(self, num_steps: int | None = None) -> None:
+        """Makes `num_steps` more updates, or updates for ever, and then saves."""
+        stride = _FUSED_STEPS if isinstance(self._source, InMemoryBatches) else 1
+        for done in itertools.count(0, stride) if num_steps is None else range(0, num_steps, stride):
+            self._take(stride if num_steps is None else min(stride, num_steps - done))
+        self._save(force=True)
+
+    def _take(self, count: int) -> None:
+        if isinstance(self._source, InMemoryBatches):
+            metrics = self._steps_in_memory(self._source.arrays, tf.constant(count))
+        else:
+            metrics = self._step_on(batches.as_transition(self._next_batch()))
+        self.metrics = losses = {name: float(value.numpy()) for name, value in metrics.items()}
+        if bad := [name for name, value in losses.items() if not math.isfinite(value)]:
+            raise self._diverged(f"its {bad[0]} is {losses[bad[0]]}")
+        counts = self._counter.increment(steps=count)
+        if self._logger is not None:
+            self._logger.write(losses | counts)
+        self._save(force=False)
+
+    def _next_batch(self) -> Any:
+        for _ in range(2):  # A finite dataset starts again when it ends.
+            self._stream = self._stream or iter(self._source)
+            if (batch := next(self._stream, None)) is not None:
+                return batch
+            self._stream = None
+        raise InputError("The dataset gave no batch. Check that it is not empty, nor smaller than one whole batch.")
+
+    def _every_row(self) -> Iterator[types.Transition]:
+        if not isinstance(self._source, InMemoryBatches):
+            raise InputError("This learner's dataset may never end. Pass a finite one, such as dataset.take(200).")
+        return self._source.in_order()
+
+    def _key(self) -> tf.Tensor:
+        return tf.stack([tf.constant(self._seed, tf.int64), self._steps])
+
+    def _advance(self, batch: types.Transition) -> Metrics:
+        metrics = self._update(batches.as_float32(batch), batches.fold(self._key(), 1))
+        self._steps.assign_add(1)
+        return metrics
+
+    def _advance_in_memory(self, arrays: Any, count: tf.Tensor) -> Metrics:
+        """Makes `count` updates and returns their mean losses. `step` comes here too, so both give the same bits."""
+        assert isinstance(self._source, InMemoryBatches)
+        sample = self._source.sample
+
+        def body(done: tf.Tensor, totals: Metrics) -> tuple[tf.Tensor, Metrics]:
+            metrics = self._advance(sample(arrays, self._key()))
+            return done + 1, {name: totals[name] + metrics[name] / tf.cast(count, tf.float32) for name in totals}
+
+        zeros = {name: tf.zeros([]) for name in self.metric_names}
+        return tf.while_loop(lambda done, _: done < count, body, (0, zeros))[1]
+
+    def _save(self, force: bool) -> None:
+        for saver in self._savers:
+            if force or saver.is_due():
+                self._check_weights()
+                saver.save(force=True)
+
+    def _check_weights(self) -> None:
+        """A loss is computed before its update, so the last update may have spoiled the weights unseen."""
+        for name, network in self._networks.items():
+            weights = [variable for variable in all_variables(network) if variable.dtype.is_floating]
+            if not all(tf.reduce_all(tf.math.is_finite(variable)) for variable in weights):
+                raise self._diverged(f"the weights of {name} are not finite")
+
+    def _diverged(self, symptom: str) -> DivergenceError:
+        kept = f" The last good checkpoint, if any, is still in {self._directory}." if self._saving else ""
+        return DivergenceError(
+            f"{type(self).__name__} diverged by step {self.num_steps}: {symptom}. "
+            f"Look for NaN or extreme values in the data, or lower the learning rate.{kept}"
+        )

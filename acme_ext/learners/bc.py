@@ -1,0 +1,49 @@
+"""Behaviour cloning: predict the logged action from the observation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sonnet as snt
+import tensorflow as tf
+from acme import types
+
+from acme_ext.learners import batches, losses
+from acme_ext.learners.base import Learner, Metrics
+from acme_ext.learners.optimizers import Adam, LearningRate
+from acme_ext.networks.variables import create_variables, trainable_variables
+
+
+class BCLearner(Learner):
+    """Fits a policy to the log by maximum likelihood. It snapshots `network`."""
+
+    def __init__(
+        self, network: snt.Module, dataset: batches.Source, *, learning_rate: LearningRate = 1e-3, **options: Any
+    ) -> None:
+        """Builds the network, and resumes if there is a checkpoint.
+
+        Args:
+          network: Maps observations to logits for discrete actions. For continuous ones it returns the action, or the
+            pair (mean, standard deviation) of a Gaussian.
+          dataset: See `Learner`.
+          learning_rate: Adam's.
+          **options: Those of `Learner`.
+        """
+        super().__init__(dataset, **options)
+        create_variables(network, [self.spec.observation])
+        self._network = network
+        self._optimizer = Adam(trainable_variables(network), learning_rate)
+        self._track({"network": network}, optimizer=self._optimizer)
+
+    def _update(self, batch: types.Transition, seed: tf.Tensor) -> Metrics:
+        with tf.GradientTape() as tape:
+            output = self._network(batch.observation)
+            if batch.action.dtype.is_integer:
+                loss = tf.reduce_mean(losses.cross_entropy(output, batch.action))
+            elif isinstance(output, tuple):
+                loss = tf.reduce_mean(losses.gaussian_nll(*output, sample=tf.cast(batch.action, tf.float32)))
+            else:
+                loss = losses.mean_square(output - tf.cast(batch.action, tf.float32))
+            objective = loss + losses.regularization(self._network)
+        self._optimizer.apply(tape.gradient(objective, self._optimizer.targets))
+        return {"loss": loss}

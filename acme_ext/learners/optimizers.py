@@ -1,0 +1,56 @@
+"""Adam, with its state created up front so that a checkpoint is whole from step 0."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import tensorflow as tf
+
+LearningRate = float | Callable[[tf.Tensor], tf.Tensor]
+"""A constant, or a function of the number of updates made so far."""
+
+
+class Adam(tf.Module):
+    """Adam (Kingma and Ba 2015) over a fixed list of variables, with decoupled weight decay on their matrices."""
+
+    def __init__(
+        self,
+        variables: Sequence[tf.Variable],
+        learning_rate: LearningRate,
+        *,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(name="adam")
+        self.targets = tuple(variables)
+        self._learning_rate = learning_rate
+        self._beta1, self._beta2, self._epsilon, self._weight_decay = beta1, beta2, epsilon, weight_decay
+        self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self.means = [tf.Variable(tf.zeros_like(variable), trainable=False) for variable in variables]
+        self.squares = [tf.Variable(tf.zeros_like(variable), trainable=False) for variable in variables]
+
+    def apply(self, gradients: Sequence[tf.Tensor | None]) -> None:
+        """Takes one step down `gradients`, which match `self.targets`."""
+        done = tf.cast(self.updates, tf.float32)
+        rate = self._learning_rate(done) if callable(self._learning_rate) else self._learning_rate
+        unbiased_rate = rate * tf.sqrt(1 - self._beta2 ** (done + 1)) / (1 - self._beta1 ** (done + 1))
+        for variable, gradient, mean, square in zip(self.targets, gradients, self.means, self.squares, strict=True):
+            if gradient is None:
+                continue
+            gradient = tf.convert_to_tensor(gradient)
+            new_mean = self._beta1 * mean + (1 - self._beta1) * gradient
+            new_square = self._beta2 * square + (1 - self._beta2) * gradient * gradient
+            change = unbiased_rate * new_mean / (tf.sqrt(new_square) + self._epsilon)
+            if self._weight_decay and variable.shape.rank > 1:
+                change += rate * self._weight_decay * variable
+            mean.assign(new_mean)
+            square.assign(new_square)
+            variable.assign_sub(change)
+        self.updates.assign_add(1)
+
+
+def annealed(peak: float, period: int) -> LearningRate:
+    """Returns a rate that holds `peak` for half of each period, and then falls in a straight line to 2% of it."""
+    return lambda done: peak * (0.02 + 0.98 * tf.minimum(1.0, 2 * (1 - done % period / period)))

@@ -1,0 +1,40 @@
+"""Dense layers whose initial weights come from a seed, not from TensorFlow's global state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import sonnet as snt
+import tensorflow as tf
+
+Seed = int | np.random.Generator
+
+
+def silu(x: tf.Tensor) -> tf.Tensor:
+    """Returns x·sigmoid(x). `tf.nn.silu` has a custom gradient, which is slow to trace and cannot be saved."""
+    return x * tf.sigmoid(x)
+
+
+class SeededNormal(snt.initializers.Initializer):
+    """Draws from N(0, gain² / fan-in) with a NumPy generator."""
+
+    def __init__(self, seed: Seed, gain: float = 1.0) -> None:
+        self._rng, self._gain = np.random.default_rng(seed), gain
+
+    def __call__(self, shape: Sequence[int], dtype: tf.DType) -> tf.Tensor:
+        fan_in = max(1, int(np.prod(shape[:-1])))
+        return tf.constant(self._rng.normal(0, self._gain / np.sqrt(fan_in), tuple(shape)), dtype)
+
+
+def linear(size: int, seed: Seed, gain: float = 1.0) -> snt.Linear:
+    """Returns a seeded dense layer."""
+    return snt.Linear(size, w_init=SeededNormal(seed, gain))
+
+
+def hidden_layers(
+    sizes: Sequence[int], seed: Seed, activation: Callable[[tf.Tensor], tf.Tensor] = silu
+) -> snt.Sequential:
+    """Returns seeded dense layers, each followed by `activation`."""
+    rng = np.random.default_rng(seed)
+    return snt.Sequential([part for size in sizes for part in (linear(size, rng, gain=2**0.5), activation)])

@@ -23,6 +23,7 @@ py_binary(
 py_library(
     name = "experiments_lib",
     srcs = glob(["experiments/**/*.py"]),
+    imports = ["experiments"],
     deps = [":acme_ext_lib"],
 )
 

@@ -40,7 +40,7 @@ setup: $(VENV)/.ready
 
 $(VENV)/.ready: requirements/$(SET).txt setup.py | $(UV)
 	PATH="$$PATH$(PYENV_PATH)" $(UV) venv --quiet --allow-existing --no-project --python '$(PYTHON_$(SET))' $(VENV)
-	$(UV) pip sync --quiet --python $(VENV) $<
+	$(UV) pip sync --quiet --compile-bytecode --python $(VENV) $<
 	$(UV) pip install --quiet --python $(VENV) --no-deps --no-build-isolation --editable .
 	touch $@
 

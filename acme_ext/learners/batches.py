@@ -34,7 +34,7 @@ def transition_spec(source: Source) -> types.Transition:
     batch = as_transition(source.element_spec)
     for name in ("reward", "discount"):
         if (shape := getattr(batch, name).shape).rank != 1 and shape[1:] != [1]:
-            raise InputError(f"The dataset's {name} has shape {shape}, not [B]. If it is not batched, call .batch(256).")
+            raise InputError(f"The dataset's {name} has shape {shape}, not [B]. If it is unbatched, call .batch(256).")
     return tree.map_structure(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), batch)
 
 

@@ -67,7 +67,8 @@ class DFIVLearner(Learner):
         """Builds the networks, and resumes if there is a checkpoint.
 
         Args:
-          value_func: Maps `(observation, action)` to Q. It holds φ as `feature` or `_feature`, and one more variable, w.
+          value_func: Maps `(observation, action)` to Q. It holds φ as `feature` or `_feature`, and one more variable:
+            the weights w.
           instrumental_feature: Maps `(observation, action)` to ψ. Both φ and ψ include a constant column.
           policy_net: Maps observations to actions, probabilities or a TFP distribution. If None, each batch holds that
             for its next observations, in `extras["next_action"]`.
@@ -143,6 +144,8 @@ class DFIVLearner(Learner):
             gram, rows = gram + len(joined) * mean_product(joined, joined), rows + len(joined)
         if not rows:
             raise InputError("solve got no batch. Pass a dataset that is not empty.")
+        if not tf.reduce_all(tf.math.is_finite(gram)):
+            raise self._diverged("the features or rewards to solve for are not finite")
         # Both regressions depend on the rows only through their Gram matrix, so any rows with the same one will do.
         values, vectors = tf.linalg.eigh(gram / rows)
         stand_in = tf.transpose(vectors * tf.sqrt(tf.maximum(values, 0) * len(values)))

@@ -35,9 +35,17 @@ class TargetPolicy:
 
     def _check(self, output: Any) -> None:
         """Tries the network once outside the graph, because XLA drops assertions."""
-        if not tf.is_tensor(output) or not self._is_probabilities(output):
+        if not tf.is_tensor(output):
             return
-        if tf.reduce_any(output < 0) or tf.reduce_any(abs(tf.reduce_sum(output, -1) - 1) > 1e-3):
+        if not self._is_probabilities(output):
+            shape, wanted = output.shape[1:], self._action_spec.shape
+            samples = self._action_spec.dtype.is_floating and shape[1:] == wanted
+            if not samples and shape.num_elements() != wanted.num_elements():
+                raise InputError(
+                    f"policy_net returns shape {shape.as_list()} for each row, but an action has shape "
+                    f"{wanted.as_list()}. Return one action a row, or probabilities as floats."
+                )
+        elif tf.reduce_any(output < 0) or tf.reduce_any(abs(tf.reduce_sum(output, -1) - 1) > 1e-3):
             raise InputError(
                 f"policy_net returns {output[0].numpy()}, which are not probabilities. "
                 "End it with tf.nn.softmax if they are logits, or with tf.argmax if they are Q-values."
@@ -50,7 +58,7 @@ class TargetPolicy:
         """Returns what the policy does in the batch's next states."""
         output = batch.extras["next_action"] if self._network is None else self._network(batch.next_observation)
         if not tf.is_tensor(output):
-            if type(output).__name__ == "Categorical":
+            if type(output).__name__ in ("Categorical", "OneHotCategorical"):
                 return output.probs_parameter()
             output = output.sample(seed=tf.cast(seed, tf.int32))
         if self._is_probabilities(output):

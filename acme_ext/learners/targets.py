@@ -11,7 +11,7 @@ from acme_ext.networks.variables import all_variables
 def update_target(target: snt.Module, online: snt.Module, rate: float | tf.Tensor = 1.0) -> None:
     """Moves every variable of `target` this share of the way to `online`, batch-norm statistics included.
 
-    Integer variables, such as the counters of a moving average, cannot be mixed. They are copied when the rate is not 0.
+    Integer variables, such as the counters of a moving average, cannot be mixed. Any rate above 0 copies them.
     """
     for slow, fast in zip(all_variables(target), all_variables(online), strict=True):
         if slow.dtype.is_floating:

@@ -85,17 +85,19 @@ class TabularInput(snt.Module):
         ramps = tf.clip_by_value((curved[:, :, None] - self._low) * self._slope, 0.0, 1.0) - 0.5
         return output + tf.reshape(ramps, [-1, self._low.size]) @ self.ramp_w
 
+    def set_sparsity(self, rows: int, noise: float) -> None:
+        """Sets the lasso to just outweigh chance, for a fit to `rows` whose residuals have the spread `noise`.
+
+        It fades out below 16 columns, where there is little to overfit and shrinking would only blur.
+        """
+        self.sparsity.assign(noise * min(0.02, 2 / rows**0.5) * min(1.0, len(self._spread) / 16) ** 2)
+
     def regularization_loss(self) -> tf.Tensor:
         """Returns the group lasso, which learners add to their loss."""
         total = tf.reduce_sum(self._spread * _row_norms(self.w))
         if self._low.size:
             total += 0.5 * tf.reduce_sum(_row_norms(tf.reshape(self.ramp_w, [len(self._curved), -1])))
         return self.sparsity * total
-
-
-def lasso_weight(rows: int, noise: float) -> float:
-    """Returns the `sparsity` that just outweighs chance, for a fit to `rows` whose residuals have this spread."""
-    return noise * min(0.02, 2 / rows**0.5)
 
 
 def _ramps(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

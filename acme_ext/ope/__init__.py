@@ -1,0 +1,1 @@
+"""Off-policy evaluation: fits value functions to a log, and turns them into estimates."""

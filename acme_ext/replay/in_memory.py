@@ -48,6 +48,8 @@ class InMemoryBatches:
 
     def reweight(self, weights: np.ndarray) -> None:
         """From now on, draws each row in proportion to its weight `[N]`, rounded to a multiple of 1/N."""
+        if weights.shape != (self._size,) or not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+            raise InputError(f"Cannot draw by these weights. Give {self._size} finite weights, 0 or more, not all 0.")
         cumulative = np.cumsum(weights, dtype=np.float64)
         marks = (np.arange(self._size) + 0.5) * (cumulative[-1] / self._size)
         self._pool = tf.constant(np.searchsorted(cumulative, marks), tf.int32)

@@ -1,0 +1,1 @@
+"""Whole jobs, from a log or an environment to a run folder."""

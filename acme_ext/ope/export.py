@@ -1,0 +1,48 @@
+"""Fitted networks as a user takes them away: in the log's own units, and at the question's full horizon."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import sonnet as snt
+import tensorflow as tf
+import tree
+
+from acme_ext.networks import StateActionFeatures, create_variables
+from acme_ext.ope.fitting import Fit
+from acme_ext.ope.question import Question, clock, with_clock
+
+
+def snapshots(question: Question, fit: Fit, dfiv: Fit | None) -> dict[str, snt.Module]:
+    """Returns `value_func`, and `instrumental_feature` if DFIV ran. Both take `(observation, action)`."""
+    modules = {"value_func": _Value(question, fit.features, fit.solution.weight)}
+    if dfiv is not None and dfiv.instruments is not None:
+        modules["instrumental_feature"] = _Features(question, dfiv.instruments)
+    for module in modules.values():
+        create_variables(module, [question.log.observation_spec, question.log.action_spec])
+    return modules
+
+
+class _Features(snt.Module):
+    def __init__(self, question: Question, features: StateActionFeatures) -> None:
+        super().__init__(name="features")
+        self._features = features
+        self._clock = None if question.horizon is None else clock(np.array([question.horizon]))
+
+    def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
+        if self._clock is not None:
+            rows = tf.shape(tree.flatten(observation)[0])[0]
+            observation = with_clock(observation, tf.tile(self._clock, [rows, 1]))
+        return self._features(observation, action)
+
+
+class _Value(snt.Module):
+    def __init__(self, question: Question, features: StateActionFeatures, weight: np.ndarray) -> None:
+        super().__init__(name="value_func")
+        self._features = _Features(question, features)
+        self._weight, self._offset = question.scale * weight[:, None], question.offset
+
+    def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
+        features = tf.cast(self._features(observation, action), tf.float64)
+        return tf.cast(self._offset + features @ self._weight, tf.float32)

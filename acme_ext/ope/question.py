@@ -1,0 +1,117 @@
+"""What is asked of a log, whichever the policy: the discount, the horizon, and the transitions that answer them."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+import tree
+from scipy.linalg import lapack
+
+from acme_ext.data import Dataset
+from acme_ext.data.frozen import Nest
+
+_ROWS_FOR_A_HORIZON = 60_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Question:
+    """The expected sum of discounted rewards from the log's start states, over `horizon` steps or all.
+
+    Attributes:
+      log: The log as it was read.
+      discount: γ.
+      horizon: The number of steps that count, or None for all.
+      data: What Q is fitted to. Without a horizon it is the log. With one, it is several copies of the log whose
+        observations also count the steps that remain, and which terminate when none do. The first copy counts down
+        from the horizon as each episode starts, and the others from random points.
+    """
+
+    log: Dataset
+    discount: float
+    horizon: int | None
+    data: Dataset
+
+    @classmethod
+    def ask(cls, log: Dataset, discount: float, horizon: int | None = None, seed: int = 0) -> Question:
+        """Prepares `data`."""
+        return cls(log, discount, horizon, log if horizon is None else _count_down(log, horizon, seed))
+
+    def repeat(self, per_row: np.ndarray) -> np.ndarray:
+        """Takes an array with a row for each transition of `log` to one with a row for each of `data`."""
+        copies = self.data.num_transitions // self.log.num_transitions
+        return per_row if copies == 1 else np.concatenate([per_row] * copies)
+
+    @functools.cached_property
+    def reach(self) -> float:
+        """Roughly how many steps ahead rewards matter."""
+        if self.discount < 1:
+            return min(1 / (1 - self.discount), self.horizon or math.inf)
+        return self.horizon or 2 * self.log.num_transitions / self.log.terminated.sum()
+
+    @functools.cached_property
+    def offset(self) -> float:
+        """A typical value of Q. Networks learn (Q - offset) / scale, so that no setting depends on the units."""
+        return float(self.data.rewards.sum() / np.sum(1 - self._carry))
+
+    @functools.cached_property
+    def scale(self) -> float:
+        """The spread of the returns that follow the logged steps."""
+        carry = self._carry.copy()
+        carry[self.data.last_rows] = 0
+        return max(float(sums_to_go(self._centred_rewards, carry).std()), 1e-6 * abs(self.offset)) or 1.0
+
+    @functools.cached_property
+    def rewards(self) -> np.ndarray:
+        """The rewards whose Q is (Q - offset) / scale."""
+        return self._centred_rewards / self.scale
+
+    @property
+    def _carry(self) -> np.ndarray:
+        return self.discount * self.data.discounts.astype(np.float64)
+
+    @property
+    def _centred_rewards(self) -> np.ndarray:
+        return self.data.rewards - self.offset * (1 - self._carry)
+
+
+def sums_to_go(values: np.ndarray, carry: np.ndarray) -> np.ndarray:
+    """Returns x with x[t] = values[t] + carry[t]·x[t + 1], by solving that bidiagonal system."""
+    bands = np.stack([-np.roll(carry, 1), np.ones(len(carry))])
+    return lapack.dtbtrs(bands, values, uplo="U", diag="U")[0]
+
+
+def with_clock(observations: Nest, clock: np.ndarray) -> Nest:
+    """Returns the observations that Q takes when there is a horizon."""
+    return {"observation": observations, "remaining": clock}
+
+
+def clock(remaining: np.ndarray) -> np.ndarray:
+    """Shows counts of steps `[N]` as columns `[N, 2]`. The logarithm sets the last few steps apart."""
+    return np.column_stack([remaining, np.log1p(remaining)]).astype(np.float32)
+
+
+def _count_down(log: Dataset, horizon: int, seed: int) -> Dataset:
+    """Any transition serves any remaining count, since the dynamics do not depend on it."""
+    copies = int(np.clip(_ROWS_FOR_A_HORIZON // log.num_transitions, 2, max(2, min(horizon, 256))))
+    shifts = np.random.default_rng(seed).random((copies, log.num_episodes)) + np.arange(copies)[:, None]
+    shifts = (shifts * horizon / copies).astype(int)  # Stratified, so that the copies of an episode cover all counts.
+    shifts[0] = 0
+    remaining = (horizon - (log.steps + shifts[:, log.episode_indices]) % horizon).ravel()
+
+    def repeat(nest: Nest) -> Nest:
+        return tree.map_structure(lambda leaf: np.concatenate([leaf] * copies), nest)
+
+    terminal = (remaining == 1) | (repeat(log.discounts) == 0)
+    ends = np.flatnonzero(terminal | np.roll(repeat(log.steps) == 0, -1))
+    return Dataset(
+        observations=with_clock(repeat(log.observations), clock(remaining)),
+        actions=repeat(log.actions),
+        rewards=repeat(log.rewards),
+        next_observations=with_clock(repeat(log.next_observations), clock(remaining - 1)),
+        episode_lengths=np.diff(ends, prepend=-1),
+        terminated=terminal[ends],
+        num_actions=log.num_actions,
+    )

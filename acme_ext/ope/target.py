@@ -1,0 +1,90 @@
+"""A target policy, run over the log once and kept as arrays."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+from typing import TYPE_CHECKING
+
+import numpy as np
+import tree
+
+from acme_ext.data import Dataset
+from acme_ext.ope import chunks
+from acme_ext.policies import Policy
+
+if TYPE_CHECKING:
+    from acme_ext.ope.logging_policy import LoggingPolicy
+
+_MAX_AFFINITY = 20.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Target:
+    """What a policy does in each logged state: probabilities `[N, A]`, or M samples `[N, M, K]`.
+
+    Attributes:
+      choices: In each row's observation.
+      next_choices: In each row's next observation.
+      is_logged: Whether this is the policy that wrote the log, whose choices are the logged actions.
+    """
+
+    choices: np.ndarray
+    next_choices: np.ndarray
+    is_logged: bool = False
+
+    @classmethod
+    def run(cls, policy: Policy, log: Dataset, seed: int = 0) -> Target:
+        """Runs `policy` on each observation, and on each next observation that is not just the following row."""
+        count = log.num_transitions
+        same = tree.map_structure(
+            lambda now, following: (np.roll(now, -1, axis=0) == following).reshape(count, -1).all(1),
+            log.observations,
+            log.next_observations,
+        )
+        # A terminal state may hold anything, and what the policy would do there plays no part.
+        unseen = np.flatnonzero(~np.all(tree.flatten(same), axis=0) & (log.discounts > 0))
+        states = tree.map_structure(
+            lambda now, following: np.concatenate([now, following[unseen]]), log.observations, log.next_observations
+        )
+        choices = policy.distribution(states, log.action_spec, seed=seed)
+        next_choices = np.roll(choices[:count], -1, axis=0)
+        next_choices[unseen] = choices[count:]
+        return cls(choices[:count], next_choices)
+
+    @classmethod
+    def logged(cls, log: Dataset, model: LoggingPolicy, seed: int = 0) -> Target:
+        """Takes the logged actions, and asks `model` for the action that would have followed each episode."""
+        final = chunks.take(log.next_observations, log.last_rows)
+        if log.num_actions:
+            choices, last = np.eye(log.num_actions, dtype=np.float32)[log.actions], model.probabilities(final)
+        else:
+            drawn = np.random.default_rng(seed).normal(*model.gaussian(final))
+            choices, last = log.actions[:, None], drawn.clip(log.actions.min(0), log.actions.max(0))[:, None]
+        next_choices = np.roll(choices, -1, axis=0)
+        next_choices[log.last_rows] = np.nan_to_num(last)
+        return cls(choices, next_choices, is_logged=True)
+
+    def fingerprint(self) -> str:
+        """Returns a short digest, which changes if the policy does."""
+        return hashlib.sha256(self.choices.tobytes() + self.next_choices.tobytes()).hexdigest()[:12]
+
+    def affinity(self, log: Dataset, model: LoggingPolicy) -> np.ndarray:
+        """Returns how much more the target than the logger favours each logged action `[N]`, which is 1 on average.
+
+        For discrete actions this is the ratio of their probabilities. A continuous target may have no density, so it
+        is first blurred by a kernel about as wide as the logger's noise. Either is capped. The result only steers the
+        fit toward what matters to the target, so an error in it adds no bias.
+        """
+        if self.is_logged:
+            return np.ones(log.num_transitions)
+        if log.num_actions:
+            taken = np.arange(log.num_transitions), log.actions
+            ratio = self.choices[taken] / np.maximum(model.probabilities(log.observations)[taken], 1e-6)
+        else:
+            mean, noise = (part[:, None] for part in model.gaussian(log.observations))
+            width2 = log.actions.shape[1] * noise**2
+            kernel = -((log.actions[:, None] - self.choices) ** 2) / (2 * width2)
+            expected = -((mean - self.choices) ** 2) / (2 * (width2 + noise**2)) - np.log1p(noise**2 / width2) / 2
+            ratio = np.exp(np.minimum((kernel - expected).sum(2), 20)).mean(1)
+        return np.minimum(ratio, _MAX_AFFINITY).astype(np.float64)

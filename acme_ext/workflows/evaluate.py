@@ -1,0 +1,96 @@
+"""The main job: a log and some policies go in, and their values come out."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from acme_ext import files
+from acme_ext.data import Dataset, load_dataset
+from acme_ext.errors import InputError, InputWarning, check_choice, check_count, check_range
+from acme_ext.ope.target import Target
+from acme_ext.policies import PolicyOutput, PolicySpec, name_policies
+from acme_ext.workflows.report import Report
+from acme_ext.workflows.run_folder import RunFolder
+
+Estimator = Literal["auto", "fqe", "dfiv"]
+
+
+def evaluate(
+    data: Any,
+    policies: PolicySpec | Sequence[PolicySpec] | Mapping[str, PolicySpec],
+    *,
+    estimator: Estimator = "auto",
+    discount: float = 0.99,
+    horizon: int | None = None,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    policy_output: PolicyOutput | None = None,
+    steps: int | None = None,
+    warm_start: bool = True,
+    progress: bool = False,
+    **reading: Any,
+) -> Report:
+    """Estimates each policy's expected sum of discounted rewards from the states in which the log's episodes start.
+
+    Args:
+      data: A `Dataset`, or anything that `load_dataset` reads.
+      policies: One policy, several, or a dict of them by name. Each is a function or anything that `load_policy` reads.
+      estimator: `auto` runs both FQE and DFIV, and answers with FQE, which measures as the more accurate.
+      discount: What a reward one step later is worth, from 0 to 1.
+      horizon: Counts only this many steps. By default all count, beyond any time limit of the log.
+      seed: Decides every random draw.
+      out: A folder for the results, curves, checkpoints and snapshots. The same call resumes there. By default
+        nothing is written.
+      policy_output: What a policy's output [B, A] is, if not probabilities.
+      steps: Updates for each fit. By default this follows the discount, and grows until the estimate settles.
+      warm_start: Whether DFIV starts from the features that FQE learned. Without that it is far less accurate.
+      progress: Whether to show a progress bar on standard error.
+      **reading: Options of `load_dataset`, such as `time_limit`.
+
+    Returns:
+      Each policy's answer, by name.
+
+    Raises:
+      InputError: The log, a policy or an option cannot be used, or `out` holds a different run.
+      DivergenceError: A loss was NaN.
+    """
+    options = {
+        "estimator": check_choice("estimator", estimator, Estimator),
+        "discount": float(check_range("discount", discount, 0, 1)),
+        "horizon": horizon if horizon is None else check_count("horizon", horizon),
+        "seed": check_count("seed", seed, low=0),
+        "steps": steps if steps is None else check_count("steps", steps),
+        "warm_start": warm_start,
+    }
+    log = load_dataset(data, **reading)
+    _check_finite(log, discount, horizon)
+    named = name_policies(policies, policy_output=policy_output)
+
+    targets = {name: None if policy.is_logged else Target.run(policy, log, seed) for name, policy in named.items()}
+    with contextlib.ExitStack() as stack:
+        folder = None
+        if out is not None:
+            config = {"command": "evaluate", "data_fingerprint": log.fingerprint(), "policies": list(named), **options}
+            folder = stack.enter_context(RunFolder(out, config | {"policy_output": policy_output, **reading})).path
+
+        from acme_ext.workflows.evaluation import Evaluation  # TensorFlow loads only once the input is known good.
+
+        report = Evaluation(log, folder, progress=progress, **options).run(targets)
+        if folder is not None:
+            files.write_json(folder / "results.json", report.to_json())
+    for policy in report.policies:
+        for caveat in policy.warnings:
+            warnings.warn(f"{policy.name}: {caveat.code}: {caveat.message}", InputWarning, stacklevel=2)
+    return report
+
+
+def _check_finite(log: Dataset, discount: float, horizon: int | None) -> None:
+    if discount == 1 and horizon is None and not log.terminated.any():
+        raise InputError(
+            "With discount 1 the sum of rewards has no end, since no episode of the log terminates. "
+            "Give --horizon, or a --discount below 1."
+        )

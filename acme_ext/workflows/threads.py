@@ -1,0 +1,44 @@
+"""Independent fits on several cores. Threads will do, since TensorFlow and NumPy release the interpreter."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import threadpoolctl
+
+_T = TypeVar("_T")
+_MAX_THREADS = 8
+
+
+class Workers:
+    """Runs jobs side by side, and stops them all when one fails or the caller is interrupted."""
+
+    def __init__(self) -> None:
+        self._stopping = threading.Event()
+
+    def stop_if_asked(self) -> None:
+        """Ends the calling job if the run is over. A long job calls this often."""
+        if self._stopping.is_set():
+            raise concurrent.futures.CancelledError
+
+    def run(self, jobs: Sequence[Callable[[], _T]]) -> list[_T]:
+        """Returns the jobs' results, in order."""
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        # One BLAS thread a job also makes each result the same bits, however many jobs there are.
+        with (
+            threadpoolctl.threadpool_limits(1, "blas"),
+            concurrent.futures.ThreadPoolExecutor(min(cores + 1, _MAX_THREADS)) as pool,
+        ):
+            futures = [pool.submit(job) for job in jobs]
+            try:
+                for future in concurrent.futures.as_completed(futures):
+                    future.result()
+            except BaseException:
+                self._stopping.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+        return [future.result() for future in futures]

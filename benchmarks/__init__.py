@@ -1,0 +1,1 @@
+"""Long runs and timings, whose figures the docs report."""

@@ -1,0 +1,32 @@
+"""Logs an old controller, values three new policies from that log alone, and sets the truth beside the estimates."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from absl import app, flags
+from tasks import reservoir
+
+import acme_ext
+
+EPISODES = flags.DEFINE_integer("episodes", 500, "How many episodes to log.")
+OUT = flags.DEFINE_string("out", None, "A folder for the results. By default nothing is written.")
+
+
+def main(argv: Sequence[str]) -> None:
+    """Runs the demo."""
+    log = acme_ext.load_dataset(reservoir.make_log(EPISODES.value))
+    print(f"The old controller of a reservoir logged {log.num_transitions:,} days in {log.num_episodes} episodes.")
+    report = acme_ext.evaluate(log, reservoir.CANDIDATES, discount=reservoir.DISCOUNT, out=OUT.value, progress=True)
+
+    print(f"{report.question}\n\n{'policy':10}{'dfiv':>8}{'fqe':>8}{'truth':>8}")
+    for name, policy in reservoir.CANDIDATES.items():
+        dfiv, fqe = (report[name].estimates[estimator].value for estimator in ("dfiv", "fqe"))
+        print(f"{name:10}{dfiv:8.2f}{fqe:8.2f}{reservoir.true_value(policy):8.2f}")
+    print("\nThe truth comes from the simulator, which the estimators never saw.")
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    app.run(main)

@@ -1,0 +1,103 @@
+"""`acme-ext evaluate`, from a file to a run folder."""
+
+import csv
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from acme_ext.cli.main import main
+from tests import logs
+
+POLICIES = """
+import numpy as np
+
+def seek(observations):
+    return 1 - observations[:, 0].astype(int)
+
+def wide(observations):
+    return np.full((len(observations), 3), 1 / 3)
+"""
+SEEK = logs.two_state_value([[0, 1], [1, 0]], 0.9)
+
+
+def launch(folder, *flags):
+    call = [sys.executable, "-m", "acme_ext", "evaluate", "--data=log.csv", "--discount=0.9", "--out=run", *flags]
+    return subprocess.run(
+        [*call, "--policy=uniform", "--policy=mine.py:seek"], cwd=folder, capture_output=True, text=True
+    )
+
+
+def prepare(folder):
+    logs.write_csv(logs.two_states(), folder / "log.csv")
+    (folder / "mine.py").write_text(POLICIES)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory):
+    folder = prepare(tmp_path_factory.mktemp("evaluate"))
+    done = launch(folder)
+    assert done.returncode == 0, done.stderr
+    return SimpleNamespace(folder=folder, run=folder / "run", done=done)
+
+
+def test_prints_a_ranked_table_and_no_start_up_noise(ran):
+    assert "discounted by 0.9, with no time limit" in ran.done.stdout
+    assert ran.done.stdout.index("seek") < ran.done.stdout.index("uniform")
+    assert "evaluating" in ran.done.stderr
+    assert "tensorflow" not in ran.done.stderr.lower()
+
+
+def test_results_keep_the_order_of_the_command_line(ran):
+    results = json.loads((ran.run / "results.json").read_text())
+    assert (results["format_version"], results["discount"]) == (1, 0.9)
+    uniform, seek = results["policies"]
+    assert (uniform["name"], seek["name"]) == ("uniform", "seek")
+    for value in (seek["value"], seek["estimates"]["dfiv"]["value"], seek["estimates"]["fqe"]["value"]):
+        assert value == pytest.approx(SEEK, rel=0.02)
+
+
+def test_snapshots_give_the_logs_units_with_tensorflow_alone(ran):
+    code = """
+import sys, tensorflow as tf
+load = lambda name: tf.saved_model.load(f"{sys.argv[1]}/snapshots/seek/{name}")([[0.0]], [1])
+print(float(load("value_func")[0, 0]), load("instrumental_feature").shape[0], "acme_ext" in sys.modules)
+"""
+    value, rows, imported = subprocess.check_output([sys.executable, "-c", code, ran.run], text=True).split()
+    assert (float(value), rows, imported) == (pytest.approx(SEEK, rel=0.02), "1", "False")
+
+
+def test_the_same_command_resumes_and_another_is_refused_by_name(ran):
+    curves = (ran.run / "metrics.csv").read_text()
+    assert {row["policy"] for row in csv.DictReader(curves.splitlines())} == {"seek", "uniform"}
+    again = launch(ran.folder)
+    assert again.stdout == ran.done.stdout
+    assert "Resuming" in again.stderr
+    assert (ran.run / "metrics.csv").read_text() == curves
+    other = launch(ran.folder, "--seed=1")
+    assert other.returncode == 2
+    assert "seed was 0 and is now 1" in other.stderr
+
+
+@pytest.mark.parametrize(
+    ("edit", "flag", "cause"),
+    [
+        (lambda lines: [lines[0].replace("reward", "x"), *lines[1:]], "--seed=0", "reward"),
+        (lambda lines: [*lines[:3], "0,nan,0,1,0,0,1", *lines[4:]], "--seed=0", "line 4"),
+        (lambda lines: lines[:1], "--seed=0", "empty|no rows"),
+        (list, "--policy=mine.py:wide", "'wide'"),
+        (list, "--discount=1.5", "discount"),
+        (list, "--discount=1", "--horizon"),
+    ],
+)
+def test_bad_input_exits_2_names_the_cause_and_writes_nothing(tmp_path, monkeypatch, capsys, edit, flag, cause):
+    monkeypatch.chdir(prepare(tmp_path))
+    log = tmp_path / "log.csv"
+    log.write_text("\n".join(edit(log.read_text().splitlines())))
+    assert main(["evaluate", "--data=log.csv", "--policy=uniform", "--out=run", flag]) == 2
+    message = capsys.readouterr().err
+    assert any(words in message for words in cause.split("|")), message
+    assert not (tmp_path / "run").exists()

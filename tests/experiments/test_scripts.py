@@ -1,0 +1,26 @@
+"""The scripts, launched as a researcher would."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests import logs
+
+SCRIPTS = Path(__file__).parents[2] / "experiments"
+
+
+def launch(name, *flags):
+    done = subprocess.run([sys.executable, SCRIPTS / f"{name}.py", *flags], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("estimator", ["dfiv", "fqe"])
+def test_an_estimators_script(estimator, tmp_path):
+    log = logs.write_csv(logs.corridor(), tmp_path / "log.csv")
+    launch(f"run_{estimator}", f"--data={log}", "--discount=0.9", "--steps=100", f"--out={tmp_path / 'run'}")
+    (logged,) = json.loads((tmp_path / "run" / "results.json").read_text())["policies"]
+    assert logged["value"] == logged["estimates"][estimator]["value"] == pytest.approx(4.0951, rel=0.02)

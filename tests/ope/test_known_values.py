@@ -1,0 +1,68 @@
+"""Every estimator against values known exactly, on the problems that other tools get wrong."""
+
+import numpy as np
+import pytest
+
+import acme_ext
+from tests import logs
+
+SEEK, MIXED = [[0, 1], [1, 0]], [[0.9, 0.1], [0.3, 0.7]]
+
+
+def values(log, policy, **options):
+    report = acme_ext.evaluate(log, {"policy": policy}, **{"discount": 0.9} | options)
+    assert not report["policy"].warnings
+    return {name: estimate.value for name, estimate in report["policy"].estimates.items()}
+
+
+def both(value, rel=0.02):
+    return pytest.approx({"fqe": value, "dfiv": value}, rel=rel)
+
+
+@pytest.mark.parametrize(("log", "value"), [(logs.corridor, 4.0951), (logs.treadmill, 10), (logs.lottery, 10)])
+def test_ends_time_limits_and_rare_rewards(log, value):
+    assert values(log(), "uniform") == both(value)
+
+
+def test_a_policy_that_differs_by_state_and_is_unaffected_by_its_company():
+    log, policies = logs.two_states(), {"seek": logs.by_state(SEEK), "mixed": logs.by_state(MIXED)}
+    together = acme_ext.evaluate(log, policies, discount=0.9)
+    for name, chances in (("seek", SEEK), ("mixed", MIXED)):
+        alone = values(log, policies[name])
+        assert alone == both(logs.two_state_value(chances, 0.9))
+        assert alone == {name: estimate.value for name, estimate in together[name].estimates.items()}
+
+
+def test_a_horizon_may_outlast_the_logged_episodes():
+    found = values(logs.two_states(length=8, episodes=2000), logs.by_state(SEEK), discount=1, horizon=12)
+    assert found == both(logs.two_state_value(SEEK, 1, horizon=12))
+
+
+def test_the_logging_policy_is_fitted_beyond_the_time_limit():
+    assert values(logs.two_states(length=8, episodes=2000), "logged") == both(logs.two_state_value(0.5, 0.9))
+
+
+def test_dfiv_without_a_warm_start():
+    found = values(logs.two_states(), logs.by_state(SEEK), estimator="dfiv", warm_start=False, steps=100)
+    assert found == pytest.approx({"dfiv": logs.two_state_value(SEEK, 0.9)}, rel=0.02)
+
+
+def test_a_random_continuous_policy_in_a_linear_system():
+    """x' = x/2 + a from x = 1, with reward -x². The policy draws a ~ N(-x/4, 0.3²), so E[x²] has a recursion."""
+    rng, episodes, length = np.random.default_rng(0), 1000, 10
+    actions, states = rng.normal(0, 0.6, (length, episodes)), [np.ones(episodes)]
+    for action in actions:
+        states.append(states[-1] / 2 + action)
+    now, following, actions = (np.transpose(part).reshape(-1, 1) for part in (states[:-1], states[1:], actions))
+    log = acme_ext.Dataset(
+        observations=now,
+        actions=actions,
+        rewards=-(now[:, 0] ** 2),
+        next_observations=following,
+        episode_lengths=[length] * episodes,
+        terminated=[False] * episodes,
+    )
+    square, truth = 1.0, 0.0
+    for step in range(300):
+        square, truth = square / 16 + 0.09, truth - 0.9**step * square
+    assert values(log, lambda x, rng: rng.normal(-x / 4, 0.3)) == both(truth, rel=0.04)

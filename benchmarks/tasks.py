@@ -16,6 +16,8 @@ Rng = np.random.Generator
 
 @dataclasses.dataclass(frozen=True)
 class Task:
+    """A decision process, the policy that logs it, and the candidates to evaluate."""
+
     start: Callable[[int, Rng], np.ndarray]
     advance: Callable[[np.ndarray, np.ndarray, Rng], tuple[np.ndarray, np.ndarray, np.ndarray]]
     logger: Policy
@@ -56,7 +58,8 @@ class Task:
                 actions = actions + self.logging_noise * rng.standard_normal(actions.shape)
             states, rewards, ended = self.advance(states, actions, rng)
             cut = ~ended & (step + 1 == self.time_limit)
-            rows.append(row | dict(action=actions, reward=rewards, terminated=ended, truncated=cut, next_obs=states))
+            row |= {"action": actions, "reward": rewards, "terminated": ended, "truncated": cut, "next_obs": states}
+            rows.append(row)
             states, episode = states[~ended], episode[~ended]
             if not len(states):
                 break

@@ -1,4 +1,4 @@
-"""Values policies by deep feature instrumental variable regression. With no flags, it runs on a log of the reservoir task.
+"""Values policies by deep feature instrumental variable regression. With no flags, it runs on the reservoir task.
 
 python experiments/run_dfiv.py --data=log.csv --policy=my_policies.py:cautious --policy=logged --out=runs/dfiv
 """
@@ -28,7 +28,7 @@ def main(argv: Sequence[str]) -> None:
     """Prints the policies, ranked."""
     log = acme_ext.load_dataset(FLAGS.data or reservoir.make_log(), time_limit=FLAGS.time_limit)
     policies = FLAGS.policy or ("logged" if FLAGS.data else reservoir.CANDIDATES)
-    options = {name: FLAGS[name].value for name in ("discount", "horizon", "steps", "warm_start", "seed", "out")}
+    options = {name: getattr(FLAGS, name) for name in ("discount", "horizon", "steps", "warm_start", "seed", "out")}
     print(acme_ext.evaluate(log, policies, estimator="dfiv", progress=True, **options))
 
 

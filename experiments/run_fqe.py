@@ -27,7 +27,7 @@ def main(argv: Sequence[str]) -> None:
     """Prints the policies, ranked."""
     log = acme_ext.load_dataset(FLAGS.data or reservoir.make_log(), time_limit=FLAGS.time_limit)
     policies = FLAGS.policy or ("logged" if FLAGS.data else reservoir.CANDIDATES)
-    options = {name: FLAGS[name].value for name in ("discount", "horizon", "steps", "seed", "out")}
+    options = {name: getattr(FLAGS, name) for name in ("discount", "horizon", "steps", "seed", "out")}
     print(acme_ext.evaluate(log, policies, estimator="fqe", progress=True, **options))
 
 

@@ -217,8 +217,9 @@ def _report_tails(steps: Steps, tails: np.ndarray, alone: np.ndarray, notes: Not
         )
     if len(tails) > len(alone):
         notes.add(
-            f"The log has no next observations, so the last row of {count(len(tails) - len(alone), 'truncated episode')}"
-            " only supplies the final state. Its reward counts towards returns, but it is not a transition."
+            "The log has no next observations, so the last row of "
+            f"{count(len(tails) - len(alone), 'truncated episode')} only supplies the final state. "
+            "Its reward counts towards returns, but it is not a transition."
         )
     if len(alone):
         notes.warn(

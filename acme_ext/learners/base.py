@@ -67,7 +67,7 @@ class Learner(acme.Learner, TFSaveable):
           seed: With the step, decides every random draw.
           jit_compile: Whether to compile with XLA, which refuses a few ops, such as `tf.numpy_function`.
         """
-        self._source = InMemoryBatches(dataset) if isinstance(dataset, Dataset) else dataset
+        self._source: Any = InMemoryBatches(dataset) if isinstance(dataset, Dataset) else dataset
         self.spec = batches.transition_spec(self._source)
         self.metrics: dict[str, float] = {}
         self._stream: Iterator[Any] | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 import tree
@@ -12,7 +12,7 @@ from acme_ext.data import Dataset
 from acme_ext.errors import InputError
 from acme_ext.replay.in_memory import InMemoryBatches
 
-Source = tf.data.Dataset | Dataset | InMemoryBatches
+Source: TypeAlias = tf.data.Dataset | Dataset | InMemoryBatches
 
 
 def as_transition(batch: Any) -> types.Transition:

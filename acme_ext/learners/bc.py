@@ -41,7 +41,8 @@ class BCLearner(Learner):
             if batch.action.dtype.is_integer:
                 loss = tf.reduce_mean(losses.cross_entropy(output, batch.action))
             elif isinstance(output, tuple):
-                loss = tf.reduce_mean(losses.gaussian_nll(*output, sample=tf.cast(batch.action, tf.float32)))
+                mean, scale = output
+                loss = tf.reduce_mean(losses.gaussian_nll(mean, scale, tf.cast(batch.action, tf.float32)))
             else:
                 loss = losses.mean_square(output - tf.cast(batch.action, tf.float32))
             objective = loss + losses.regularization(self._network)

@@ -91,13 +91,14 @@ class DFIVLearner(Learner):
             d·φ(s', a').
           **options: The other options of `Learner`. XLA is off by default, since it makes the solves no faster.
         """
+        options.setdefault("jit_compile", False)
         super().__init__(
             dataset,
             counter=counter,
             logger=logger,
             checkpoint=checkpoint,
             checkpoint_interval_minutes=checkpoint_interval_minutes,
-            **{"jit_compile": False} | options,
+            **options,
         )
         self._discount = check_range("discount", discount, 0, 1)
         self._value_reg = check_range("value_reg", value_reg, 0)

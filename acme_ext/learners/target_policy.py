@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 import tree
@@ -12,7 +12,7 @@ from acme import types
 from acme_ext.errors import InputError
 from acme_ext.networks.variables import create_variables, get_input_signature
 
-Choice = tf.Tensor
+Choice: TypeAlias = tf.Tensor
 """Probabilities `[B, A]` over discrete actions, or one action for each row."""
 
 

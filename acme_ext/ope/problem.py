@@ -128,7 +128,7 @@ class Solver:
     def _expected(self, observations: Any, choices: np.ndarray) -> np.ndarray:
         if choices.ndim == 2:
             return self._features(observations, choices).numpy()
-        return sum(self._features(observations, sample).numpy() for sample in choices.swapaxes(0, 1)) / choices.shape[1]
+        return np.mean([self._features(observations, sample) for sample in choices.swapaxes(0, 1)], axis=0)
 
 
 def mix(base: np.ndarray, focus: np.ndarray, share: float) -> np.ndarray:

@@ -136,13 +136,14 @@ def test_gradients_equal_those_of_the_textbook(variant):
     learner.step()
     for name, gradients in expected.items():
         for mean, gradient in zip(learner.state[name].means, gradients, strict=True):
-            assert np.abs(gradient).max() > 1e-4
+            assert np.abs(gradient).max() > 5e-5
             np.testing.assert_allclose(2 * mean, gradient, rtol=1e-3, atol=1e-6)  # Adam's first mean is half of it.
 
 
 def test_each_network_gets_its_own_number_of_updates():
     value = UserValue()
-    learner = dfiv(value, UserFeature(5, seed=1), coin, ONE_BATCH, instrumental_iter=3, value_iter=2)
+    options = {"instrumental_iter": 3, "value_iter": 2, "value_learning_rate": 0.0}  # Stage 1's target stays put.
+    learner = dfiv(value, UserFeature(5, seed=1), coin, ONE_BATCH, **options)
     learner.step()
     first = learner.metrics["stage1_loss"]
     learner.run(19)

@@ -15,7 +15,7 @@ def fit(x, y, penalty):
 def test_matches_the_solution_by_singular_values(seed, rows, columns, penalty):
     rng = np.random.default_rng(seed)
     x, y = rng.normal(size=(rows, columns)).astype(np.float32), rng.normal(size=(rows, 2))
-    u, s, vt = np.linalg.svd(np.float64(x), full_matrices=False)
+    u, s, vt = np.linalg.svd(x.astype(float), full_matrices=False)
     np.testing.assert_allclose(fit(x, y, penalty), vt.T * (s / (s**2 + rows * penalty)) @ u.T @ y, atol=1e-6)
 
 

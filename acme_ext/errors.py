@@ -5,14 +5,18 @@ Every message names the cause and the remedy, because the command line prints it
 
 from __future__ import annotations
 
+import difflib
+import inspect
 import math
 import numbers
 import typing
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 __all__ = ["DivergenceError", "Error", "InputError", "InputWarning", "StorageError"]
 
 _T = TypeVar("_T")
+_SYNONYMS = {"gamma": "discount", "lr": "learning_rate", "n_steps": "steps", "output": "out"}
 
 
 class Error(Exception):
@@ -55,3 +59,18 @@ def check_choice(name: str, value: _T, literal: Any) -> _T:
     if value not in typing.get_args(literal):
         raise InputError(f"{name} is {value!r}. Choose one of {', '.join(typing.get_args(literal))}.")
     return value
+
+
+def check_keywords(names: Iterable[str], *functions: Callable[..., Any]) -> None:
+    """Refuses a name that none of the functions takes as a keyword-only option."""
+    parameters = [parameter for function in functions for parameter in inspect.signature(function).parameters.values()]
+    known = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+    for name in names:
+        if name not in known:
+            remedy = f"Did you mean {close}?" if (close := suggest(name, known)) else f"There are {', '.join(known)}."
+            raise InputError(f"There is no option {name!r}. {remedy}")
+
+
+def suggest(name: str, known: Iterable[str]) -> str | None:
+    """Returns the known option that was probably meant: a near spelling, or our word for another library's."""
+    return next(iter(difflib.get_close_matches(_SYNONYMS.get(name, name), list(known), n=1, cutoff=0.7)), None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import difflib
 import functools
 import inspect
 import os
@@ -14,7 +13,7 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
-from acme_ext.errors import InputError
+from acme_ext.errors import InputError, suggest
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -28,8 +27,10 @@ class Parser(argparse.ArgumentParser):
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
         options, unknown = self.parse_known_args(args, namespace)
         if unknown:
-            close = difflib.get_close_matches(unknown[0].partition("=")[0], self._option_string_actions, n=1)
-            self.error(f"unknown argument {unknown[0]}" + (f" (did you mean {close[0]}?)" if close else ""))
+            close = suggest(
+                unknown[0].partition("=")[0].lstrip("-"), (flag[2:] for flag in self._option_string_actions)
+            )
+            self.error(f"unknown argument {unknown[0]}" + (f" (did you mean --{close}?)" if close else ""))
         return options
 
     def error(self, message: str) -> NoReturn:

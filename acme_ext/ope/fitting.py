@@ -33,15 +33,15 @@ class Fit:
       features: φ.
       solution: Its last layer, solved on the whole log.
       row_weights: How often each row was drawn at the end of training.
-      readings: The estimate after each cycle of training.
-      converged: Whether the last two agree.
+      steps: The number of updates.
+      converged: Whether the last two cycles of training gave the same estimate.
       instruments: DFIV's ψ.
     """
 
     features: StateActionFeatures
     solution: Solution
     row_weights: np.ndarray
-    readings: tuple[float, ...]
+    steps: int
     converged: bool
     instruments: StateActionFeatures | None = None
 
@@ -135,8 +135,8 @@ class _Training(acme.Saveable):
             session.watcher.record({"steps": learner.num_steps, "value": solution.value})
             checkpointer.save(force=True)
         session.watcher.advance(1)
-        features, readings = self._value_func.feature, tuple(self._readings)
-        return Fit(features, solution, self._row_weights, readings, self._agree(solution), self._instruments)
+        features, steps = self._value_func.feature, learner.num_steps
+        return Fit(features, solution, self._row_weights, steps, self._agree(solution), self._instruments)
 
     def _train(self) -> None:
         """Trains to the end of the cycle."""
@@ -203,7 +203,8 @@ class _DFIVTraining(_Training):
             cycle, rate = cycle_steps(problem.question.reach), 3e-3
         else:
             features, instruments = (copy.deepcopy(warm_start.features) for _ in range(2))
-            session = dataclasses.replace(session, steps=_WARM_DFIV_STEPS)
+            name = f"{session.name}-after-{warm_start.steps}"  # A longer first fit is another start.
+            session = dataclasses.replace(session, steps=_WARM_DFIV_STEPS, name=name)
             cycle, rate = _WARM_DFIV_STEPS, 1e-4
         super().__init__(problem, session, features, batch_size=1024, cycle=cycle)
         if warm_start is not None:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from acme_ext import files
 from acme_ext.data import Dataset, load_dataset
-from acme_ext.errors import InputError, InputWarning, check_choice, check_count, check_range
+from acme_ext.errors import InputError, InputWarning, check_choice, check_count, check_keywords, check_range
 from acme_ext.ope.target import Target
 from acme_ext.policies import PolicyOutput, PolicySpec, name_policies
 from acme_ext.workflows.report import Report
@@ -46,7 +46,8 @@ def evaluate(
       out: A folder for the results, curves, checkpoints and snapshots. The same call resumes there. By default
         nothing is written.
       policy_output: What a policy's output [B, A] is, if not probabilities.
-      steps: Updates for each fit. By default this follows the discount, and grows until the estimate settles.
+      steps: Updates for each fit that starts from random features. By default this follows the discount, and grows
+        until the estimate settles.
       warm_start: Whether DFIV starts from the features that FQE learned. Without that it is far less accurate.
       progress: Whether to show a progress bar on standard error.
       **reading: Options of `load_dataset`, such as `time_limit`.
@@ -66,6 +67,7 @@ def evaluate(
         "steps": steps if steps is None else check_count("steps", steps),
         "warm_start": warm_start,
     }
+    check_keywords(reading, evaluate, load_dataset)
     log = load_dataset(data, **reading)
     _check_finite(log, discount, horizon)
     named = name_policies(policies, policy_output=policy_output)

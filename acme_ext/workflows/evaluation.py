@@ -65,11 +65,14 @@ class Evaluation:
             modules = export.snapshots(self._question, chosen, fits.get("dfiv"))
             by_path = {f"{_folder_name(name)}/{part}": module for part, module in modules.items()}
             Snapshotter(by_path, directory=self._folder).save(force=True)
-        unsettled = Caveat("not_converged", "The estimate was still moving when training stopped. Raise --steps.")
+        steps = max(fit.steps for fit in fits.values())
+        unsettled = Caveat(
+            "not_converged", f"The estimate was still moving after {steps} steps. Try --steps={2 * steps}."
+        )
         return PolicyReport(
             name=name,
             value=chosen.solution.value,
-            warnings=() if chosen.converged else (unsettled,),
+            warnings=() if all(fit.converged for fit in fits.values()) else (unsettled,),
             estimates={estimator: Estimate(fit.solution.value) for estimator, fit in fits.items()},
         )
 

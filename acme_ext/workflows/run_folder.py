@@ -41,7 +41,7 @@ class RunFolder:
         Args:
             path: The folder, which is created if need be.
             config: Every option that affects the result, as values that `files.jsonable` accepts.
-            may_grow: The numeric options that a resumed run may raise.
+            may_grow: The numeric options that a resumed run may raise, or set if they were None.
         """
         if reserved := [name for name in _RESERVED if name in config]:
             raise InputError(f"{_CONFIG} keeps the name {reserved[0]!r} for itself. Rename the option.")
@@ -111,8 +111,8 @@ class RunFolder:
         changes = []
         for name in dict.fromkeys([*self._options, *previous]):
             old, new = previous.get(name), self._options.get(name)
-            growable = name in self._may_grow and isinstance(old, int | float) and isinstance(new, int | float)
-            if name not in _RESERVED and old != new and not (growable and new > old):
+            growable = name in self._may_grow and isinstance(old, int | float | None) and isinstance(new, int | float)
+            if name not in _RESERVED and old != new and not (growable and (old is None or new > old)):
                 note = " (it may only grow)" if growable else ""
                 changes.append(f"{name} was {files.to_json(old, None)} and is now {files.to_json(new, None)}{note}")
         if changes:

@@ -4,11 +4,14 @@ import csv
 import json
 import subprocess
 import sys
+import warnings
 from types import SimpleNamespace
 
 import pytest
 
+import acme_ext
 from acme_ext.cli.main import main
+from acme_ext.errors import InputError
 from tests import logs
 
 POLICIES = """
@@ -101,3 +104,18 @@ def test_bad_input_exits_2_names_the_cause_and_writes_nothing(tmp_path, monkeypa
     message = capsys.readouterr().err
     assert any(words in message for words in cause.split("|")), message
     assert not (tmp_path / "run").exists()
+
+
+def test_more_steps_refit_both_estimators(tmp_path):
+    options = {"discount": 0.9, "out": tmp_path, "estimator": "dfiv"}
+    log = logs.two_states(episodes=40)
+    with warnings.catch_warnings(action="ignore"):
+        short, long = (acme_ext.evaluate(log, "uniform", steps=steps, **options)["uniform"] for steps in (2, 40))
+    assert all(short.estimates[name] != long.estimates[name] for name in ("fqe", "dfiv"))
+
+
+def test_another_librarys_name_for_an_option_is_translated(capsys):
+    with pytest.raises(InputError, match="Did you mean discount"):
+        acme_ext.evaluate(logs.corridor(), "uniform", gamma=0.9)
+    assert main(["evaluate", "--data=log.csv", "--policy=uniform", "--gamma=0.9"]) == 2
+    assert "--discount" in capsys.readouterr().err

@@ -56,6 +56,6 @@ setuptools.setup(
     package_data={"acme_ext": ["py.typed"]},
     python_requires=">=3.11",
     install_requires=CORE,
-    extras_require={"reverb": REVERB},
+    extras_require={"dm_control": ["dm-control"], "reverb": REVERB},
     entry_points={"console_scripts": ["acme-ext = acme_ext.cli.main:main"]},
 )

@@ -5,14 +5,13 @@ from __future__ import annotations
 import inspect
 import itertools
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from acme_ext import source
 from acme_ext.errors import InputError
-from acme_ext.policies import source
 from acme_ext.policies.outputs import PolicyOutput
 from acme_ext.policies.policy import LoggedPolicy, Policy, UniformPolicy
 
@@ -20,7 +19,6 @@ PolicySpec: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 """Anything that `load_policy` takes."""
 
 _FORMS = "file.py:name, package.module:name, a snapshot or run folder, `uniform` or `logged`"
-_IN_PYTHON = re.compile(r"(?P<location>.+\.py|[\w.]+):(?P<name>[\w.]+)")
 
 
 def load_policy(spec: PolicySpec, *, policy_output: PolicyOutput | None = None) -> Policy:
@@ -45,7 +43,7 @@ def load_policy(spec: PolicySpec, *, policy_output: PolicyOutput | None = None) 
     text = os.fspath(spec)
     if text and os.path.exists(path := os.path.expanduser(text)) and not text.endswith(".py"):
         return _from_folder(Path(os.path.abspath(path)), policy_output)
-    if match := _IN_PYTHON.fullmatch(text):
+    if match := source.REFERENCE.fullmatch(text):
         found = source.load_object(match["location"], match["name"])
         return _from_object(found, match["name"], policy_output).renamed(match["name"])
     if text.rstrip(":").endswith(".py"):

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import itertools
-import os
-import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, get_args
@@ -17,6 +14,7 @@ from dm_env import specs
 
 from acme_ext.errors import InputError, InputWarning
 from acme_ext.policies import outputs
+from acme_ext.source import describe_exception, has_parameter
 
 Nest = Any
 
@@ -53,7 +51,7 @@ class Policy:
         self.name = name
         self._function = function
         self._policy_output = policy_output
-        self._takes_rng = _has_parameter(function, "rng")
+        self._takes_rng = has_parameter(function, "rng")
 
     def __repr__(self) -> str:
         return f"Policy({self.name!r})"
@@ -188,17 +186,6 @@ class LoggedPolicy(Policy):
         return self(observations)
 
 
-def describe_exception(error: BaseException) -> str:
-    """Describes an exception from a user's code in one line, with the last place in that code that it passed."""
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)[1:]
-        if not any(part in frame.filename for part in ("-packages", "<frozen", "importlib", os.path.dirname(__file__)))
-    ]
-    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300].rstrip('.')}{place}"
-
-
 def _draws(first: np.ndarray, passes: Iterator[np.ndarray], count: int) -> list[np.ndarray]:
     """Returns `count` passes, or only the first if enough rows repeat it to show that nothing is random."""
     repeats = min(count - 1, -(-_ROWS_TO_PROVE_DETERMINISM // len(first)))
@@ -231,13 +218,6 @@ def _take(observations: Nest, rows: range) -> Nest:
 def _describe_row(observations: Nest, row: int) -> str:
     shown = tree.map_structure(lambda leaf: outputs.abbreviate(leaf[row].ravel()), observations)
     return f"row {row} (observation {shown})"
-
-
-def _has_parameter(function: Callable[..., Any], name: str) -> bool:
-    try:
-        return name in inspect.signature(function).parameters
-    except (TypeError, ValueError):  # Compiled functions have no signature.
-        return False
 
 
 def _refuse(message: str) -> Callable[..., Any]:

@@ -73,7 +73,7 @@ def test_naming_leaves_the_given_policy_alone():
         ("unifrom", "Found no policy 'unifrom'"),
         ("", "Found no policy"),
         ("p.py", "p.py:name"),
-        ("absent.py:act", "no policy file"),
+        ("absent.py:act", "no Python file"),
         ("p.py:atc", "Its functions are: act"),
         ("p.py:Agent", "is a class"),
         ("p.py:SIZE", "of type int"),

@@ -1,4 +1,4 @@
-"""Finds the object that `file.py:name` or `package.module:name` names."""
+"""Finds the object that `file.py:name` or `package.module:name` names, and describes what such code raises."""
 
 from __future__ import annotations
 
@@ -7,13 +7,17 @@ import importlib
 import inspect
 import os
 import pkgutil
+import re
 import sys
+import traceback
 import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from acme_ext.errors import InputError
-from acme_ext.policies.policy import describe_exception
+
+REFERENCE = re.compile(r"(?P<location>.+\.py|[\w.]+):(?P<name>[\w.]+)")
 
 _script_folders: set[Path] = set()
 
@@ -23,7 +27,7 @@ def load_object(location: str, name: str) -> Any:
     is_file = location.endswith(".py")
     path = Path(os.path.abspath(os.path.expanduser(location)))
     if is_file and not path.is_file():
-        raise InputError(f"There is no policy file {location!r}. Check the path, which is read as {path}.")
+        raise InputError(f"There is no Python file {location!r}. Check the path, which is read as {path}.")
     try:
         module = _run_file(path) if is_file else importlib.import_module(location)
     except (Exception, SystemExit) as error:
@@ -47,8 +51,27 @@ def load_object(location: str, name: str) -> Any:
     return found
 
 
+def describe_exception(error: BaseException) -> str:
+    """Describes an exception from a user's code in one line, with the last place in that code that it passed."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)[1:]
+        if not any(part in frame.filename for part in ("-packages", "<frozen", "importlib", os.path.dirname(__file__)))
+    ]
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300].rstrip('.')}{place}"
+
+
+def has_parameter(function: Callable[..., Any], name: str) -> bool:
+    """Whether a user's function names this parameter."""
+    try:
+        return name in inspect.signature(function).parameters
+    except (TypeError, ValueError):  # Compiled functions have no signature.
+        return False
+
+
 def _run_file(path: Path) -> types.ModuleType:
-    """Runs a file afresh, so that two policies from it share no state, such as a random generator."""
+    """Runs a file afresh, so that two objects from it share no state, such as a random generator."""
     _make_importable(path.parent)
     module = types.ModuleType(f"_acme_ext_script_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}")
     module.__file__ = str(path)

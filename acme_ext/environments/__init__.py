@@ -1,0 +1,6 @@
+"""From a name or a function to a `dm_env.Environment`. Nothing here imports TensorFlow."""
+
+from acme_ext.environments.environment import Environment
+from acme_ext.environments.loading import EnvironmentSource, make_environment
+
+__all__ = ["Environment", "EnvironmentSource", "make_environment"]

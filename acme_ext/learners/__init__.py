@@ -1,7 +1,21 @@
 """Acme learners: each takes its networks and a dataset, and makes one update a step."""
 
 from acme_ext.learners.base import Learner
+from acme_ext.learners.bc import BCLearner
+from acme_ext.learners.cql import CQLLearner
+from acme_ext.learners.ddpg import DDPGLearner
 from acme_ext.learners.dfiv import DFIVLearner
+from acme_ext.learners.dqn import DQNLearner
 from acme_ext.learners.fqe import FQELearner
+from acme_ext.learners.td3_bc import TD3BCLearner
 
-__all__ = ["DFIVLearner", "FQELearner", "Learner"]
+__all__ = [
+    "BCLearner",
+    "CQLLearner",
+    "DDPGLearner",
+    "DFIVLearner",
+    "DQNLearner",
+    "FQELearner",
+    "Learner",
+    "TD3BCLearner",
+]

@@ -5,12 +5,15 @@ from __future__ import annotations
 import abc
 import itertools
 import math
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import acme
+import numpy as np
 import sonnet as snt
 import tensorflow as tf
+import tree
 from acme import types
 from acme.tf.savers import TFSaveable
 from acme.utils import counting, loggers
@@ -19,6 +22,8 @@ from acme_ext import files
 from acme_ext.data import Dataset
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.learners import batches
+from acme_ext.learners.compiled import FlatFunction
+from acme_ext.learners.priorities import Priorities
 from acme_ext.networks.variables import all_variables
 from acme_ext.replay.in_memory import InMemoryBatches
 from acme_ext.saving import Checkpointer, Snapshotter
@@ -27,16 +32,18 @@ from acme_ext.saving.saver import fresh_directory
 Metrics = dict[str, tf.Tensor]
 
 _FUSED_STEPS = 250  # Enough to hide the cost of a call, and few enough for Ctrl-C to feel immediate.
+_EVEN = np.ones(1)  # The sampling probability of rows that state none. It broadcasts, and gives weights of 1.
 
 
 class Learner(acme.Learner, TFSaveable):
     """An Acme learner whose subclasses supply one update.
 
     A subclass calls `__init__`, builds its networks from `self.spec`, and ends its constructor with `_track`.
+    Before that it may set `_priorities`, and `_aliases`: further networks for `get_variables`, by name.
 
     Attributes:
       spec: The unbatched specs of a transition.
-      metric_names: The keys of what `_update` returns.
+      metric_names: The names of the losses that `_update` returns.
       metrics: Their latest values.
     """
 
@@ -58,8 +65,9 @@ class Learner(acme.Learner, TFSaveable):
 
         Args:
           dataset: A `tf.data.Dataset` of batches, which are `acme.types.Transition`, tuples in that order, or
-            `reverb.ReplaySample`. Or a log or `InMemoryBatches`, over which `run` is fused and resumes exactly.
-          counter: Counts `steps`.
+            `reverb.ReplaySample`. Or any iterable of these that has an `element_spec`. Or a log or `InMemoryBatches`,
+            over which `run` is fused and resumes exactly.
+          counter: Counts `steps`, and the `walltime` in seconds since the first.
           logger: Gets the losses and the counts.
           checkpoint: Whether to keep checkpoints and snapshots, and to resume from those in `directory`.
           checkpoint_interval_minutes: How often to save. `run` also saves when it ends.
@@ -68,7 +76,8 @@ class Learner(acme.Learner, TFSaveable):
           jit_compile: Whether to compile with XLA, which refuses a few ops, such as `tf.numpy_function`.
         """
         self._source: Any = InMemoryBatches(dataset) if isinstance(dataset, Dataset) else dataset
-        self.spec = batches.transition_spec(self._source)
+        self._batch_spec = batches.batch_spec(self._source)
+        self.spec = tree.map_structure(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), self._batch_spec)
         self.metrics: dict[str, float] = {}
         self._stream: Iterator[Any] | None = None
         self._counter = counter or counting.Counter()
@@ -80,13 +89,20 @@ class Learner(acme.Learner, TFSaveable):
         self._steps = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._state: dict[str, Any] = {}
         self._networks: dict[str, snt.Module] = {}
+        self._aliases: dict[str, snt.Module] = {}
+        self._priorities: Priorities | None = None
+        self._timestamp: float | None = None
         self._savers: list[Checkpointer | Snapshotter] = []
-        self._step_on = tf.function(self._advance, jit_compile=jit_compile, autograph=False, reduce_retracing=True)
+        specs = [tf.TensorSpec([None], tf.float64), *tree.flatten(self._batch_spec)]
+        self._step_on = FlatFunction(self._advance_streamed, specs, jit_compile)
         self._steps_in_memory = tf.function(self._advance_in_memory, jit_compile=jit_compile, autograph=False)
 
     @abc.abstractmethod
-    def _update(self, batch: types.Transition, seed: tf.Tensor) -> Metrics:
-        """Makes one update and returns its scalar losses. All randomness must come from `seed`."""
+    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+        """Makes one update and returns its scalar losses. All randomness must come from `seed`.
+
+        A learner that sets `_priorities` weights its loss by `batch.weight`, and also returns `priorities` `[B]`.
+        """
 
     def _track(self, snapshots: Mapping[str, snt.Module], **state: Any) -> None:
         """Names the networks that users take away and the rest of the state, then resumes if there is a checkpoint."""
@@ -117,9 +133,10 @@ class Learner(acme.Learner, TFSaveable):
 
     def get_variables(self, names: Sequence[str]) -> list[list[Any]]:
         """Returns the values of each named network's variables, in the order of `names`."""
-        if unknown := [name for name in names if name not in self._networks]:
-            raise InputError(f"{type(self).__name__} has no network {unknown[0]!r}. It has {list(self._networks)}.")
-        return [[variable.numpy() for variable in all_variables(self._networks[name])] for name in names]
+        networks = self._networks | self._aliases
+        if unknown := [name for name in names if name not in networks]:
+            raise InputError(f"{type(self).__name__} has no network {unknown[0]!r}. It has {list(networks)}.")
+        return [[variable.numpy() for variable in all_variables(networks[name])] for name in names]
 
     def step(self) -> None:
         """Makes one update."""
@@ -133,17 +150,29 @@ class Learner(acme.Learner, TFSaveable):
         self._save(force=True)
 
     def _take(self, count: int) -> None:
-        if isinstance(self._source, InMemoryBatches):
-            metrics = self._steps_in_memory(self._source.arrays, tf.constant(count))
-        else:
-            metrics = self._step_on(batches.as_transition(self._next_batch()))
-        self.metrics = losses = {name: float(value.numpy()) for name, value in metrics.items()}
+        values = self._take_in_memory(count) if isinstance(self._source, InMemoryBatches) else self._take_streamed()
+        self.metrics = losses = dict(zip(self.metric_names, values.tolist(), strict=True))
         if bad := [name for name, value in losses.items() if not math.isfinite(value)]:
             raise self._diverged(f"its {bad[0]} is {losses[bad[0]]}")
-        counts = self._counter.increment(steps=count)
+        now = time.monotonic()
+        counts = self._counter.increment(steps=count, walltime=now - (self._timestamp or now))
+        self._timestamp = now
         if self._logger is not None:
             self._logger.write(losses | counts)
         self._save(force=False)
+
+    def _take_in_memory(self, count: int) -> np.ndarray:
+        return self._steps_in_memory(self._source.arrays, tf.constant(count)).numpy()
+
+    def _take_streamed(self) -> np.ndarray:
+        batch = self._next_batch()
+        info = batches.sample_info(batch)
+        probability = _EVEN if info is None or self._priorities is None else info.probability
+        results = self._step_on(probability, *tree.flatten(batches.as_transition(batch)))
+        losses, priorities = results[: len(self.metric_names)], results[len(self.metric_names) :]
+        if self._priorities is not None and info is not None and np.isfinite(results).all():
+            self._priorities.write(np.asarray(info.key), priorities)
+        return losses
 
     def _next_batch(self) -> Any:
         for _ in range(2):  # A finite dataset starts again when it ends.
@@ -161,22 +190,29 @@ class Learner(acme.Learner, TFSaveable):
     def _key(self) -> tf.Tensor:
         return tf.stack([tf.constant(self._seed, tf.int64), self._steps])
 
-    def _advance(self, batch: types.Transition) -> Metrics:
-        metrics = self._update(batches.as_float32(batch), batches.fold(self._key(), 1))
+    def _advance(self, transition: types.Transition, weight: tf.Tensor | float = 1.0) -> tuple[tf.Tensor, Metrics]:
+        """Makes one update. Returns its losses as a vector, and all its results by name."""
+        batch = batches.Batch._make((*batches.as_float32(transition), weight))
+        metrics = self._update(batch, batches.fold(self._key(), 1))
         self._steps.assign_add(1)
-        return metrics
+        return tf.stack([tf.cast(metrics[name], tf.float32) for name in self.metric_names]), metrics
 
-    def _advance_in_memory(self, arrays: Any, count: tf.Tensor) -> Metrics:
+    def _advance_streamed(self, probability: tf.Tensor, *columns: tf.Tensor) -> tf.Tensor:
+        """Makes one update. Returns its losses and then any priorities, as one vector to fetch."""
+        transition = tree.unflatten_as(self._batch_spec, columns)
+        if self._priorities is None:
+            return self._advance(transition)[0]
+        losses, metrics = self._advance(transition, self._priorities.weights(probability))
+        return tf.concat([losses, metrics["priorities"]], axis=0)
+
+    def _advance_in_memory(self, arrays: Any, count: tf.Tensor) -> tf.Tensor:
         """Makes `count` updates and returns their mean losses. `step` comes here too, so both give the same bits."""
-        assert isinstance(self._source, InMemoryBatches)
-        sample = self._source.sample
 
-        def body(done: tf.Tensor, totals: Metrics) -> tuple[tf.Tensor, Metrics]:
-            metrics = self._advance(sample(arrays, self._key()))
-            return done + 1, {name: totals[name] + metrics[name] / tf.cast(count, tf.float32) for name in totals}
+        def body(done: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            losses, _ = self._advance(self._source.sample(arrays, self._key()))
+            return done + 1, total + losses / tf.cast(count, tf.float32)
 
-        zeros = {name: tf.zeros([]) for name in self.metric_names}
-        return tf.while_loop(lambda done, _: done < count, body, (0, zeros))[1]
+        return tf.while_loop(lambda done, _: done < count, body, (0, tf.zeros(len(self.metric_names))))[1]
 
     def _save(self, force: bool) -> None:
         for saver in self._savers:

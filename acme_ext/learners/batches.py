@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import tensorflow as tf
 import tree
@@ -12,7 +13,34 @@ from acme_ext.data import Dataset
 from acme_ext.errors import InputError
 from acme_ext.replay.in_memory import InMemoryBatches
 
-Source: TypeAlias = tf.data.Dataset | Dataset | InMemoryBatches
+
+class Stream(Protocol):
+    """An iterable of batches that knows their specs, as a `tf.data.Dataset` does. It may yield NumPy arrays."""
+
+    @property
+    def element_spec(self) -> Any: ...
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+Source: TypeAlias = Stream | Dataset | InMemoryBatches
+
+
+class Batch(NamedTuple):
+    """What an update gets: the fields of a `Transition`, and the rows' importance weights, `[B]` or simply 1."""
+
+    observation: Any
+    action: tf.Tensor
+    reward: tf.Tensor
+    discount: tf.Tensor
+    next_observation: Any
+    extras: Any
+    weight: tf.Tensor | float
+
+
+def sample_info(batch: Any) -> Any:
+    """Returns the `info` of a batch that is shaped like a `reverb.ReplaySample`, and otherwise None."""
+    return batch.info if getattr(batch, "_fields", None) == ("info", "data") else None
 
 
 def as_transition(batch: Any) -> types.Transition:
@@ -27,15 +55,15 @@ def as_transition(batch: Any) -> types.Transition:
     return types.Transition(*batch)
 
 
-def transition_spec(source: Source) -> types.Transition:
-    """Returns the specs of one transition of `source`, without drawing from it."""
+def batch_spec(source: Source) -> types.Transition:
+    """Returns the specs of a batch of `source`, without drawing from it."""
     if not hasattr(source, "element_spec"):
         raise InputError(f"dataset is a {type(source).__name__}. Pass a tf.data.Dataset, or a log from load_dataset.")
-    batch = as_transition(source.element_spec)
+    batch = tree.map_structure(lambda spec: tf.TensorSpec(spec.shape, spec.dtype), as_transition(source.element_spec))
     for name in ("reward", "discount"):
         if (shape := getattr(batch, name).shape).rank != 1 and shape[1:] != [1]:
             raise InputError(f"The dataset's {name} has shape {shape}, not [B]. If it is unbatched, call .batch(256).")
-    return tree.map_structure(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), batch)
+    return batch
 
 
 def as_float32(batch: types.Transition) -> types.Transition:

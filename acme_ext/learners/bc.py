@@ -6,11 +6,12 @@ from typing import Any
 
 import sonnet as snt
 import tensorflow as tf
-from acme import types
 
 from acme_ext.learners import batches, losses
 from acme_ext.learners.base import Learner, Metrics
 from acme_ext.learners.optimizers import Adam, LearningRate
+from acme_ext.networks import modes
+from acme_ext.networks.actions import mask_illegal
 from acme_ext.networks.variables import create_variables, trainable_variables
 
 
@@ -23,8 +24,8 @@ class BCLearner(Learner):
         """Builds the network, and resumes if there is a checkpoint.
 
         Args:
-          network: Maps observations to logits for discrete actions. For continuous ones it returns the action, or the
-            pair (mean, standard deviation) of a Gaussian.
+          network: Maps observations to logits for discrete actions, of which an OLT's illegal ones are left out. For
+            continuous ones it returns the action, or the pair (mean, standard deviation) of a Gaussian.
           dataset: See `Learner`.
           learning_rate: Adam's.
           **options: Those of `Learner`.
@@ -33,13 +34,14 @@ class BCLearner(Learner):
         create_variables(network, [self.spec.observation])
         self._network = network
         self._optimizer = Adam(trainable_variables(network), learning_rate)
+        self._aliases = {"": network, "policy": network}
         self._track({"network": network}, optimizer=self._optimizer)
 
-    def _update(self, batch: types.Transition, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
         with tf.GradientTape() as tape:
-            output = self._network(batch.observation)
+            output = modes.call(self._network, batch.observation, is_training=True)
             if batch.action.dtype.is_integer:
-                loss = tf.reduce_mean(losses.cross_entropy(output, batch.action))
+                loss = tf.reduce_mean(losses.cross_entropy(mask_illegal(output, batch.observation), batch.action))
             elif isinstance(output, tuple):
                 mean, scale = output
                 loss = tf.reduce_mean(losses.gaussian_nll(mean, scale, tf.cast(batch.action, tf.float32)))

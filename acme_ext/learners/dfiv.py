@@ -153,7 +153,7 @@ class DFIVLearner(Learner):
         self._solve_stages(*tf.split(stand_in, [column.shape[1] for column in columns], axis=1))
         self._save(force=True)
 
-    def _update(self, batch: types.Transition, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
         """Updates ψ and then φ. ψ's last update and φ's first share their forward passes."""
         next_action = self._policy.choose(batch, seed)
         for turn in range(1 - self._instrumental_iter, self._value_iter):

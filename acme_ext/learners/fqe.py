@@ -8,7 +8,6 @@ from typing import Any
 
 import sonnet as snt
 import tensorflow as tf
-from acme import types
 
 from acme_ext.errors import check_range
 from acme_ext.learners import batches, losses
@@ -62,7 +61,7 @@ class FQELearner(Learner):
         self._optimizer = Adam(trainable_variables(value_func), learning_rate)
         self._track({"value_func": value_func}, target_value_func=self.target_value_func, optimizer=self._optimizer)
 
-    def _update(self, batch: types.Transition, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
         next_action = self._policy.choose(batch, seed)
         v_t = tf.reshape(self._policy.expect(self.target_value_func, batch.next_observation, next_action), [-1])
         with tf.GradientTape() as tape:

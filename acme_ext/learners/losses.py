@@ -5,6 +5,7 @@ from __future__ import annotations
 import sonnet as snt
 import tensorflow as tf
 
+from acme_ext.errors import InputError, check_range
 from acme_ext.networks.variables import trainable_variables
 
 
@@ -15,6 +16,43 @@ def td_error(q_tm1: tf.Tensor, r_t: tf.Tensor, discount_t: tf.Tensor, v_t: tf.Te
     return tf.stop_gradient(r_t + discount_t * v_t) - q_tm1
 
 
+def at(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+    """Returns each row of `values` `[B, A]` at its `action`, which is `[B]` or `[B, 1]`."""
+    values.shape.assert_has_rank(2)
+    chosen = tf.cast(tf.reshape(action, [-1, 1]), tf.int32) == tf.range(values.shape[1])
+    return tf.reduce_sum(tf.where(chosen, values, tf.zeros_like(values)), axis=1)
+
+
+def greedy_value(q_t: tf.Tensor, selector: tf.Tensor, legal: tf.Tensor | None = None) -> tf.Tensor:
+    """Returns `q_t` at the legal action that `selector` rates highest, or 0 if none is legal. All are `[B, A]`."""
+    if legal is None:
+        return at(q_t, tf.argmax(selector, axis=1))
+    return at(tf.where(legal, q_t, 0.0), tf.argmax(tf.where(legal, selector, selector.dtype.min), axis=1))
+
+
+def huber(errors: tf.Tensor, boundary: float | None) -> tf.Tensor:
+    """Returns half the square of each error, continued in a straight line beyond `boundary` if there is one."""
+    if boundary is None:
+        return 0.5 * tf.square(errors)
+    inner = tf.clip_by_value(errors, -boundary, boundary)
+    return inner * (errors - 0.5 * inner)
+
+
+def check_huber(boundary: float | None) -> float | None:
+    """Returns `boundary` if `huber` can learn with it."""
+    if boundary is not None and check_range("huber_loss_parameter", boundary, 0) == 0:
+        raise InputError("huber_loss_parameter is 0, which makes every loss 0. Give more, or None for a squared loss.")
+    return boundary
+
+
+def policy_gradient(action: tf.Tensor, slope: tf.Tensor, max_slope: float | None = None) -> tf.Tensor:
+    """Returns a scalar whose descent moves each `action` up its `slope` dQ/da, shortened to a norm of `max_slope`."""
+    action, slope = (tf.reshape(tf.cast(x, tf.float32), [tf.shape(x)[0], -1]) for x in (action, slope))
+    if max_slope is not None:
+        slope = tf.clip_by_norm(slope, max_slope, axes=[1])
+    return -tf.reduce_mean(tf.reduce_sum(tf.stop_gradient(slope) * action, axis=1))
+
+
 def mean_square(errors: tf.Tensor) -> tf.Tensor:
     """Returns the mean over rows of the squared norm of `errors`, which is `[B]` or `[B, F]`."""
     return tf.reduce_sum(tf.reduce_mean(tf.square(errors), axis=0))
@@ -22,9 +60,7 @@ def mean_square(errors: tf.Tensor) -> tf.Tensor:
 
 def cross_entropy(logits: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
     """Returns minus the log softmax of `logits` `[B, A]` at `action` `[B]`."""
-    logits.shape.assert_has_rank(2)
-    action.shape.assert_has_rank(1)
-    return -tf.reduce_sum(tf.one_hot(action, logits.shape[1]) * tf.nn.log_softmax(logits), axis=1)
+    return -at(tf.nn.log_softmax(logits), action)
 
 
 def gaussian_nll(mean: tf.Tensor, scale: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:

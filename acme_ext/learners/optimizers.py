@@ -1,10 +1,13 @@
-"""Adam, with its state created up front so that a checkpoint is whole from step 0."""
+"""Optimisers, with their state created up front so that a checkpoint is whole from step 0."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import sonnet as snt
 import tensorflow as tf
+
+from acme_ext.errors import InputError, check_range
 
 LearningRate = float | Callable[[tf.Tensor], tf.Tensor]
 """A constant, or a function of the number of updates made so far."""
@@ -22,10 +25,14 @@ class Adam(tf.Module):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         weight_decay: float = 0.0,
+        max_norm: float | None = None,
     ) -> None:
         super().__init__(name="adam")
         self.targets = tuple(variables)
-        self._learning_rate = learning_rate
+        self._learning_rate = (
+            learning_rate if callable(learning_rate) else check_range("learning_rate", learning_rate, 0)
+        )
+        self._max_norm = max_norm
         self._beta1, self._beta2, self._epsilon, self._weight_decay = beta1, beta2, epsilon, weight_decay
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.means = [tf.Variable(tf.zeros_like(variable), trainable=False) for variable in variables]
@@ -33,6 +40,7 @@ class Adam(tf.Module):
 
     def apply(self, gradients: Sequence[tf.Tensor | None]) -> None:
         """Takes one step down `gradients`, which match `self.targets`."""
+        gradients = _shortened(gradients, self._max_norm)
         done = tf.cast(self.updates, tf.float32)
         rate = self._learning_rate(done) if callable(self._learning_rate) else self._learning_rate
         unbiased_rate = rate * tf.sqrt(1 - self._beta2 ** (done + 1)) / (1 - self._beta1 ** (done + 1))
@@ -42,13 +50,50 @@ class Adam(tf.Module):
             gradient = tf.convert_to_tensor(gradient)
             new_mean = self._beta1 * mean + (1 - self._beta1) * gradient
             new_square = self._beta2 * square + (1 - self._beta2) * gradient * gradient
-            change = unbiased_rate * new_mean / (tf.sqrt(new_square) + self._epsilon)
+            change = tf.cast(unbiased_rate, variable.dtype) * new_mean / (tf.sqrt(new_square) + self._epsilon)
             if self._weight_decay and variable.shape.rank > 1:
-                change += rate * self._weight_decay * variable
+                change += tf.cast(rate * self._weight_decay, variable.dtype) * variable
             mean.assign(new_mean)
             square.assign(new_square)
             variable.assign_sub(change)
         self.updates.assign_add(1)
+
+
+class SonnetOptimizer(tf.Module):
+    """A Sonnet optimiser over a fixed list of variables."""
+
+    def __init__(self, variables: Sequence[tf.Variable], optimizer: snt.Optimizer, max_norm: float | None) -> None:
+        super().__init__(name="sonnet_optimizer")
+        self.targets = tuple(variables)
+        self._optimizer, self._max_norm = optimizer, max_norm
+        if hasattr(optimizer, "_initialize"):  # Sonnet would wait for the first update to create the slots.
+            optimizer._initialize(self.targets)
+
+    def apply(self, gradients: Sequence[tf.Tensor | None]) -> None:
+        """Takes one step down `gradients`, which match `self.targets`."""
+        self._optimizer.apply(_shortened(gradients, self._max_norm), self.targets)
+
+
+def make_optimizer(
+    variables: Sequence[tf.Variable],
+    learning_rate: LearningRate | None,
+    optimizer: snt.Optimizer | None,
+    max_norm: float | None,
+    default_rate: float | None = None,
+) -> Adam | SonnetOptimizer:
+    """Returns the caller's `optimizer`, or else Adam. Either shortens the whole gradient to `max_norm` first."""
+    if max_norm is not None:
+        check_range("max_gradient_norm", max_norm, 0)
+    if optimizer is not None and learning_rate is None:
+        return SonnetOptimizer(variables, optimizer, max_norm)
+    rate = default_rate if learning_rate is None else learning_rate
+    if optimizer is not None or rate is None:
+        raise InputError("Give a learning rate or an optimizer, which has its own, and None for the other.")
+    return Adam(variables, rate, max_norm=max_norm)
+
+
+def _shortened(gradients: Sequence[tf.Tensor | None], max_norm: float | None) -> Sequence[tf.Tensor | None]:
+    return gradients if max_norm is None else tf.clip_by_global_norm(list(gradients), max_norm)[0]
 
 
 def annealed(peak: float, period: int) -> LearningRate:

@@ -10,16 +10,16 @@ import tensorflow as tf
 import tree
 
 from acme_ext.errors import InputError
-
-# Acme's OLT is known by its fields, because importing it from `acme.wrappers` needs Gym.
-_OLT_FIELDS = ("observation", "legal_actions", "terminal")
+from acme_ext.networks import modes
+from acme_ext.networks.actions import OLT_FIELDS
 
 
 def create_variables(network: snt.Module, input_spec: Sequence[Any]) -> Any:
     """Builds `network` by running a batch of one through it, and stores its input signature for snapshots.
 
     Args:
-        network: The module to build. An `snt.RNNCore` is also given its initial state.
+        network: The module to build. An `snt.RNNCore` is also given its initial state, and a module that takes
+            `is_training` is given False.
         input_spec: One nest of unbatched specs for each argument. A spec is anything with a shape and a dtype.
 
     Returns:
@@ -34,7 +34,7 @@ def create_variables(network: snt.Module, input_spec: Sequence[Any]) -> Any:
     if isinstance(network, snt.RNNCore):
         inputs.append(_unwrapped(network.initial_state(1)))
     signature = _batched_specs(inputs)  # Taken first, since a network may edit a dict that it is given.
-    outputs = network(*inputs)
+    outputs = modes.call(network, *inputs)
     # Plain assignment would wrap each dict in a tracking proxy, which TensorFlow 2.15 cannot trace.
     object.__setattr__(network, "_input_signature", signature)
     return tree.map_structure(_unbatched_spec, outputs)
@@ -72,7 +72,7 @@ def _dummy_batch(spec: Any) -> Any:
     """Returns zeros, except that every action of an OLT is legal: a mask of zeros gives NaN."""
 
     def visit(node: Any) -> Any:
-        if getattr(node, "_fields", None) == _OLT_FIELDS:
+        if getattr(node, "_fields", None) == OLT_FIELDS:
             return node._replace(legal_actions=tree.map_structure(tf.ones_like, node.legal_actions))
         return None
 

@@ -19,6 +19,7 @@ import tree
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from acme_ext.errors import InputError
+from acme_ext.networks import modes
 from acme_ext.networks.variables import get_input_signature
 
 _FLOATS = (tf.float32, tf.float64)
@@ -40,14 +41,14 @@ class Export:
         distributions: list[Any] = []
 
         def call(*args: Any) -> Any:
-            outputs = module(*args)
+            outputs = modes.call(module, *args)
             distributions.extend(filter(_is_distribution, tree.flatten(outputs)))
             return tree.map_structure(_typical_value, outputs)
 
         self._functions = {"__call__": _Function(call, inputs, exact=state)}
         offered = dict(module.snapshot_functions()) if hasattr(module, "snapshot_functions") else {}
         if distributions:
-            offered.setdefault("sample", lambda *args, seed: _sample(module(*args), seed))
+            offered.setdefault("sample", lambda *args, seed: _sample(modes.call(module, *args), seed))
         for name, function in offered.items():
             if not name.isidentifier() or name.startswith("_") or name in ("signatures", "initial_state"):
                 raise InputError(f"snapshot_functions() cannot offer a function named {name!r}. Rename it.")

@@ -1,0 +1,95 @@
+"""Deep Q-learning (Mnih et al. 2015), with double Q (van Hasselt et al. 2016) and prioritised replay."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sonnet as snt
+import tensorflow as tf
+from acme.utils import counting, loggers
+
+from acme_ext.errors import check_range
+from acme_ext.learners import batches, losses, networks
+from acme_ext.learners.base import Learner, Metrics
+from acme_ext.learners.optimizers import LearningRate, make_optimizer
+from acme_ext.learners.priorities import Priorities
+from acme_ext.learners.targets import Targets
+from acme_ext.networks.actions import legal_actions
+from acme_ext.networks.variables import trainable_variables
+
+
+class DQNLearner(Learner):
+    """Learns the optimal Q function of discrete actions. It snapshots `network`.
+
+    It takes the arguments of Acme's learner of this name. Unlike that one, it does not clip rewards.
+    """
+
+    def __init__(
+        self,
+        network: snt.Module,
+        target_network: snt.Module,
+        discount: float,
+        importance_sampling_exponent: float,
+        learning_rate: LearningRate | None,
+        target_update_period: int,
+        dataset: batches.Source,
+        huber_loss_parameter: float | None = 1.0,
+        replay_client: Any = None,
+        counter: counting.Counter | None = None,
+        logger: loggers.Logger | None = None,
+        checkpoint: bool = True,
+        max_gradient_norm: float | None = None,
+        *,
+        double_q: bool = True,
+        target_update_rate: float = 1.0,
+        optimizer: snt.Optimizer | None = None,
+        **options: Any,
+    ) -> None:
+        """Builds the networks, and resumes if there is a checkpoint.
+
+        Args:
+          network: Maps observations to Q-values `[B, A]`. Only the legal actions of an OLT are backed up.
+          target_network: A deep copy of it.
+          discount: Multiplies the batch's own discount, which for n-step transitions holds the other n - 1 factors.
+          importance_sampling_exponent: How far to undo the bias of prioritised sampling, from 0 to 1.
+          learning_rate: Adam's, or None with an `optimizer`.
+          target_update_period: The number of steps from one move of the target to the next.
+          dataset: See `Learner`.
+          huber_loss_parameter: The error at which the loss turns from squared to linear. With None it never does.
+          replay_client: Gets each sampled row's absolute TD error as its new priority.
+          counter: See `Learner`.
+          logger: See `Learner`.
+          checkpoint: See `Learner`.
+          max_gradient_norm: Longer gradients are shortened to this.
+          double_q: Whether the online network, rather than the target, chooses the next action.
+          target_update_rate: The share of the way that the target moves. For soft targets, use a period of 1.
+          optimizer: A Sonnet optimiser to use instead of Adam.
+          **options: The other options of `Learner`.
+        """
+        super().__init__(dataset, counter=counter, logger=logger, checkpoint=checkpoint, **options)
+        self._priorities = Priorities(replay_client, importance_sampling_exponent)
+        self._discount = check_range("discount", discount, 0, 1)
+        self._huber = losses.check_huber(huber_loss_parameter)
+        self._double_q = double_q
+        self._network, self._target_network = network, target_network
+        for module in (network, target_network):
+            networks.build_q_network(module, self.spec)
+        self._targets = Targets([target_network], [network], target_update_period, target_update_rate)
+        self._optimizer = make_optimizer(trainable_variables(network), learning_rate, optimizer, max_gradient_norm)
+        self._aliases = {"": network, "policy": network}
+        self._track({"network": network}, target_network=target_network, optimizer=self._optimizer)
+
+    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+        with tf.GradientTape() as tape:
+            q_tm1 = networks.q_values(self._network, batch.observation, is_training=True)
+            with tape.stop_recording():
+                self._targets.prime(self._steps)
+                q_t = networks.q_values(self._target_network, batch.next_observation)
+                selector = networks.q_values(self._network, batch.next_observation) if self._double_q else q_t
+                v_t = losses.greedy_value(q_t, selector, legal_actions(batch.next_observation))
+            error = losses.td_error(losses.at(q_tm1, batch.action), batch.reward, self._discount * batch.discount, v_t)
+            loss = tf.reduce_mean(batch.weight * losses.huber(error, self._huber))
+            objective = loss + losses.regularization(self._network)
+        self._optimizer.apply(tape.gradient(objective, self._optimizer.targets))
+        self._targets.follow(self._steps)
+        return {"loss": loss, "priorities": tf.abs(error)}

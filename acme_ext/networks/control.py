@@ -1,0 +1,156 @@
+"""Q networks, actors and critics that take raw observations, and the policies made from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import sonnet as snt
+import tensorflow as tf
+import tree
+
+from acme_ext.errors import check_count
+from acme_ext.networks import layers, modes
+from acme_ext.networks.actions import ActionBox, mask_illegal
+from acme_ext.networks.inputs import Scaling
+
+_HEAD_GAIN = 0.1  # Outputs start small: values near 0, and actions near the centre, where tanh has a gradient.
+
+
+class DuelingHead(snt.Module):
+    """Maps features to Q-values `[B, A]`: the state's value, plus advantages whose mean is 0 (Wang et al. 2016)."""
+
+    def __init__(self, num_actions: int, *, seed: layers.Seed = 0, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self._linear = layers.linear(1 + check_count("num_actions", num_actions), seed, _HEAD_GAIN)
+
+    def __call__(self, features: tf.Tensor) -> tf.Tensor:
+        output = self._linear(features)
+        value, advantages = output[:, :1], output[:, 1:]
+        return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
+
+
+class QNetwork(snt.Module):
+    """Maps observations to Q-values or logits `[B, A]`. The illegal actions of an OLT get -1e9."""
+
+    def __init__(
+        self,
+        num_actions: int,
+        hidden_sizes: Sequence[int] = (64, 64),
+        *,
+        dueling: bool = True,
+        scaling: Scaling | None = None,
+        seed: layers.Seed = 0,
+        name: str | None = None,
+    ) -> None:
+        """`scaling` standardises the whole nest of an observation. Without it the nest is only flattened."""
+        super().__init__(name=name)
+        rng, size = np.random.default_rng(seed), check_count("num_actions", num_actions)
+        self._columns = scaling or _flatten
+        self._hidden = _relu_layers(hidden_sizes, rng)
+        self._head = DuelingHead(size, seed=rng) if dueling else layers.linear(size, rng, _HEAD_GAIN)
+
+    def __call__(self, observation: Any) -> tf.Tensor:
+        return mask_illegal(self._head(self._hidden(self._columns(observation))), observation)
+
+
+class PolicyNetwork(snt.Module):
+    """Maps observations to float32 actions inside the bounds of `action_spec`."""
+
+    def __init__(
+        self,
+        action_spec: Any,
+        hidden_sizes: Sequence[int] = (256, 256),
+        *,
+        scaling: Scaling | None = None,
+        seed: layers.Seed = 0,
+        name: str | None = None,
+    ) -> None:
+        """`scaling` is as for `QNetwork`."""
+        super().__init__(name=name)
+        rng = np.random.default_rng(seed)
+        self._box = ActionBox(action_spec)
+        self._columns = scaling or _flatten
+        self._hidden = _relu_layers(hidden_sizes, rng)
+        self._head = layers.linear(int(np.prod(self._box.shape)), rng, _HEAD_GAIN)
+
+    def __call__(self, observation: Any) -> tf.Tensor:
+        return self._box.from_unit(tf.tanh(self._head(self._hidden(self._columns(observation)))))
+
+
+class CriticNetwork(snt.Module):
+    """Maps observations and continuous actions to Q-values `[B]`."""
+
+    def __init__(
+        self,
+        action_spec: Any,
+        hidden_sizes: Sequence[int] = (256, 256),
+        *,
+        scaling: Scaling | None = None,
+        seed: layers.Seed = 0,
+        name: str | None = None,
+    ) -> None:
+        """`scaling` is as for `QNetwork`. Actions are scaled by their bounds."""
+        super().__init__(name=name)
+        rng = np.random.default_rng(seed)
+        self._box = ActionBox(action_spec)
+        self._columns = scaling or _flatten
+        self._hidden = _relu_layers(hidden_sizes, rng)
+        self._head = layers.linear(1, rng, _HEAD_GAIN)
+
+    def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
+        columns = tf.concat([self._columns(observation), self._box.to_unit(action)], axis=1)
+        return tf.squeeze(self._head(self._hidden(columns)), axis=1)
+
+
+class GreedyPolicy(snt.Module):
+    """Takes the legal action with the highest Q-value, as int32 `[B]`. Its snapshot also offers `q_values`."""
+
+    def __init__(self, network: snt.Module, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self._network = network
+
+    def __call__(self, observation: Any) -> tf.Tensor:
+        return tf.argmax(self.q_values(observation), axis=1, output_type=tf.int32)
+
+    def q_values(self, observation: Any) -> tf.Tensor:
+        """Returns `[B, A]`, with -1e9 for illegal actions."""
+        return mask_illegal(modes.call(self._network, observation), observation)
+
+    def snapshot_functions(self) -> dict[str, Callable[..., tf.Tensor]]:
+        return {"q_values": self.q_values}
+
+
+class CategoricalPolicy(snt.Module):
+    """Takes the legal action with the highest logit. Its snapshot also offers `probabilities` and `sample`."""
+
+    def __init__(self, network: snt.Module, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self._network = network
+
+    def __call__(self, observation: Any) -> tf.Tensor:
+        return tf.argmax(self._logits(observation), axis=1, output_type=tf.int32)
+
+    def probabilities(self, observation: Any) -> tf.Tensor:
+        """Returns `[B, A]`, with 0 for illegal actions."""
+        return tf.nn.softmax(self._logits(observation))
+
+    def sample(self, observation: Any, seed: tf.Tensor) -> tf.Tensor:
+        """Draws int32 actions `[B]` that depend only on `seed`, a pair of integers."""
+        return tf.random.stateless_categorical(self._logits(observation), 1, seed, tf.int32)[:, 0]
+
+    def snapshot_functions(self) -> dict[str, Callable[..., tf.Tensor]]:
+        return {"probabilities": self.probabilities, "sample": self.sample}
+
+    def _logits(self, observation: Any) -> tf.Tensor:
+        return mask_illegal(modes.call(self._network, observation), observation)
+
+
+def _flatten(observation: Any) -> tf.Tensor:
+    leaves = [tf.cast(leaf, tf.float32) for leaf in tree.flatten(observation)]
+    return tf.concat([tf.reshape(leaf, [-1, int(np.prod(leaf.shape[1:]))]) for leaf in leaves], axis=1)
+
+
+def _relu_layers(sizes: Sequence[int], seed: layers.Seed) -> snt.Sequential:
+    return layers.hidden_layers([check_count("A hidden size", size) for size in sizes], seed, tf.nn.relu)

@@ -141,8 +141,10 @@ def conform(value: Any, spec: Any) -> list[np.ndarray]:
     raise InputError(f"Replay holds numbers of the shapes {wanted}, but was given {given}. Check the environment spec.")
 
 
-def refuse_extras(extras: Any) -> None:
-    """Raises if an actor passes extras, rather than losing them."""
+def check_add(in_episode: bool, extras: Any) -> None:
+    """Refuses a step that follows no observation, and extras, which would be lost."""
+    if not in_episode:
+        raise InputError("The adder is between episodes. Call add_first before add.")
     if tree.flatten(extras):
         raise InputError("Replay stores no extras. Put them in the observation, or use acme.adders.IgnoreExtrasAdder.")
 

@@ -47,6 +47,7 @@ class ReplayBuffer(Replay, acme.Saveable):
         super().__init__(environment_spec, capacity, priority_exponent, priority_offset)
         self._random = np.random.default_rng(check_count("seed", seed, low=0))
         self._added = 0
+        self._nested = tree.is_nested(self._spec.observation) or tree.is_nested(self._spec.action)
         try:
             self._columns = [np.empty((capacity, *spec.shape), spec.dtype) for spec in tree.flatten(self._spec)]
             self._tree = SumTree(self._capacity)
@@ -82,7 +83,9 @@ class ReplayBuffer(Replay, acme.Saveable):
         oldest = self._added - size
         keys = oldest + (rows - oldest) % self._capacity
         info = SampleInfo(keys.astype(np.uint64), probabilities, np.full(batch_size, size, np.int64))
-        return Sample(info, tree.unflatten_as(self._spec, [column.take(rows, axis=0) for column in self._columns]))
+        leaves = [column.take(rows, axis=0) for column in self._columns]
+        # `unflatten_as` takes longer than the rest of a uniform draw.
+        return Sample(info, tree.unflatten_as(self._spec, leaves) if self._nested else types.Transition(*leaves))
 
     def save(self) -> dict[str, Any]:
         """Returns a copy of the filled rows, their priorities and the random state."""

@@ -11,8 +11,7 @@ import numpy as np
 import tree
 from acme import adders, types
 
-from acme_ext.errors import InputError
-from acme_ext.replay.base import refuse_extras
+from acme_ext.replay.base import check_add
 
 
 class NStepAdder(adders.Adder):
@@ -29,9 +28,7 @@ class NStepAdder(adders.Adder):
         self._observation = _copy(timestep.observation)
 
     def add(self, action: types.NestedArray, next_timestep: dm_env.TimeStep, extras: types.NestedArray = ()) -> None:
-        refuse_extras(extras)
-        if self._observation is None:
-            raise InputError("The adder is between episodes. Call add_first before add.")
+        check_add(self._observation is not None, extras)
         outcome = _copy((action, next_timestep.reward, next_timestep.discount, next_timestep.observation))
         step = types.Transition(self._observation, *outcome)
         self._window.append(step)

@@ -17,7 +17,7 @@ import tree
 from acme import adders, specs, types
 
 from acme_ext.errors import InputError, InputWarning, check_range
-from acme_ext.replay.base import TABLE, Replay, ReplayError, Sample, SampleInfo, conform, describe, refuse_extras
+from acme_ext.replay.base import TABLE, Replay, ReplayError, Sample, SampleInfo, check_add, conform, describe
 from acme_ext.replay.deadline import call_within
 from acme_ext.replay.reverb_bridge import enable_reverb
 
@@ -126,8 +126,9 @@ class ReverbReplay(Replay):
     def _adder(self, n_step: int, discount: float) -> adders.Adder:
         from acme.adders.reverb import NStepTransitionAdder
 
-        adder = NStepTransitionAdder(self._client, n_step, discount, priority_fns={TABLE: lambda _: self._max_priority})
-        return _GuardedAdder(adder, self._spec, functools.partial(self._call, "adding"))
+        priority_fns = {TABLE: lambda _: self._max_priority}
+        make = functools.partial(NStepTransitionAdder, self._client, n_step, discount, priority_fns=priority_fns)
+        return _GuardedAdder(make, self._spec, functools.partial(self._call, "adding"))
 
     def _sampler(self, batch_size: int) -> Callable[[], Sample]:
         import reverb
@@ -163,22 +164,31 @@ class ReverbReplay(Replay):
 class _GuardedAdder(adders.Adder):
     """Gives an Acme adder the exact dtypes that Reverb insists on, and makes each of its calls through `call`."""
 
-    def __init__(self, adder: adders.Adder, spec: types.Transition, call: Callable[[Callable[[], None]], None]) -> None:
-        self._adder, self._spec, self._call = adder, spec, call
+    def __init__(
+        self, make: Callable[[], adders.Adder], spec: types.Transition, call: Callable[[Callable[[], None]], None]
+    ) -> None:
+        self._make, self._spec, self._call = make, spec, call
+        self._adder = make()
+        self._in_episode = False
 
     def add_first(self, timestep: dm_env.TimeStep) -> None:
         timestep = timestep._replace(observation=_cast(timestep.observation, self._spec.observation))
         self.reset()
         self._call(lambda: self._adder.add_first(timestep))
+        self._in_episode = True
 
     def add(self, action: types.NestedArray, next_timestep: dm_env.TimeStep, extras: types.NestedArray = ()) -> None:
-        refuse_extras(extras)
+        check_add(self._in_episode, extras)
         action = _cast(action, self._spec.action)
         cast = {name: _cast(getattr(next_timestep, name), getattr(self._spec, name)) for name in _TIMESTEP_ARRAYS}
         self._call(lambda: self._adder.add(action, next_timestep._replace(**cast)))
+        self._in_episode = not next_timestep.last()
 
     def reset(self) -> None:
-        self._call(self._adder.reset)
+        if self._in_episode:
+            self._call(self._adder.reset)
+            self._adder = self._make()  # The old writer is left with a half-written step, and refuses the next.
+            self._in_episode = False
 
 
 def _cast(value: Any, spec: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Arrow columns as NumPy arrays.
+"""Arrow columns as NumPy arrays, and back.
 
 Arrow's own `to_numpy`, and any call that hands it a Python value, import pandas, which takes longer than reading
 most logs. So this module reads Arrow's buffers, and passes values to kernels only as options.
@@ -45,6 +45,9 @@ def numbers(column: pa.ChunkedArray | pa.Array) -> np.ndarray:
     kind = column.type
     if is_text(kind):
         return _parse(column)
+    if pa.types.is_fixed_size_list(kind) and kind.list_size and not (column.null_count or is_text(kind.value_type)):
+        values = numbers(column.flatten())
+        return values.reshape(len(column), kind.list_size, *values.shape[1:])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         return _unpack(column)
     if pa.types.is_null(kind):
@@ -56,6 +59,16 @@ def numbers(column: pa.ChunkedArray | pa.Array) -> np.ndarray:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return np.where(numbers(column.is_null()), np.nan, _view(column)) if column.null_count else _view(column)
     raise CellError(0, f"holds values of type {kind}, not numbers")
+
+
+def from_numbers(array: np.ndarray) -> pa.Array:
+    """Returns an array `[N, ...]` as a column of numbers, or of lists of them. It may share the array's memory."""
+    flat = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)
+    content = np.packbits(flat, bitorder="little") if flat.dtype == bool else flat
+    column = pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), [None, pa.py_buffer(content)])
+    for size in reversed(array.shape[1:]):
+        column = pa.FixedSizeListArray.from_arrays(column, size)
+    return column
 
 
 def ranks(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import tree
 from dm_env import specs
 
+from acme_ext.data import writing
 from acme_ext.data.frozen import FrozenNest, Nest, freeze, map_nest, seal
 from acme_ext.errors import InputError
 
@@ -198,6 +200,10 @@ class Dataset:
             elif leaf is not None:
                 digest.update(f"{path} {leaf}".encode())
         return digest.hexdigest()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes Parquet that `load_dataset` reads back exactly, or CSV if the name ends in `.csv`. It is atomic."""
+        writing.write(self, path)
 
     def as_tf_dataset(self, batch_size: int = 256, *, seed: int = 0) -> tf.data.Dataset:
         """Returns endless batches of `acme.types.Transition`, drawn uniformly with replacement.

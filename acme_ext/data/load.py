@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import numbers
 import os
 import sys
@@ -9,7 +10,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from acme_ext.data import episodes, roles, sources, steps
+from acme_ext.data import episodes, roles, saved, sources, steps
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.notes import Notes
 from acme_ext.data.table import Table
@@ -27,11 +28,11 @@ def load_dataset(
     """Reads a log with one row a step.
 
     Args:
-      data: The log: a CSV, TSV, JSON Lines or Parquet file, plain or compressed, a folder of them or a glob. From
-        Python also a DataFrame, a dict of arrays or a Dataset.
+      data: The log: a CSV, TSV, JSON Lines, Parquet or NPZ file, plain or compressed, a folder of them or a glob.
+        From Python also a DataFrame, a dict of arrays or a Dataset.
       columns: The columns that fill a role, where their names do not say, as in observation=x,x_dot. The roles are
-        episode, step, observation, action, action_prob, reward, terminated, truncated, done and next_observation.
-        A role given no column stays empty.
+        episode, episode_start, step, observation, action, action_prob, reward, terminated, truncated, done and
+        next_observation. A role given no column stays empty.
       time_limit: The number of steps after which episodes were cut. In a log that does not tell a cut from a true
         end, episodes of this length are read as truncated.
       action_type: Whether whole-number actions are choices (discrete) or amounts (continuous). By default, those
@@ -54,18 +55,47 @@ def load_dataset(
             )
         return data
     notes = Notes()
-    table = _as_table(data, notes)
-    if not table.num_rows:
-        raise InputError("The log is empty. It needs at least one row, for one step.")
-    assigned = roles.assign_roles(list(table.columns), columns or {}, notes)
-    used = {name for names in assigned.values() for name in names}
-    reading = Reading(tuple(assigned.items()), tuple(name for name in table.columns if name not in used))
-    logged = steps.read_steps(table, assigned, action_type, num_actions, notes)
-    del table  # Its memory is better spent on the episodes.
-    dataset = episodes.assemble(logged, time_limit, reading, notes)
+    if isinstance(data, str | os.PathLike):
+        if not os.fspath(data):
+            raise InputError("The path of the log is empty. Give a log file, a folder of shards or a glob.")
+        data = sources.read_shards(os.fspath(data), notes)
+        data = saved.read(data, notes, as_table=bool(columns)) or sources.join(data, notes)
+    if isinstance(data, Dataset):
+        dataset = _as_saved(data, time_limit, action_type, num_actions)
+    else:
+        logged, reading = _read_table(_as_table(data), columns or {}, action_type, num_actions, notes)
+        del data  # Its memory is better spent on the episodes.
+        dataset = episodes.assemble(logged, time_limit, reading, notes)
     for message in notes.warnings:
         warnings.warn(message, InputWarning, stacklevel=2)
     return dataset
+
+
+def _read_table(
+    table: Table,
+    columns: Mapping[str, str | Sequence[str]],
+    action_type: str | None,
+    num_actions: int | None,
+    notes: Notes,
+) -> tuple[steps.Steps, Reading]:
+    if not table.num_rows:
+        raise InputError("The log is empty. It needs at least one row, for one step.")
+    assigned = roles.assign_roles(list(table.columns), columns, notes)
+    used = {name for names in assigned.values() for name in names}
+    reading = Reading(tuple(assigned.items()), tuple(name for name in table.columns if name not in used))
+    return steps.read_steps(table, assigned, action_type, num_actions, notes), reading
+
+
+def _as_saved(data: Dataset, time_limit: int | None, action_type: str | None, num_actions: int | None) -> Dataset:
+    """Holds the options against what a saved log says of itself. Only the number of discrete actions can change."""
+    actual = "continuous" if data.num_actions is None else "discrete"
+    if (action_type or ("discrete" if num_actions else actual)) != actual:
+        raise InputError(f"The log was saved with {actual} actions. Leave out --action_type and --num_actions.")
+    if time_limit is not None and (longest := data.episode_lengths.max()) > time_limit:
+        raise InputError(
+            f"--time_limit is {time_limit}, but an episode has {longest} steps. Leave it out: the log marks its cuts."
+        )
+    return dataclasses.replace(data, num_actions=num_actions) if num_actions else data
 
 
 def _check_options(columns: object, time_limit: object, action_type: object, num_actions: object) -> None:
@@ -80,11 +110,9 @@ def _check_options(columns: object, time_limit: object, action_type: object, num
         raise InputError("--num_actions counts discrete actions, but --action_type is continuous. Drop one of them.")
 
 
-def _as_table(data: Any, notes: Notes) -> Table:
-    if isinstance(data, str | os.PathLike):
-        if not os.fspath(data):
-            raise InputError("The path of the log is empty. Give a log file, a folder of shards or a glob.")
-        return sources.read_path(os.fspath(data), notes)
+def _as_table(data: Any) -> Table:
+    if isinstance(data, Table):
+        return data
     if isinstance(data, Mapping):
         return Table.from_arrays(data)
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):

@@ -15,6 +15,7 @@ Roles = dict[str, tuple[str, ...]]
 # Each role's own name comes first, and wins over the others.
 _NAMES = {
     "episode": "episode episodes episode_id episode_index episode_idx eps_id ep_id ep trajectory trajectory_id traj_id",
+    "episode_start": "episode_start episode_starts",
     "step": "step steps t timestep time_step step_id step_index step_idx transition_number",
     "action_prob": "action_prob action_probs action_probability propensity propensity_score pscore",
     "reward": "reward rewards rew r",
@@ -65,8 +66,15 @@ def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]],
     lone = roles["terminated"] and not (roles["truncated"] or roles["done"] or "terminated" in given)
     if lone and "terminal" in _normalize(roles["terminated"][0]):
         roles["done"] = roles.pop("terminated")
-    order = ("episode", "step", "observation", "action", *_NAMES)
+    if roles["episode"]:
+        del roles["episode_start"]
+    order = ("episode", "episode_start", "step", "observation", "action", *_NAMES)
     return {role: roles[role] for role in order if roles.get(role)}
+
+
+def role_of(name: str) -> str | None:
+    """Returns the role of which this is a common name."""
+    return next((role for role, spellings in _NAMES.items() if _normalize(name) in spellings.split()), None)
 
 
 def _normalize(name: str) -> str:
@@ -76,9 +84,8 @@ def _normalize(name: str) -> str:
 
 
 def _role(name: str) -> str:
-    for role, spellings in _NAMES.items():
-        if _normalize(name) in spellings.split():
-            return role
+    if role := role_of(name):
+        return role
     raise InputError(f"--columns names the role {name!r}. The roles are {listing(_NAMES)}.")
 
 

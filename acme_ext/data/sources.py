@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from acme_ext.data import cells, formats
+from acme_ext.data.formats import npz
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import Notes, count, listing
 from acme_ext.data.table import Table, check_distinct
@@ -37,8 +38,8 @@ _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAErr
 _NOT_DATA = re.compile(r"(^|/)([._]|(readme|licen[cs]e|notice)[^/]*$)|\.md$", re.IGNORECASE)
 
 
-def read_path(location: str, notes: Notes) -> Table:
-    """Reads a file, a folder of shards or a glob. Shards follow each other in the natural order of their names."""
+def read_shards(location: str, notes: Notes) -> list[Shard]:
+    """Reads a file, a folder of shards or a glob, in the natural order of their names."""
     shards, empty = [], []
     for path in _find(location, notes):
         for name, content in _unpack(path, notes):
@@ -54,7 +55,7 @@ def read_path(location: str, notes: Notes) -> Table:
         notes.warn(f"Skipped {count(len(empty), 'file')} with no rows: {listing(empty, 3)}.")
     for note in dict.fromkeys(note for shard in shards for note in shard.notes):
         notes.add(note)
-    return _join(shards, notes)
+    return shards
 
 
 def _find(location: str, notes: Notes) -> list[pathlib.Path]:
@@ -90,7 +91,7 @@ def _unpack(path: pathlib.Path, notes: Notes) -> Iterator[tuple[str, bytes]]:
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}.") from None
     try:
-        if not content.startswith(b"PK\3\4"):
+        if not content.startswith(b"PK\3\4") or npz.matches(content):
             yield str(path), _decompress(content)
             return
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -119,7 +120,7 @@ def _with_partitions(shard: Shard, location: str) -> Shard:
     return dataclasses.replace(shard, rows=rows)
 
 
-def _join(shards: Sequence[Shard], notes: Notes) -> Table:
+def join(shards: Sequence[Shard], notes: Notes) -> Table:
     """Lays shards end to end and drops empty rows, remembering where each row came from."""
     first = shards[0]
     for shard in shards:

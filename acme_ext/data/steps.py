@@ -71,7 +71,7 @@ def read_steps(table: Table, roles: Roles, action_type: str | None, num_actions:
         locate=table.locate,
         next_observations=following,
         action_probs=_probs(table, roles["action_prob"][0], taken) if "action_prob" in roles else None,
-        episode=_episodes(table, roles["episode"]) if "episode" in roles else None,
+        episode=_episodes(table, roles),
         step=_positions(table, roles["step"][0]) if "step" in roles else None,
         **flags,
     )
@@ -131,7 +131,7 @@ def _flags(table: Table, name: str) -> np.ndarray:
     if (wrong := np.flatnonzero((values != 0) & (values != 1))).size:
         value = values[wrong[0]]
         problem = "is blank or NaN" if np.isnan(value) else f"holds {value:g}"
-        raise table.refuse(wrong[0], name, problem, "An end flag is 0 or 1, or false or true.")
+        raise table.refuse(wrong[0], name, problem, "A flag is 0 or 1, or false or true.")
     return values.astype(bool)
 
 
@@ -170,7 +170,11 @@ def _probs(table: Table, name: str, taken: actions.Actions) -> np.ndarray:
     return probs
 
 
-def _episodes(table: Table, names: Sequence[str]) -> np.ndarray:
+def _episodes(table: Table, roles: Roles) -> np.ndarray | None:
+    if "episode_start" in roles:
+        return np.cumsum(_flags(table, roles["episode_start"][0]))
+    if not (names := roles.get("episode")):
+        return None
     ids, _ = table.ranks(names[0])
     for name in names[1:]:
         ranks, distinct = table.ranks(name)

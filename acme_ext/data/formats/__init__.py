@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from acme_ext.data.formats import delimited, json_lines, parquet
+from acme_ext.data.formats import delimited, json_lines, npz, parquet
 from acme_ext.data.formats.shard import Shard
 from acme_ext.errors import InputError
 
@@ -29,6 +29,7 @@ class Format:
 
 FORMATS = (  # The first match wins.
     Format("Parquet", parquet.matches, parquet.read),
+    Format("NPZ", npz.matches, npz.read),
     Format("JSON Lines", json_lines.matches, json_lines.read),
     Format("CSV", delimited.matches, delimited.read),
 )

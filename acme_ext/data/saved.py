@@ -1,0 +1,116 @@
+"""Reads what `Dataset.save` wrote, exactly: the file's metadata settles all that a plain table leaves open."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from acme_ext import files
+from acme_ext.data import cells
+from acme_ext.data.dataset import Dataset, Reading
+from acme_ext.data.formats.shard import Shard
+from acme_ext.data.frozen import Nest, map_nest, seal
+from acme_ext.data.notes import Notes
+from acme_ext.data.writing import FORMAT_VERSION, METADATA_KEY
+from acme_ext.errors import InputError, StorageError
+
+_SAME_IN_EVERY_FILE = ("observation", "action", "num_actions", "action_labels")
+_OWN_NAME = ("episode", "step", "action_prob", "reward", "terminated", "truncated")
+
+
+def read(shards: Sequence[Shard], notes: Notes, *, as_table: bool) -> Dataset | None:
+    """Returns the episodes of saved logs, one file after another, or `None` if they are to be read as a plain table."""
+    if not all(METADATA_KEY in (shard.rows.schema.metadata or {}) for shard in shards):
+        return None
+    plain = "was read as a plain table, without the shapes, types and labels that were saved in it"
+    if as_table:
+        notes.warn(f"Because of --columns, {shards[0].name} {plain}.")
+        return None
+    headers, parts = [], []
+    for shard in shards:
+        try:
+            headers.append(_header(shard))
+            parts.append(_dataset(shard.rows, headers[-1]))
+        except StorageError as error:  # The file is the user's input.
+            raise InputError(str(error)) from None
+        except (LookupError, TypeError, ValueError, cells.CellError):
+            notes.warn(f"{shard.name} has been changed since it was saved, so the log {plain}.")
+            return None
+        if differing := [key for key in _SAME_IN_EVERY_FILE if headers[-1][key] != headers[0][key]]:
+            raise InputError(
+                f"{shards[0].name} and {shard.name} differ in their {differing[0]}. "
+                "To leave files out, give a glob such as 'logs/cartpole*.parquet'."
+            )
+    return dataclasses.replace(_concatenate(parts, notes), reading=_reading(shards[0].rows, headers[0], notes))
+
+
+def _header(shard: Shard) -> dict[str, Any]:
+    header = json.loads(shard.rows.schema.metadata[METADATA_KEY])
+    files.check_version(header, FORMAT_VERSION, shard.name)
+    return header
+
+
+def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
+    def column(name: str) -> np.ndarray:
+        return cells.numbers(rows[name])
+
+    def gather(layout: Mapping[str, Any], prefix: str = "") -> Nest:
+        if "parts" in layout:
+            return {key: gather(part, prefix) for key, part in layout["parts"]}
+        array = np.stack([column(prefix + name) for name in layout["columns"]], axis=1)
+        return seal(array.astype(layout["dtype"], casting="no", copy=False).reshape(len(rows), *layout["shape"]))
+
+    last = np.flatnonzero(column("terminated") | column("truncated"))
+    data = Dataset(
+        observations=gather(header["observation"]),
+        actions=gather(header["action"]),
+        rewards=column("reward"),
+        next_observations=gather(header["observation"], "next_"),
+        episode_lengths=np.diff(last, prepend=-1),
+        terminated=column("terminated")[last],
+        action_probs=column("action_prob") if "action_prob" in rows.column_names else None,
+        num_actions=header["num_actions"],
+        action_labels=header["action_labels"],
+        tail_rewards=header["tail_rewards"] and np.take(header["tail_rewards"], column("episode")[last]),
+    )
+    episodes = np.repeat(column("episode")[last], data.episode_lengths)
+    if not (np.array_equal(column("step"), data.steps) and np.array_equal(column("episode"), episodes)):
+        raise ValueError("The rows are not whole episodes in order.")
+    return data
+
+
+def _concatenate(parts: Sequence[Dataset], notes: Notes) -> Dataset:
+    def join(*nests: Nest) -> Nest:
+        return map_nest(lambda *leaves: seal(np.concatenate(leaves)), *nests)
+
+    if len(parts) == 1:
+        return parts[0]
+    names = ["observations", "actions", "rewards", "next_observations", "episode_lengths", "terminated"]
+    fields = {name: join(*(getattr(part, name) for part in parts)) for name in names}
+    probs = [part.action_probs for part in parts if part.action_probs is not None]
+    if 0 < len(probs) < len(parts):
+        notes.warn("Only some of the files hold action probabilities, so none were kept. Read those files alone.")
+    if any(part.tail_rewards is not None for part in parts):
+        tails = [np.zeros(part.num_episodes) if part.tail_rewards is None else part.tail_rewards for part in parts]
+        fields["tail_rewards"] = join(*tails)
+    return dataclasses.replace(parts[0], action_probs=join(*probs) if len(probs) == len(parts) else None, **fields)
+
+
+def _reading(rows: pa.Table, header: Mapping[str, Any], notes: Notes) -> Reading:
+    def names(layout: Mapping[str, Any]) -> list[str]:
+        return [name for _, part in layout["parts"] for name in names(part)] if "parts" in layout else layout["columns"]
+
+    roles = {role: [role] for role in _OWN_NAME if role in rows.column_names}
+    roles |= {role: names(header[role]) for role in ("observation", "action")}
+    roles["next_observation"] = [f"next_{name}" for name in roles["observation"]]
+    used = {name for columns in roles.values() for name in columns}
+    return Reading(
+        tuple((role, tuple(columns)) for role, columns in roles.items()),
+        tuple(name for name in rows.column_names if name not in used),
+        tuple(notes.messages),
+    )

@@ -1,0 +1,155 @@
+"""Writes a `Dataset` as Parquet, which keeps all of it, or as CSV."""
+
+from __future__ import annotations
+
+import json
+import os
+import urllib.parse
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from acme_ext import files
+from acme_ext.data import cells
+from acme_ext.data.frozen import Nest
+from acme_ext.errors import InputError, InputWarning
+
+if TYPE_CHECKING:
+    from acme_ext.data.dataset import Dataset
+
+FORMAT_VERSION = 1
+METADATA_KEY = b"acme_ext"
+
+_GROUP_ROWS = 2**16
+_GROUP_BYTES = 2**25
+_MOST_COLUMNS = 256  # A longer vector is one column of lists.
+_OTHER_FORMATS = (".tsv", ".json", ".jsonl", ".npz", ".h5", ".hdf5", ".gz", ".zip", ".xlsx", ".pkl")
+
+
+def check_destination(path: files.PathLike, observations: Nest) -> Path:
+    """Returns the path, unless a log with such observations (or their specs) plainly cannot be written there."""
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise InputError(f"Cannot save the log as {os.fspath(path)!r}, a folder. Name a file, such as log.parquet.")
+    parent = next(folder for folder in target.absolute().parents if os.path.exists(folder))
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise InputError(f"Cannot save the log as {target}: {parent} is not a folder to write in. Choose another path.")
+    if _is_csv(target) and isinstance(observations, Mapping):
+        raise InputError(f"CSV cannot hold nested observations. Save the log as {target.with_suffix('.parquet')}.")
+    return target
+
+
+def write(data: Dataset, path: files.PathLike) -> None:
+    """Writes the log atomically, in the format that the path asks for."""
+    target = check_destination(path, data.observations)
+    with files.atomic_file(target) as partial:
+        (_write_csv if _is_csv(target) else _write_parquet)(data, partial)
+    if _is_csv(target) and (lost := _lost_in_csv(data)):
+        message = f"{target} does not keep {'; '.join(lost)}. A .parquet file keeps everything."
+        warnings.warn(message, InputWarning, stacklevel=3)
+    elif target.suffix.lower() in _OTHER_FORMATS:
+        message = f"{target} was written as Parquet, despite its name. End the name in .parquet, or in .csv for CSV."
+        warnings.warn(message, InputWarning, stacklevel=3)
+
+
+def _is_csv(path: Path) -> bool:
+    return path.suffix.lower() == ".csv"
+
+
+def _write_parquet(data: Dataset, path: Path) -> None:
+    observations: dict[str, np.ndarray] = {}
+    following: dict[str, np.ndarray] = {}
+    actions: dict[str, np.ndarray] = {}
+    header = {
+        "format_version": FORMAT_VERSION,
+        "observation": _lay_out("obs", data.observations, observations),
+        "action": _lay_out("action", data.actions, actions),
+        "num_actions": data.num_actions,
+        "action_labels": data.action_labels,
+        "tail_rewards": data.tail_rewards,
+    }
+    _lay_out("next_obs", data.next_observations, following)
+    metadata = {METADATA_KEY: json.dumps(files.jsonable(header))}
+    columns = _columns(data, observations, actions, following)
+    with pq.ParquetWriter(path, _schema(columns).with_metadata(metadata), compression="zstd") as writer:
+        for group in _groups(columns):
+            writer.write_table(group)
+
+
+def _write_csv(data: Dataset, path: Path) -> None:
+    def spread(name: str, array: np.ndarray) -> dict[str, np.ndarray]:
+        return {f"{name}_{index}": column for index, column in enumerate(array.reshape(len(array), -1).T)}
+
+    actions = {"action": data.actions} if data.num_actions else spread("action", data.actions)
+    columns = _columns(data, spread("obs", data.observations), actions, spread("next_obs", data.next_observations))
+    # Text is read as float64, so a float32 needs all the digits of its float64 to come back as the same number.
+    types = {"f": pa.float64(), "b": pa.uint8()}
+    schema = pa.schema((f.name, types.get(columns[f.name].dtype.kind, f.type)) for f in _schema(columns))
+    with open(path, "wb") as stream:
+        stream.write(",".join(columns).encode() + b"\n")
+        for group in _groups(columns):
+            pyarrow.csv.write_csv(group.cast(schema), stream, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _lay_out(name: str, nest: Nest, columns: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Adds the nest's arrays to `columns`, and returns what is needed to put it together again."""
+    if isinstance(nest, Mapping):
+        names = {key: f"{name}/{urllib.parse.quote(str(key), safe='')}" for key in nest}
+        return {"parts": [[key, _lay_out(names[key], part, columns)] for key, part in nest.items()]}
+    if nest.ndim == 2 and nest.shape[1] <= _MOST_COLUMNS and "/" not in name:
+        own = {f"{name}_{index}": column for index, column in enumerate(nest.T)}
+    else:
+        own = {name: nest if nest.ndim == 1 else nest.reshape(len(nest), -1)}
+    columns |= own
+    return {"columns": list(own), "shape": nest.shape[1:], "dtype": nest.dtype.name}
+
+
+def _columns(
+    data: Dataset, observations: dict[str, np.ndarray], actions: dict[str, np.ndarray], following: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    terminated, truncated = np.zeros((2, data.num_transitions), bool)
+    terminated[data.last_rows], truncated[data.last_rows] = data.terminated, data.truncated
+    return {
+        "episode": data.episode_indices,
+        "step": data.steps,
+        **observations,
+        **actions,
+        **({} if data.action_probs is None else {"action_prob": data.action_probs}),
+        "reward": data.rewards,
+        "terminated": terminated,
+        "truncated": truncated,
+        **following,
+    }
+
+
+def _schema(columns: Mapping[str, np.ndarray]) -> pa.Schema:
+    return pa.schema((name, cells.from_numbers(column[:1]).type) for name, column in columns.items())
+
+
+def _groups(columns: Mapping[str, np.ndarray]) -> Iterator[pa.Table]:
+    """Yields runs of rows small enough for a reader to hold one at a time."""
+    size = int(np.clip(_GROUP_BYTES // sum(column[:1].nbytes for column in columns.values()), 1, _GROUP_ROWS))
+    for start in range(0, len(columns["reward"]), size):
+        parts = [cells.from_numbers(column[start : start + size]) for column in columns.values()]
+        yield pa.Table.from_arrays(parts, list(columns))
+
+
+def _lost_in_csv(data: Dataset) -> list[str]:
+    lost = []
+    if data.observations.ndim != 2:
+        lost.append(f"the observations' shape {list(data.observations.shape[1:])}, as each is read back flat")
+    if data.num_actions is None and not (data.actions % 1).any():
+        lost.append("that the actions are continuous, so read it with --action_type=continuous")
+    if data.num_actions is not None and len(np.unique(data.actions)) < data.num_actions:
+        lost.append(f"the actions that were never taken, so read it with --num_actions={data.num_actions}")
+    if data.action_labels is not None:
+        lost.append("the actions' labels, only their numbers")
+    if data.tail_rewards is not None and data.tail_rewards.any():
+        lost.append("the rewards of last steps that have no next observation")
+    return lost

@@ -42,7 +42,7 @@ class Environment(dm_env.Environment):
 
     @property
     def seedable(self) -> bool:
-        """Whether `seed` reaches the environment's own random draws, and not only the action noise."""
+        """Whether `seed` is known to reach the environment's own random draws, and not only the action noise."""
         return self._simulator.seedable
 
     def seed(self, seed: int) -> None:

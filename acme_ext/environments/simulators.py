@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import math
+import random
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -24,7 +25,7 @@ class Simulator(abc.ABC):
       observations: What it shows.
       actions: What it takes.
       time_limit: The number of steps after which it cuts an episode, if that is known.
-      seedable: Whether `seed` has any effect.
+      seedable: Whether `seed` is known to reach its random draws.
     """
 
     raw: Any
@@ -57,8 +58,6 @@ def as_simulator(raw: Any, rebuild: Callable[[int], Any] | None = None) -> Simul
 
 
 class _Gymnasium(Simulator):
-    seedable = True
-
     def __init__(self, raw: Any) -> None:
         self.raw = raw
         self.observations = _from_space(raw.observation_space)
@@ -69,6 +68,12 @@ class _Gymnasium(Simulator):
                 limits.append(raw._max_episode_steps)
             raw = raw.env
         self.time_limit = min(limits, default=None)
+        # Gymnasium seeds `_np_random`. Whether a reset also seeds a generator of the environment's own is unknown.
+        self.seedable = not any(
+            isinstance(value, np.random.Generator | np.random.RandomState | random.Random)
+            for name, value in vars(raw).items()
+            if name != "_np_random"
+        )
         self._seed: int | None = None
 
     def seed(self, seed: int) -> None:

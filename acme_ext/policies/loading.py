@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import os
@@ -13,7 +14,7 @@ from typing import Any, TypeAlias
 from acme_ext import source
 from acme_ext.errors import InputError
 from acme_ext.policies.outputs import PolicyOutput
-from acme_ext.policies.policy import LoggedPolicy, Policy, UniformPolicy
+from acme_ext.policies.policy import LoggedPolicy, Policy, RecurrentPolicy, UniformPolicy
 
 PolicySpec: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 """Anything that `load_policy` takes."""
@@ -115,6 +116,9 @@ def _from_object(found: Any, name: str, policy_output: PolicyOutput | None) -> P
 
         if tensorflow_models.gives_probabilities(found):
             policy_output = "probabilities"
+        if tensorflow_models.is_recurrent(found):
+            begin = functools.partial(tensorflow_models.with_fresh_state, found)
+            return RecurrentPolicy(begin, name, policy_output=policy_output)
         found = tensorflow_models.as_function(found)
     if not callable(found):
         raise InputError(f"Policy {name!r} is of type {type(found).__name__}. Give a function, or {_FORMS}.")

@@ -19,12 +19,14 @@ class OutputError(Exception):
     Attributes:
       row: The first row of the batch that is at fault, or `None` if the whole output is.
       remedy: What to do about it.
+      log_remedy: What else to do if the actions on offer were read from a log, which may have been misread.
     """
 
-    def __init__(self, problem: str, remedy: str, row: int | None = None) -> None:
+    def __init__(self, problem: str, remedy: str, row: int | None = None, log_remedy: str = "") -> None:
         super().__init__(problem)
         self.remedy = remedy
         self.row = row
+        self.log_remedy = log_remedy
 
 
 def is_categorical(output: Any) -> bool:
@@ -61,11 +63,14 @@ def read_discrete(output: np.ndarray, batch_size: int, num_actions: int, kind: P
         return _read_actions(output.reshape(batch_size), num_actions)
     if output.shape != (batch_size, num_actions) or kind == "actions":
         remedy = f"{_BATCH_HINT} integer actions [B] or probabilities [B, {num_actions}]."
+        log_remedy = ""
         if kind == "actions":
             remedy = "With --policy_output=actions it must return integer actions [B]."
         elif output.ndim == 2 and len(output) == batch_size and output.shape[1] > num_actions:
-            remedy += f" If there are actions that the log never took, pass --num_actions={output.shape[1]}."
-        raise OutputError(f"returned shape {list(output.shape)} for {batch_size} observations", remedy)
+            log_remedy = f"If there are actions that the log never took, pass --num_actions={output.shape[1]}."
+        raise OutputError(
+            f"returned shape {list(output.shape)} for {batch_size} observations", remedy, None, log_remedy
+        )
 
     scores = output.astype(np.float64)
     if kind in ("logits", "q_values"):
@@ -93,8 +98,8 @@ def read_continuous(output: np.ndarray, batch_size: int, shape: tuple[int, ...])
     if output.shape != (batch_size, *shape):
         raise OutputError(
             f"returned shape {list(output.shape)} for {batch_size} observations",
-            f"{_BATCH_HINT} continuous actions [B, {', '.join(map(str, shape))}]."
-            " If the log's actions are discrete, pass --action_type=discrete.",
+            f"{_BATCH_HINT} continuous actions [B, {', '.join(map(str, shape))}].",
+            log_remedy="If the log's actions are discrete, pass --action_type=discrete.",
         )
     with np.errstate(over="ignore"):
         actions = output.astype(np.float32)
@@ -118,20 +123,21 @@ def _read_actions(output: np.ndarray, num_actions: int) -> np.ndarray:
     _require(
         values == values.round(),
         output,
-        f"Return whole numbers [B] or probabilities [B, {num_actions}]."
-        " If the log's actions are continuous, pass --action_type=continuous.",
+        f"Return whole numbers [B] or probabilities [B, {num_actions}].",
+        "If the log's actions are continuous, pass --action_type=continuous.",
     )
-    known = f"The log's actions are counted from 0 to {num_actions - 1}."
+    known = f"The actions are counted from 0 to {num_actions - 1}."
     _require(values >= 0, output, known)
     _require(
         values < num_actions,
         output,
-        f"{known} If there are actions that the log never took, pass --num_actions={values.max() + 1:.0f}.",
+        known,
+        f"If there are actions that the log never took, pass --num_actions={values.max() + 1:.0f}.",
     )
     return values.astype(np.int64)
 
 
-def _require(valid: np.ndarray, output: np.ndarray, remedy: str) -> None:
+def _require(valid: np.ndarray, output: np.ndarray, remedy: str, log_remedy: str = "") -> None:
     if not valid.all():
         row = int(valid.argmin())
-        raise OutputError(f"returned {abbreviate(output[row]).replace('nan', 'NaN')}", remedy, row)
+        raise OutputError(f"returned {abbreviate(output[row]).replace('nan', 'NaN')}", remedy, row, log_remedy)

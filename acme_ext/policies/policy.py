@@ -6,7 +6,7 @@ import copy
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, get_args
+from typing import Any, NoReturn, get_args
 
 import numpy as np
 import tree
@@ -97,19 +97,30 @@ class Policy:
         total = sum(_as_probabilities(draw, action_spec.num_values) for draw in draws)
         return np.asarray(total / len(draws), np.float32)
 
+    def start(self, batch_size: int) -> Policy:
+        """Returns the policy for so many episodes that begin together. Only one with a state differs from this."""
+        return self
+
+    def step(self, observations: Nest, action_spec: specs.BoundedArray, rng: np.random.Generator) -> np.ndarray:
+        """Runs the policy once, and returns checked actions `[B]`, probabilities `[B, A]` or actions `[B, K]`."""
+        rows = range(len(tree.flatten(observations)[0]))
+        return self._run_chunk(observations, rows, action_spec, rng, from_log=False)
+
     def _run(self, observations: Nest, rng: np.random.Generator) -> Any:
         batch = np.array(observations) if isinstance(observations, list) else tree.map_structure(np.array, observations)
         return self._function(batch, rng=rng) if self._takes_rng else self._function(batch)
 
     def _run_over(self, observations: Nest, action_spec: specs.BoundedArray, rng: np.random.Generator) -> np.ndarray:
         """Returns one checked output for each observation."""
-        chunks = [self._run_chunk(observations, rows, action_spec, rng) for rows in _chunks(observations)]
+        chunks = [
+            self._run_chunk(observations, rows, action_spec, rng, from_log=True) for rows in _chunks(observations)
+        ]
         if len({chunk.ndim for chunk in chunks}) > 1:  # Actions for some chunks, and probabilities for others.
             chunks = [_as_probabilities(chunk, action_spec.num_values) for chunk in chunks]
         return np.concatenate(chunks)
 
     def _run_chunk(
-        self, observations: Nest, rows: range, action_spec: specs.BoundedArray, rng: np.random.Generator
+        self, observations: Nest, rows: range, action_spec: specs.BoundedArray, rng: np.random.Generator, from_log: bool
     ) -> np.ndarray:
         try:
             result = self._run(_take(observations, rows), rng)
@@ -123,7 +134,8 @@ class Policy:
             checked = outputs.read_discrete(output, len(rows), action_spec.num_values, kind)
         except outputs.OutputError as error:
             where = "" if error.row is None else f" at {_describe_row(observations, rows[error.row])}"
-            raise InputError(f"Policy {self.name!r} {error}{where}. {error.remedy}") from None
+            remedy = f"{error.remedy} {error.log_remedy}".strip() if from_log else error.remedy
+            raise InputError(f"Policy {self.name!r} {error}{where}. {remedy}") from None
         read_as_scores = kind in ("logits", "q_values") and checked.ndim == 2 and not np.allclose(checked, output)
         if read_as_scores and rows.start == 0 and outputs.are_probabilities(output).all():
             message = f"Policy {self.name!r} seems to return probabilities, but --policy_output reads them as {kind}."
@@ -172,6 +184,10 @@ class UniformPolicy(Policy):
         shape = (count, _CONTINUOUS_DRAWS, *action_spec.shape)
         return np.random.default_rng(seed).uniform(low, high, shape).astype(np.float32)
 
+    def step(self, observations: Nest, action_spec: specs.BoundedArray, rng: np.random.Generator) -> np.ndarray:
+        output = self.distribution(observations, action_spec, seed=int(rng.integers(2**63)))
+        return output if output.ndim == 2 else output[:, 0]
+
 
 class LoggedPolicy(Policy):
     """Stands for the policy that wrote the log. Estimators take its actions from the log."""
@@ -184,6 +200,42 @@ class LoggedPolicy(Policy):
     def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
         """Raises `InputError`: there is no function to run."""
         return self(observations)
+
+    def start(self, batch_size: int) -> Policy:
+        raise InputError("`logged` is known only through its log, and cannot be run. Give a function or a snapshot.")
+
+
+class RecurrentPolicy(Policy):
+    """A policy that remembers. It can play whole episodes, but has no answer for an observation alone.
+
+    Args:
+      begin: Given a batch size, returns a function of observations that carries a fresh state from call to call.
+      name: What messages and reports call the policy.
+      policy_output: As for `Policy`.
+    """
+
+    def __init__(
+        self,
+        begin: Callable[[int], Callable[..., Any]],
+        name: str,
+        *,
+        policy_output: outputs.PolicyOutput | None = None,
+    ) -> None:
+        super().__init__(self._refuse, name, policy_output=policy_output)
+        self._begin = begin
+
+    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
+        """Raises `InputError`: an observation alone does not decide the action."""
+        return self._refuse(observations)
+
+    def start(self, batch_size: int) -> Policy:
+        return Policy(self._begin(batch_size), self.name, policy_output=self._policy_output)
+
+    def _refuse(self, observations: Nest) -> NoReturn:
+        raise InputError(
+            f"Policy {self.name!r} is recurrent, and an estimate from a log needs actions that depend on the current "
+            "observation alone. Measure it in an environment with `rollout`."
+        )
 
 
 def _draws(first: np.ndarray, passes: Iterator[np.ndarray], count: int) -> list[np.ndarray]:

@@ -26,19 +26,36 @@ def load_saved_model(path: Path) -> Any:
         raise InputError(str(error)) from error
 
 
-def as_function(model: Any) -> Callable[[Nest], Any]:
+def as_function(model: Any) -> Callable[..., Any]:
     """Wraps a module or a loaded SavedModel. Its `probabilities` function is preferred to calling it."""
     # A SavedModel's functions hold its variables weakly, so the closures below refer to `model` itself.
     method = "probabilities" if gives_probabilities(model) else "__call__"
     if traces := getattr(getattr(model, method, None), "concrete_functions", None):
-        signatures = [trace.structured_input_signature[0] for trace in traces]
-        return lambda observations: getattr(model, method)(_feed(observations, [args[0] for args in signatures]))
+        accepted = [trace.structured_input_signature[0][0] for trace in traces]
+        return lambda observations, *state: getattr(model, method)(_feed(observations, accepted), *state)
     if "serving_default" in getattr(model, "signatures", {}):
         return lambda observations: _serve(model.signatures["serving_default"], observations)
     if not callable(getattr(model, method, None)):
         raise InputError("The SavedModel has no `__call__`, `probabilities` or serving signature. Export one of them.")
     wanted = list(getattr(model, "_input_signature", None) or [])[:1]
-    return lambda observations: getattr(model, method)(_feed(observations, wanted))
+    return lambda observations, *state: getattr(model, method)(_feed(observations, wanted), *state)
+
+
+def is_recurrent(model: Any) -> bool:
+    """Whether the model takes a state after the observations, and returns the next one after its output."""
+    return callable(getattr(model, "initial_state", None))
+
+
+def with_fresh_state(model: Any, batch_size: int) -> Callable[[Nest], Any]:
+    """Wraps a recurrent model as a function that carries its state from call to call."""
+    function, state = as_function(model), model.initial_state(tf.constant(batch_size))
+
+    def step(observations: Nest) -> Any:
+        nonlocal state
+        output, state = function(observations, state)
+        return output
+
+    return step
 
 
 def gives_probabilities(model: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import itertools
 import math
 import time
@@ -22,7 +23,6 @@ from acme_ext import files
 from acme_ext.data import Dataset
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.learners import batches
-from acme_ext.learners.compiled import FlatFunction
 from acme_ext.learners.priorities import Priorities
 from acme_ext.networks.variables import all_variables
 from acme_ext.replay.in_memory import InMemoryBatches
@@ -93,8 +93,7 @@ class Learner(acme.Learner, TFSaveable):
         self._priorities: Priorities | None = None
         self._timestamp: float | None = None
         self._savers: list[Checkpointer | Snapshotter] = []
-        specs = [tf.TensorSpec([None], tf.float64), *tree.flatten(self._batch_spec)]
-        self._step_on = FlatFunction(self._advance_streamed, specs, jit_compile)
+        self._jit_compile = jit_compile
         self._steps_in_memory = tf.function(self._advance_in_memory, jit_compile=jit_compile, autograph=False)
 
     @abc.abstractmethod
@@ -168,11 +167,18 @@ class Learner(acme.Learner, TFSaveable):
         batch = self._next_batch()
         info = batches.sample_info(batch)
         probability = _EVEN if info is None or self._priorities is None else info.probability
-        results = self._step_on(probability, *tree.flatten(batches.as_transition(batch)))
+        arrays = [np.asarray(probability, np.float64), *tree.flatten(batches.as_transition(batch))]
+        results = self._step_on(*map(tf.constant, arrays)).numpy()
         losses, priorities = results[: len(self.metric_names)], results[len(self.metric_names) :]
         if self._priorities is not None and info is not None and np.isfinite(results).all():
             self._priorities.write(np.asarray(info.key), priorities)
         return losses
+
+    @functools.cached_property
+    def _step_on(self) -> Any:
+        """Traced once over flat tensors, since matching nests to a trace costs as much as a small update."""
+        function = tf.function(self._advance_streamed, jit_compile=self._jit_compile, autograph=False)
+        return function.get_concrete_function(tf.TensorSpec([None], tf.float64), *tree.flatten(self._batch_spec))
 
     def _next_batch(self) -> Any:
         for _ in range(2):  # A finite dataset starts again when it ends.

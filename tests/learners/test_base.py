@@ -1,12 +1,9 @@
-import collections
-
-import numpy as np
 import pytest
 import tensorflow as tf
 
 from acme_ext.errors import InputError
-from acme_ext.learners import batches
-from tests.learners.test_conformance import LEARNERS, LOG, ROWS, state_bits
+from tests.learners.problems import PLAIN, Replay
+from tests.learners.test_conformance import LEARNERS, LOG, ROWS, state_bits, stream
 
 
 def test_with_xla_run_still_equals_single_steps():
@@ -17,9 +14,16 @@ def test_with_xla_run_still_equals_single_steps():
     assert state_bits(fused) == state_bits(single)
 
 
-def test_a_replay_sample_is_unwrapped():
-    sample = collections.namedtuple("ReplaySample", "info data")(info=None, data=tuple(ROWS))
-    np.testing.assert_array_equal(batches.as_transition(sample).reward, LOG.rewards)
+def test_transitions_tuples_and_numpy_samples_teach_the_same():
+    as_columns = (ROWS.observation, ROWS.action, ROWS.reward[:, None], ROWS.discount[:, None], ROWS.next_observation)
+    sources = [stream(ROWS), stream(as_columns), Replay(*(column.numpy() for column in ROWS[:5]))]
+    learners = [LEARNERS["dqn"](source, **PLAIN) for source in sources]
+    untrained = state_bits(learners[0])
+    for learner in learners:
+        learner.run(3)  # Longer than a dataset, which starts again.
+    named, plain, sampled = map(state_bits, learners)
+    assert named == plain == sampled
+    assert named[0] != untrained[0]
 
 
 @pytest.mark.parametrize(

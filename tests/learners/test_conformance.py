@@ -14,17 +14,19 @@ import tensorflow as tf
 import tree
 from acme.tf import savers
 from acme.utils import counting
+from dm_env import specs
 
 from acme_ext.errors import DivergenceError, InputError
-from acme_ext.learners import FQELearner
-from acme_ext.learners.bc import BCLearner
-from acme_ext.networks import StateActionFeatures, ValueFunction, layers
+from acme_ext.learners import BCLearner, CQLLearner, DDPGLearner, DQNLearner, FQELearner, TD3BCLearner
+from acme_ext.networks import CriticNetwork, PolicyNetwork, QNetwork, StateActionFeatures, ValueFunction, layers
 from acme_ext.networks.variables import all_variables
 from acme_ext.replay import InMemoryBatches
 from tests.learners.problems import coin, dfiv, random_log
 
 LOG = random_log()
 ROWS = next(InMemoryBatches(LOG).in_order())
+BOX = specs.BoundedArray([1], np.float32, -2, 2)
+CONTINUOUS_LOG = random_log(actions=np.linspace(-2, 2, 60, dtype=np.float32)[:, None], num_actions=None)
 
 
 def features(seed=0):
@@ -35,13 +37,33 @@ def make_dfiv(stage1_target, data, **options):
     return dfiv(ValueFunction(features()), features(1), coin, data, stage1_target=stage1_target, **options)
 
 
+def q_networks():
+    return QNetwork(2, []), QNetwork(2, [])
+
+
+def make_ddpg(data, **options):
+    networks = [kind(BOX, []) for _ in range(2) for kind in (PolicyNetwork, CriticNetwork)]
+    optimizer = snt.optimizers.Adam(0.01)
+    return DDPGLearner(*networks, 0.9, 2, data, layers.linear(2, 0), critic_optimizer=optimizer, **options)
+
+
+def make_td3_bc(data, **options):
+    critics = [CriticNetwork(BOX, [], seed=seed) for seed in range(2)]
+    return TD3BCLearner(PolicyNetwork(BOX, []), critics, 0.9, data, action_spec=BOX, **options)
+
+
 # Each row builds a learner from a dataset and the shared options, with the same first weights every time.
 LEARNERS = {
     "fqe": lambda data, **options: FQELearner(ValueFunction(features()), coin, 0.9, data, **options),
     "dfiv_difference": functools.partial(make_dfiv, "difference"),
     "dfiv_next_feature": functools.partial(make_dfiv, "next_feature"),
     "bc": lambda data, **options: BCLearner(snt.Sequential([layers.linear(2, 0)]), data, **options),
+    "dqn": lambda data, **options: DQNLearner(*q_networks(), 0.9, 0.4, 0.01, 2, data, **options),
+    "cql": lambda data, **options: CQLLearner(*q_networks(), 0.9, data, target_update_period=2, **options),
+    "ddpg": make_ddpg,
+    "td3_bc": make_td3_bc,
 }
+CONTINUOUS = {"ddpg", "td3_bc"}
 
 
 def state_bits(learner):
@@ -49,8 +71,8 @@ def state_bits(learner):
     return [variable.numpy().tobytes() for part in parts for variable in part]
 
 
-def assert_snapshot_matches(path, network):
-    inputs = [ROWS.observation, ROWS.action][: len(network._input_signature)]
+def assert_snapshot_matches(path, network, rows):
+    inputs = [rows.observation, rows.action][: len(network._input_signature)]
     np.testing.assert_allclose(tf.saved_model.load(str(path))(*inputs), network(*inputs), rtol=1e-4, atol=1e-5)
 
 
@@ -59,10 +81,25 @@ def stream(*batches):
 
 
 @pytest.fixture(scope="module", params=LEARNERS)
-def build(request):
-    def build(data=LOG, **options):
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def log(name):
+    return CONTINUOUS_LOG if name in CONTINUOUS else LOG
+
+
+@pytest.fixture(scope="module")
+def rows(log):
+    return next(InMemoryBatches(log).in_order())
+
+
+@pytest.fixture(scope="module")
+def build(name, log):
+    def build(data=log, **options):
         defaults = {"jit_compile": False, "checkpoint": "directory" in options}
-        return LEARNERS[request.param](data, **defaults | options)
+        return LEARNERS[name](data, **defaults | options)
 
     return build
 
@@ -112,30 +149,34 @@ def test_resuming_equals_never_stopping(build, ran, stepped, tmp_path):
     learner.step()
     assert state_bits(learner) == stepped[5]
     assert learner.num_steps == counter.get_counts()["steps"] == 5
+    assert counter.get_counts()["walltime"] > 0
 
 
 def test_counts_and_logs(ran):
-    assert ran.counter.get_counts() == {"steps": 3}
-    assert ran.rows == [ran.learner.metrics | {"steps": 3}]
+    assert ran.counter.get_counts() == {"steps": 3, "walltime": 0}  # As in Acme, the clock starts after a first call.
+    assert ran.rows == [ran.learner.metrics | ran.counter.get_counts()]
     assert set(ran.learner.metrics) == set(ran.learner.metric_names)
-    assert all(loss > 0 for loss in ran.learner.metrics.values())
+    assert all(loss != 0 for loss in ran.learner.metrics.values())
 
 
 def test_get_variables_follows_the_order_of_names(ran):
     for names in (sorted(ran.snapshots), sorted(ran.snapshots, reverse=True)):
-        expected = [[variable.numpy() for variable in ran.learner.state[name].variables] for name in names]
+        networks = [ran.learner.state[name] for name in names]
+        # DDPG serves its critic without the observation network, as Acme does.
+        networks = [net.network if name == "critic" else net for name, net in zip(names, networks, strict=True)]
+        expected = [[variable.numpy() for variable in network.variables] for network in networks]
         tree.map_structure(np.testing.assert_array_equal, ran.learner.get_variables(names), expected)
-    with pytest.raises(InputError, match="no network 'critic'"):
-        ran.learner.get_variables(["critic"])
+    with pytest.raises(InputError, match="no network 'other'"):
+        ran.learner.get_variables(["other"])
 
 
-def test_run_ends_with_snapshots_of_the_trained_networks(ran):
+def test_run_ends_with_snapshots_of_the_trained_networks(ran, rows):
     assert ran.snapshots
     for name, path in ran.snapshots.items():
-        assert_snapshot_matches(path, ran.learner.state[name])
+        assert_snapshot_matches(path, ran.learner.state[name], rows)
 
 
-def test_works_with_acmes_own_savers(build, ran, stepped, tmp_path):
+def test_works_with_acmes_own_savers(build, rows, ran, stepped, tmp_path):
     savers.Checkpointer(ran.learner.state, directory=str(tmp_path), add_uid=False).save(force=True)
     fresh = build()
     savers.Checkpointer(fresh.state, directory=str(tmp_path), add_uid=False)
@@ -144,24 +185,15 @@ def test_works_with_acmes_own_savers(build, ran, stepped, tmp_path):
     name = max(ran.snapshots)
     snapshotter = savers.Snapshotter({name: fresh.state[name]}, directory=str(tmp_path))
     snapshotter.save(force=True)
-    assert_snapshot_matches(Path(snapshotter.directory, name), ran.learner.state[name])
+    assert_snapshot_matches(Path(snapshotter.directory, name), ran.learner.state[name], rows)
 
 
-def test_takes_tf_datasets_of_transitions_and_of_tuples(build, stepped):
-    as_columns = (ROWS.observation, ROWS.action, ROWS.reward[:, None], ROWS.discount[:, None], ROWS.next_observation)
-    named, plain = build(stream(ROWS)), build(stream(as_columns))
-    for learner in (named, plain):
-        learner.run(3)  # Longer than the dataset, which starts again.
-        assert learner.num_steps == 3
-    assert state_bits(named) == state_bits(plain)
-    assert state_bits(named)[:-1] != stepped[0][:-1]
-
-
-def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(build, ran, stepped, tmp_path):
+def test_learns_from_a_tf_dataset_until_a_nan_and_keeps_the_last_good_checkpoint(build, rows, ran, stepped, tmp_path):
     folder = shutil.copytree(ran.folder, tmp_path / "copy")
-    spoiled = ROWS._replace(observation=ROWS.observation * np.nan)
-    learner = build(stream(spoiled), directory=folder, checkpoint_interval_minutes=0)
-    with pytest.raises(DivergenceError, match=r"by step 4: its \w*loss is nan"):
+    learner = build(stream(rows, rows._replace(observation=rows.observation * np.nan)), directory=folder)
+    learner.step()
+    assert state_bits(learner)[:-1] != stepped[3][:-1]
+    with pytest.raises(DivergenceError, match=r"by step 5: its \w*loss is nan"):
         learner.run(5)
     with pytest.raises(DivergenceError, match="not finite"):
         learner.run(0)

@@ -1,4 +1,3 @@
-import collections
 import concurrent.futures
 import itertools
 import json
@@ -12,13 +11,15 @@ import pytest
 import sonnet as snt
 import tensorflow as tf
 import tensorflow_probability as tfp
+import tree
+from dm_env import specs
 
 from acme_ext.errors import InputError, StorageError
-from acme_ext.networks.variables import create_variables
+from acme_ext.networks import CategoricalPolicy, GreedyPolicy, PolicyNetwork, QNetwork, create_variables
+from acme_ext.networks.inputs import Scaling
 from acme_ext.saving import Snapshotter, load_snapshot
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "snapshot_v1"
-OLT = collections.namedtuple("OLT", "observation legal_actions terminal")
 PAIR = tf.TensorSpec([2])
 tfd = tfp.distributions
 
@@ -75,48 +76,79 @@ def test_many_inputs_take_one_width_for_all(tmp_path):
         assert loaded(dict.fromkeys("abcdef", np.ones((1, 2), dtype))).numpy().tolist() == [[6, 6]]
 
 
+# Runs twice: on the live networks, and on their snapshots in a process that has only TensorFlow.
+CALLS = """
+import collections
+import numpy as np
+
+def inputs(rows):
+    rng = np.random.default_rng(rows)
+    x = rng.normal(size=(rows, 2)).astype(np.float32)
+    fields = dict(observation=x, legal_actions=np.arange(3) != rng.integers(3, size=(rows, 1)), terminal=x[:, 0] > 9)
+    nested = {"position": 1e9 + rng.normal(size=(rows, 2)), "more": {"count": rng.integers(5, size=rows)}}
+    return x, nested, collections.namedtuple("OLT", fields)(**fields)
+
+def calls(nets, rows):
+    x, nested, olt = inputs(rows)
+    _, state = nets["core"](x, nets["core"].initial_state(rows))
+    outputs = {
+        "feed_forward": nets["feed_forward"](x),
+        "dict": nets["dict"](nested),
+        "dict.q_values": nets["dict"].q_values(nested),
+        "olt": nets["olt"](olt),
+        "olt as a dict": nets["olt"].q_values(olt._asdict() if hasattr(nets["olt"], "signatures") else olt),
+        "core": nets["core"](x, state)[0],
+        "random": nets["random"](olt),
+        "random.probabilities": nets["random"].probabilities(olt),
+        "random.sample": nets["random"].sample(olt, seed=[3, 4]),
+    }
+    return {name: output.numpy().tolist() for name, output in outputs.items()}
+"""
 ALONE = """
-import collections, json, sys
-import numpy as np, tensorflow as tf
-policy, masked, core = (tf.saved_model.load(f"{sys.argv[1]}/{name}") for name in ("a/policy", "masked", "core"))
+import json, sys
+import tensorflow as tf
+nets = {name: tf.saved_model.load(f"{sys.argv[1]}/{name}") for name in sys.argv[2:]}
 logits = np.log(np.tile([0.25, 0.75], (4000, 1)))
-fields = dict(observation=np.array([[5.0, 1.0]]), legal_actions=np.array([[False, True]]), terminal=np.array([False]))
-output, state = core(np.ones((3, 2)), core.initial_state(3))
 print(json.dumps({
-    "mode": policy(logits[:2]).numpy().tolist(),
-    "samples": [policy.sample(logits, seed).numpy().tolist() for seed in (1, 1, 2)],
-    "masked": [int(masked(olt)[0]) for olt in (fields, collections.namedtuple("OLT", fields)(**fields))],
-    "core": core(np.ones((3, 2)), state)[0].numpy().tolist(),
+    "calls": [calls(nets, rows) for rows in (1, 7)],
+    "mode": nets["a/policy"](logits[:2]).numpy().tolist(),
+    "samples": [nets["a/policy"].sample(logits, seed).numpy().tolist() for seed in (1, 1, 2)],
     "imported": [name for name in ("acme", "acme_ext", "sonnet", "tensorflow_probability") if name in sys.modules],
 }))
 """
 
 
-def test_copies_run_with_tensorflow_alone(tmp_path):
-    olt = OLT(PAIR, tf.TensorSpec([2], tf.bool), tf.TensorSpec([], tf.bool))
-    core = built(snt.DeepRNN([snt.LSTM(3), snt.Linear(1)]), PAIR)
+def test_copies_of_every_kind_of_policy_run_with_tensorflow_alone(tmp_path):
+    script = {}
+    exec(CALLS, script)
+    _, nested, olt = script["inputs"](50)
+    nested_spec, olt_spec = tree.map_structure(lambda x: specs.Array(x.shape[1:], x.dtype), (nested, olt))
     modules = {
+        "feed_forward": built(PolicyNetwork(specs.BoundedArray([2], "f4", 0, [1, 5]), [4]), PAIR),
+        "dict": built(GreedyPolicy(QNetwork(3, [4], scaling=Scaling.fit(nested))), nested_spec),
+        "olt": built(GreedyPolicy(QNetwork(3, [4])), olt_spec),
+        "core": built(snt.DeepRNN([snt.LSTM(3), snt.Linear(1)]), PAIR),
+        "random": built(CategoricalPolicy(QNetwork(3, [4], dueling=False)), olt_spec),
         "a/policy": built(lambda logits: tfd.Categorical(logits), PAIR),
-        "masked": built(lambda x: tf.argmax(tf.where(x.legal_actions, x.observation, -np.inf), 1), olt),
-        "core": core,
     }
     with Snapshotter(modules, directory=tmp_path / "lr[0.1]") as snapshotter:
         assert not snapshotter.save()
     assert load_snapshot(tmp_path / "lr[0.1]/snapshots/a/policy")(np.array([[0.0, 1.0]])) == 1
     shutil.unpack_archive(shutil.make_archive(str(tmp_path / "z"), "zip", snapshotter.directory), tmp_path / "copy")
     shutil.rmtree(snapshotter.directory)
-    process = subprocess.run(
-        [sys.executable, "-c", ALONE, tmp_path / "copy"], capture_output=True, text=True, check=False
-    )
+    command = [sys.executable, "-c", CALLS + ALONE, tmp_path / "copy", *modules]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
     assert process.returncode == 0, process.stderr
     result = json.loads(process.stdout)
     assert result["imported"] == []
-    assert result["mode"] == result["masked"] == [1, 1]
+    for rows, outputs in zip((1, 7), result["calls"], strict=True):
+        for name, expected in script["calls"](modules, rows).items():
+            assert len(outputs[name]) == rows
+            np.testing.assert_allclose(outputs[name], expected, atol=1e-6, err_msg=name)
+    assert result["mode"] == [1, 1]
     first, same_seed, other_seed = result["samples"]
     assert first == same_seed != other_seed
     assert np.mean(first) == pytest.approx(0.75, abs=0.03)
-    _, state = core(tf.ones((3, 2)), core.initial_state(3))
-    np.testing.assert_allclose(result["core"], core(tf.ones((3, 2)), state)[0], atol=1e-6)
 
 
 def test_continuous_distributions_give_their_centre(tmp_path):

@@ -3,35 +3,44 @@
 Each name is imported when it is first used, so `import acme_ext` loads no TensorFlow.
 """
 
-from __future__ import annotations
-
-import importlib
 from typing import TYPE_CHECKING
+
+from acme_ext import lazy
 
 __version__ = "0.1.0"
 
-__all__ = ["Dataset", "Policy", "Report", "__version__", "evaluate", "load_dataset", "load_policy"]
-
-_MODULES = {
-    "Dataset": "acme_ext.data",
-    "Policy": "acme_ext.policies",
-    "Report": "acme_ext.workflows.report",
-    "evaluate": "acme_ext.workflows.evaluate",
-    "load_dataset": "acme_ext.data",
-    "load_policy": "acme_ext.policies",
-}
+__all__ = [
+    "Dataset",
+    "Policy",
+    "Report",
+    "Rollout",
+    "__version__",
+    "evaluate",
+    "load_dataset",
+    "load_policy",
+    "rollout",
+    "train",
+]
 
 if TYPE_CHECKING:
     from acme_ext.data import Dataset, load_dataset
     from acme_ext.policies import Policy, load_policy
     from acme_ext.workflows.evaluate import evaluate
     from acme_ext.workflows.report import Report
+    from acme_ext.workflows.rollout import Rollout, rollout
+    from acme_ext.workflows.train import train
 else:  # Hidden from type checkers, which would otherwise accept any misspelt name.
-
-    def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(_MODULES[name]), name)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+    __getattr__, __dir__ = lazy.exports(
+        __name__,
+        {
+            "Dataset": "data",
+            "Policy": "policies",
+            "Report": "workflows.report",
+            "Rollout": "workflows.rollout",
+            "evaluate": "workflows.evaluate",
+            "load_dataset": "data",
+            "load_policy": "policies",
+            "rollout": "workflows.rollout",
+            "train": "workflows.train",
+        },
+    )

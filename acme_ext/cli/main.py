@@ -14,6 +14,8 @@ from acme_ext.cli import console, flags
 
 COMMANDS = {
     "evaluate": "Estimate the value of policies from a log.",
+    "train": "Train a policy from a log or in an environment.",
+    "rollout": "Measure a policy's true value in an environment.",
     "inspect": "Show what a log holds, and how it is read.",
 }
 

@@ -49,14 +49,19 @@ class MetricsLogger(loggers.Logger):
             else:
                 self._append(_lines([[row.get(column, "") for column in self._columns]]))
 
+    def rows(self) -> list[dict[str, Any]]:
+        """Returns each row as a dict without its empty cells, with numbers as numbers and text as written."""
+        with self._lock:
+            return [_parse(row) for row in self._read()[1]]
+
     def discard(self, predicate: Callable[[dict[str, Any]], bool]) -> int:
         """Removes the rows for which `predicate` is true, such as those past a restored step, and counts them.
 
-        The predicate gets each row as a dict without its empty cells, with numbers as numbers and text as written.
+        The predicate gets each row as `rows` gives it.
         """
         with self._lock:
             rows = self._read()[1]
-            kept = [row for row in rows if not predicate({_text(k): _value(v) for k, v in row.items() if v})]
+            kept = [row for row in rows if not predicate(_parse(row))]
             if len(kept) < len(rows):
                 self._rewrite(self._columns, kept)
             return len(rows) - len(kept)
@@ -111,6 +116,10 @@ def _cell(value: Any) -> str:
     # Text that looks like a number is marked too, so that a policy named "1" reads back as a name.
     marked = text.lstrip().startswith((*_FORMULA_STARTS, "'")) or _NUMBER.fullmatch(text)
     return f"'{text}" if marked else text
+
+
+def _parse(row: Row) -> dict[str, Any]:
+    return {_text(key): _value(cell) for key, cell in row.items() if cell}
 
 
 def _text(cell: str) -> str:

@@ -1,0 +1,98 @@
+"""An algorithm as an Acme agent."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any, Self
+
+import acme
+from acme import specs
+from acme.agents import agent
+from acme.utils import counting, loggers
+
+from acme_ext.agents.actor import Actor
+from acme_ext.agents.parts import Parts, Shapes
+from acme_ext.agents.settings import Settings, find_algorithm
+from acme_ext.replay import Replay, make_replay
+
+
+class Agent(agent.Agent, acme.Saveable):
+    """An actor, replay and a learner, for `acme.EnvironmentLoop`. As a context manager, it closes its replay.
+
+    Attributes:
+      learner: The learner.
+      policy: A Sonnet module from observations to actions, with no exploration.
+    """
+
+    def __init__(self, parts: Parts, replay: Replay, spec: specs.EnvironmentSpec, settings: Settings) -> None:
+        """Use `make_agent`."""
+        assert parts.exploration is not None
+        adder = replay.adder(settings.n_step, settings.discount)
+        actor = Actor(parts.exploration, adder, spec.actions, settings.min_observations, settings.seed)
+        super().__init__(actor, parts.learner, settings.min_observations, settings.observations_per_step)
+        self.learner, self.policy, self._replay = parts.learner, parts.policy, replay
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What to give a `Checkpointer`. Saved between episodes, it resumes exactly, unless replay is Reverb's."""
+        replay = {"replay": self._replay} if isinstance(self._replay, acme.Saveable) else {}
+        return {"learner": self.learner, "actor": self._actor, "agent": self, **replay}
+
+    def save(self) -> dict[str, Any]:
+        return {"observations": self._num_observations}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._num_observations = state["observations"] if isinstance(self._replay, acme.Saveable) else 0
+
+    def close(self) -> None:
+        """Closes the replay, and stops a server that was started for it."""
+        self._replay.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def make_agent(
+    algorithm: str,
+    environment_spec: specs.EnvironmentSpec,
+    *,
+    replay: str = "memory",
+    counter: counting.Counter | None = None,
+    logger: loggers.Logger | None = None,
+    **settings: Any,
+) -> Agent:
+    """Builds the agent that `acme_ext.train` runs. It writes no files.
+
+    Args:
+      algorithm: An algorithm that learns online, such as `dqn` or `ddpg`.
+      environment_spec: From `acme.make_environment_spec`.
+      replay: `memory`, `reverb` to start a server, or the `HOST:PORT` of one.
+      counter: Counts the learner's steps.
+      logger: Gets the learner's losses.
+      **settings: Hyperparameters, as for `acme_ext.train`.
+    """
+    recipe = find_algorithm(algorithm)
+    chosen = recipe.settle(settings, online=True)
+    recipe.check_actions(environment_spec.actions)
+    with contextlib.ExitStack() as stack:
+        options: dict[str, Any] = {
+            "capacity": chosen.replay_capacity,
+            "priority_exponent": chosen.priority_exponent,
+            "seed": chosen.seed,
+        }
+        memory = stack.enter_context(make_replay(replay, environment_spec, **options))
+        parts = recipe.build(
+            Shapes.of_environment(environment_spec),
+            chosen,
+            memory.dataset(chosen.batch_size),
+            replay_client=memory if chosen.priority_exponent else None,
+            counter=counter,
+            logger=logger,
+        )
+        built = Agent(parts, memory, environment_spec, chosen)
+        stack.pop_all()
+    return built

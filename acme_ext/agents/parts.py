@@ -1,0 +1,78 @@
+"""What an algorithm is built for, and what it is built into."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import sonnet as snt
+import tree
+from acme import specs
+
+from acme_ext.agents.exploration import Exploration
+from acme_ext.agents.settings import Settings
+from acme_ext.data import Dataset
+from acme_ext.learners import Learner
+from acme_ext.learners.optimizers import LearningRate, annealed
+from acme_ext.networks.inputs import Scaling
+
+_WIDEST_REAL_BOUND = 1e6  # Environments write "unbounded" as the largest float.
+
+
+@dataclasses.dataclass(frozen=True)
+class Shapes:
+    """The shapes and units of a task.
+
+    Attributes:
+      observations: Their specs.
+      actions: Their spec.
+      scaling: Brings observations to about unit size.
+      reward_scale: What the rewards that the learner sees have been divided by.
+      online: Whether the data comes from acting.
+    """
+
+    observations: Any
+    actions: specs.BoundedArray
+    scaling: Scaling
+    reward_scale: float
+    online: bool
+
+    @classmethod
+    def of_log(cls, log: Dataset) -> Shapes:
+        """Measures a log."""
+        reward_scale = float(np.abs(log.rewards).sum() / max(1, np.count_nonzero(log.rewards))) or 1.0
+        return cls(log.observation_spec, log.action_spec, Scaling.fit(log.observations), reward_scale, online=False)
+
+    @classmethod
+    def of_environment(cls, spec: specs.EnvironmentSpec) -> Shapes:
+        """Scales each observation that has bounds to lie from -1 to 1, unless it lies from 0 to 1."""
+        leaves = tree.flatten(spec.observations)
+        low, high = (
+            np.concatenate([np.broadcast_to(getattr(leaf, bound, np.inf), leaf.shape).ravel() for leaf in leaves])
+            for bound in ("minimum", "maximum")
+        )
+        bounded = (np.maximum(abs(low), abs(high)) < _WIDEST_REAL_BOUND) & (low < high) & ((low != 0) | (high != 1))
+        low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+        scaling = Scaling((low + high) / 2, (high - low) / 2, np.zeros((0, len(low))))
+        return cls(spec.observations, spec.actions, scaling, reward_scale=1.0, online=True)
+
+    def learning_rate(self, settings: Settings) -> LearningRate:
+        """Returns a rate that has fallen almost to 0 by the last update, so that the final policy has settled."""
+        updates = settings.steps // settings.observations_per_step if self.online else settings.steps
+        return annealed(settings.learning_rate, updates + 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    """An algorithm, built.
+
+    Attributes:
+      learner: Trains the networks.
+      policy: Maps observations to actions with no noise. It shares the learner's weights.
+      exploration: How to act while training online.
+    """
+
+    learner: Learner
+    policy: snt.Module
+    exploration: Exploration | None = None

@@ -1,0 +1,163 @@
+"""The hyperparameters of training, and each algorithm's defaults. Importing this loads no TensorFlow."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from dm_env import specs
+
+from acme_ext.errors import InputError, check_choice, check_count, check_keywords, check_range
+
+if TYPE_CHECKING:
+    from acme_ext.agents.parts import Parts, Shapes
+
+Noise = Literal["gaussian", "ou", "parameter"]
+Loss = Literal["huber", "squared"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What decides the trained weights. An algorithm may have other defaults than these.
+
+    Args:
+      steps: Steps in the environment, or updates on a log. The learning rate falls over the second half of them.
+      seed: Decides every random draw, except those of a Reverb server.
+      discount: What a reward one step later is worth, from 0 to 1.
+      learning_rate: Adam's, at the start.
+      batch_size: Transitions in each update.
+      hidden_sizes: The widths of the networks' layers.
+      dueling: Whether a Q network has a dueling head.
+      loss: The loss on Q's errors. Huber's is steadier, but undervalues rare large rewards.
+      target_update_rate: The share by which target networks follow each update.
+      conservative_weight: How strongly the policy keeps to the logged actions.
+      n_step: Rewards summed before bootstrapping.
+      observations_per_step: Environment steps for each update.
+      min_observations: Environment steps with uniform actions, before the first update.
+      exploration: The final chance of a random discrete action, or the noise on a continuous one as a share of half
+        its range.
+      noise: Independent noise on each action, an Ornstein-Uhlenbeck process, or noise in the policy's weights.
+      replay_capacity: The number of transitions that replay keeps.
+      priority_exponent: Replay draws in proportion to the error to this power. 0 is uniform.
+    """
+
+    steps: int = 20_000
+    seed: int = 0
+    discount: float = 0.99
+    learning_rate: float = 1e-3
+    batch_size: int = 128
+    hidden_sizes: Sequence[int] = (128, 128)
+    dueling: bool = True
+    loss: Loss = "huber"
+    target_update_rate: float = 0.01
+    conservative_weight: float = 1.0
+    n_step: int = 3
+    observations_per_step: int = 1
+    min_observations: int = 1000
+    exploration: float = 0.1
+    noise: Noise = "gaussian"
+    replay_capacity: int = 1_000_000
+    priority_exponent: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "batch_size", "n_step", "observations_per_step", "min_observations", "replay_capacity"):
+            check_count(name, getattr(self, name))
+        for name in ("discount", "target_update_rate", "exploration"):
+            check_range(name, getattr(self, name), 0, 1)
+        for name in ("learning_rate", "conservative_weight", "priority_exponent"):
+            check_range(name, getattr(self, name), 0)
+        if not isinstance(self.hidden_sizes, Sequence) or not self.hidden_sizes:
+            raise InputError(f"hidden_sizes is {self.hidden_sizes!r}. Give one or more widths, such as (64, 64).")
+        for size in self.hidden_sizes:
+            check_count("A width in hidden_sizes", size)
+        check_count("seed", self.seed, low=0)
+        check_choice("loss", self.loss, Loss)
+        check_choice("noise", self.noise, Noise)
+
+
+_SHARED = ("steps", "seed", "discount", "learning_rate", "batch_size", "hidden_sizes")
+_REPLAY = ("n_step", "observations_per_step", "min_observations", "exploration", "replay_capacity", "priority_exponent")
+
+
+@dataclasses.dataclass(frozen=True)
+class Algorithm:
+    """One entry of `ALGORITHMS`.
+
+    Attributes:
+      name: What users call it, and the module of this package whose `build` makes its parts.
+      actions: The kind of action that it needs.
+      online: Whether it can learn in an environment.
+      uses: The settings that it reads, beyond those that all read.
+      defaults: Where its defaults differ from those of `Settings`.
+    """
+
+    name: str
+    actions: Literal["discrete", "continuous", "any"]
+    online: bool
+    uses: tuple[str, ...] = ()
+    defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def read(self, settings: Settings, online: bool) -> dict[str, Any]:
+        """Returns those of the settings that have an effect."""
+        names = [name for name in (*_SHARED, *self.uses) if online or name not in (*_REPLAY, "noise")]
+        return {name: getattr(settings, name) for name in names}
+
+    def settle(self, given: Mapping[str, Any], online: bool) -> Settings:
+        """Fills in the defaults, and refuses a setting that would be ignored."""
+        if online and not self.online:
+            others = " or ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.online)
+            raise InputError(f"{self.name} learns from a log. Give --data, or choose {others}.")
+        check_keywords(given, Settings)
+        settings = Settings(**{**self.defaults, **{name: value for name, value in given.items() if value is not None}})
+        if idle := [
+            name for name, value in given.items() if value is not None and name not in self.read(settings, online)
+        ]:
+            where = "in an environment" if online else "on a log"
+            raise InputError(f"{idle[0]} has no effect on {self.name} {where}. Leave it out.")
+        return settings
+
+    def check_actions(self, spec: specs.Array) -> None:
+        """Refuses actions of the other kind."""
+        kind = "discrete" if isinstance(spec, specs.DiscreteArray) else "continuous"
+        if self.actions not in (kind, "any"):
+            others = ", ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.actions in (kind, "any"))
+            raise InputError(f"{self.name} needs {self.actions} actions, and these are {kind}. Choose from {others}.")
+
+    def build(self, shapes: Shapes, settings: Settings, dataset: Any, **options: Any) -> Parts:
+        """Makes the networks and the learner. `options` go to the learner."""
+        module = importlib.import_module(f"acme_ext.agents.{self.name}")
+        return module.build(shapes, settings, dataset, checkpoint=False, seed=settings.seed, **options)
+
+
+ALGORITHMS = {
+    algorithm.name: algorithm
+    for algorithm in [
+        Algorithm(
+            "dqn",
+            "discrete",
+            online=True,
+            uses=("dueling", "loss", "target_update_rate", *_REPLAY),
+            defaults={"steps": 50_000, "n_step": 5, "observations_per_step": 4, "exploration": 0.05},
+        ),
+        Algorithm(
+            "ddpg",
+            "continuous",
+            online=True,
+            uses=("noise", "target_update_rate", *_REPLAY),
+        ),
+        Algorithm(
+            "cql", "discrete", online=False, uses=("dueling", "loss", "target_update_rate", "conservative_weight")
+        ),
+        Algorithm("td3_bc", "continuous", online=False, uses=("target_update_rate", "conservative_weight")),
+        Algorithm("bc", "any", online=False, defaults={"steps": 10_000}),
+    ]
+}
+
+
+def find_algorithm(name: str) -> Algorithm:
+    """Looks an algorithm up by name."""
+    if name not in ALGORITHMS:
+        raise InputError(f"algorithm is {name!r}. Choose one of {', '.join(ALGORITHMS)}.")
+    return ALGORITHMS[name]

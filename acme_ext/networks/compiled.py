@@ -1,0 +1,24 @@
+"""Graphs that are called once for every step in an environment, where the call costs more than the arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+def compile_flat(
+    function: Callable[..., tf.Tensor], specs: Sequence[tf.TensorSpec], jit_compile: bool = False
+) -> Callable[[Sequence[Any]], np.ndarray]:
+    """Traces a function of flat tensors once, and returns it as a function of a list of arrays."""
+    graph = tf.function(function, autograph=False, jit_compile=jit_compile).get_concrete_function(*specs)
+    dtypes, captured = [spec.dtype for spec in specs], graph.captured_inputs
+
+    def call(arrays: Sequence[Any]) -> np.ndarray:
+        tensors = [tf.convert_to_tensor(array, dtype) for array, dtype in zip(arrays, dtypes, strict=True)]
+        # The public call matches its arguments to the signature again, which doubles the cost.
+        return np.asarray(graph._call_flat(tensors, captured) if hasattr(graph, "_call_flat") else graph(*tensors))
+
+    return call

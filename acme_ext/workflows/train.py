@@ -1,0 +1,153 @@
+"""Trains a policy, in an environment or from a log."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from acme_ext import files
+from acme_ext.agents.settings import Settings, find_algorithm
+from acme_ext.data import Dataset, load_dataset
+from acme_ext.errors import InputError, InputWarning, check_keywords, check_range
+from acme_ext.policies import Policy, load_policy
+from acme_ext.workflows.evaluate import evaluate
+from acme_ext.workflows.report import Report
+from acme_ext.workflows.rollout import Rollout, rollout
+from acme_ext.workflows.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    import sonnet as snt
+
+_FINAL_EPISODES = 20
+_FEWEST_EPISODES_TO_SPLIT = 10
+
+
+class TrainedPolicy(Policy):
+    """What `train` returns: a `Policy`, with the evidence of how good it is.
+
+    Attributes:
+      network: The Sonnet module that it runs.
+      evaluation: After training online, a `Rollout`. After training on a log, a `Report` on `trained` and `logged`
+        from the held-out episodes, or None if none were held out.
+    """
+
+    def __init__(self, network: snt.Module, name: str) -> None:
+        super().__init__(load_policy(network), name)
+        self.network = network
+        self.evaluation: Rollout | Report | None = None
+
+
+def train(
+    algorithm: str,
+    data: Any = None,
+    env: Any = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    replay: str = "memory",
+    action_noise: float = 0.0,
+    held_out: float = 0.2,
+    checkpoint_interval_minutes: float = 10.0,
+    tensorboard: bool = False,
+    progress: bool = False,
+    **options: Any,
+) -> TrainedPolicy:
+    """Trains a policy from `data` or in `env`.
+
+    Args:
+      algorithm: `dqn` or `ddpg` in an environment. `cql`, `td3_bc` or `bc` on a log.
+      data: A `Dataset`, or anything that `load_dataset` reads.
+      env: An environment's ID, or a function that returns one.
+      out: A folder for the snapshot, curves, checkpoints and results. The same call resumes there, and a larger
+        `steps` carries on.
+      replay: Where an agent keeps its experience: `memory`, `reverb` to start a server, or the HOST:PORT of one.
+      action_noise: Makes the environment disturb each action: the chance of a random discrete one, or Gaussian noise as
+        a share of half a continuous one's range.
+      held_out: The share of a log's episodes that is kept from training, to evaluate the new policy and the logging
+        policy on. 0 skips that.
+      checkpoint_interval_minutes: How often to save. A run also saves when it ends.
+      tensorboard: Whether to write TensorBoard events beside metrics.csv.
+      progress: Whether to show progress bars on standard error.
+      **options: Hyperparameters, such as `steps`, `seed` and `discount`, and options of `load_dataset`. `time_limit`
+        also cuts an environment's episodes.
+
+    Raises:
+      InputError: The log, the environment or an option cannot be used, or `out` holds a different run.
+      DivergenceError: A loss was NaN.
+    """
+    recipe, online = find_algorithm(algorithm), data is None
+    if online == (env is None):
+        raise InputError("Give either --data, to learn from a log, or --env, to learn by acting.")
+    check_keywords(options, train, Settings, load_dataset)
+    check_range("checkpoint_interval_minutes", checkpoint_interval_minutes, 0)
+    given = {field.name: options.pop(field.name) for field in dataclasses.fields(Settings) if field.name in options}
+    settings = recipe.settle(given, online)
+    hyperparameters = recipe.read(settings, online)
+    if tensorboard and out is None:
+        raise InputError("tensorboard needs a folder to write to. Give --out.")
+
+    if online:
+        _refuse(
+            "in an environment", held_out=held_out != 0.2, **{k: v for k, v in options.items() if k != "time_limit"}
+        )
+        source = {"env": env if isinstance(env, str) else getattr(env, "__qualname__", type(env).__name__)}
+        source |= {"replay": replay, "action_noise": action_noise}
+        world = {"action_noise": action_noise, **options}
+    else:
+        _refuse("on a log", replay=replay != "memory", action_noise=action_noise)
+        log = load_dataset(data, **options)
+        recipe.check_actions(log.action_spec)
+        source = {"data_fingerprint": log.fingerprint(), "held_out": held_out}
+        log, unseen = _split(log, held_out, settings.seed)
+        if recipe.online:
+            warnings.warn(
+                f"{algorithm} overrates actions that the log never took, and often collapses there. "
+                "Use cql for discrete actions, td3_bc for continuous ones, or bc.",
+                InputWarning,
+                stacklevel=2,
+            )
+
+    with contextlib.ExitStack() as stack:
+        config = {"command": "train", "algorithm": algorithm, **source, **hyperparameters, **options}
+        folder = None if out is None else stack.enter_context(RunFolder(out, config)).path
+
+        from acme_ext.workflows import training  # TensorFlow loads only once the options are known good.
+
+        run = training.Run(folder, settings.steps, checkpoint_interval_minutes, tensorboard, progress)
+        judging: dict[str, Any] = {"discount": settings.discount, "seed": settings.seed, "progress": progress}
+        if online:
+            policy = TrainedPolicy(training.online(run, algorithm, env, world, replay, hyperparameters), algorithm)
+            policy.evaluation = rollout(env, policy, episodes=_FINAL_EPISODES, **judging, **world)
+        else:
+            policy = TrainedPolicy(training.offline(run, recipe, log, settings), algorithm)
+            if unseen is not None:
+                place = None if folder is None else folder / "held_out"
+                policy.evaluation = evaluate(unseen, {"trained": policy, "logged": "logged"}, out=place, **judging)
+        if folder is not None and policy.evaluation is not None:
+            files.write_json(folder / "results.json", policy.evaluation.to_json())
+    return policy
+
+
+def _refuse(where: str, **given: Any) -> None:
+    if idle := [name for name, value in given.items() if value]:
+        raise InputError(f"{idle[0]} has no effect {where}. Leave it out.")
+
+
+def _split(log: Dataset, held_out: float, seed: int) -> tuple[Dataset, Dataset | None]:
+    """Returns the episodes to train on, and those to evaluate on."""
+    if not check_range("held_out", held_out, 0, 0.9):
+        return log, None
+    if log.num_episodes < _FEWEST_EPISODES_TO_SPLIT:
+        message = (
+            f"The log has only {log.num_episodes} episodes, so all are trained on and the policy is not evaluated."
+        )
+        warnings.warn(
+            f"{message} Log {_FEWEST_EPISODES_TO_SPLIT} or more to have it judged.", InputWarning, stacklevel=3
+        )
+        return log, None
+    unseen = np.random.default_rng(seed).permutation(log.num_episodes) < max(2, round(held_out * log.num_episodes))
+    return log.select(~unseen), log.select(unseen)

@@ -1,0 +1,138 @@
+"""The two training loops, and what they share: resuming, curves, progress and the policy's snapshot."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import acme
+import dm_env
+import numpy as np
+import sonnet as snt
+from acme import types
+from acme.utils import counting, loggers
+
+from acme_ext.agents import make_agent
+from acme_ext.agents.parts import Shapes
+from acme_ext.agents.settings import Algorithm, Settings
+from acme_ext.data import Dataset
+from acme_ext.environments import make_environment
+from acme_ext.replay import InMemoryBatches
+from acme_ext.saving import Checkpointer, Snapshotter
+from acme_ext.workflows.curves import Curves
+from acme_ext.workflows.progress import progress_bar
+
+_UPDATES_IN_A_ROW = 250
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """How long training goes on, and how it is kept and shown."""
+
+    folder: Path | None
+    steps: int
+    checkpoint_interval_minutes: float
+    tensorboard: bool
+    progress: bool
+
+    def drive(
+        self,
+        advance: Callable[[int], Mapping[str, Any]],
+        counter: counting.Counter,
+        state: Mapping[str, Any],
+        policy: snt.Module,
+    ) -> None:
+        """Resumes if there is a checkpoint, and calls `advance` until `counter` has counted all the steps.
+
+        Args:
+          advance: Trains a little from the given step, and returns a row of the learning curve.
+          counter: Counts `steps`.
+          state: What else a checkpoint must hold.
+          policy: The network to snapshot.
+        """
+        saving = self.folder is not None
+        options: dict[str, Any] = {"directory": self.folder, "time_delta_minutes": self.checkpoint_interval_minutes}
+        with contextlib.ExitStack() as stack:
+            checkpointer = Checkpointer({**state, "counter": counter}, enable_checkpointing=saving, **options)
+            savers = [Snapshotter({"policy": policy} if saving else {}, **options), checkpointer]
+            if done := counter.get_counts().get("steps", 0):
+                print(f"Resuming from step {done}.", file=sys.stderr)
+            curves = stack.enter_context(Curves(self.folder, done, self.tensorboard))
+            bar = stack.enter_context(progress_bar("training", self.steps, self.progress, done))
+            while done < self.steps:
+                row = advance(done)
+                done = counter.get_counts()["steps"]
+                curves.write({"steps": done, **row})
+                if "episode_return" in row:
+                    bar.set_postfix_str(f"return {row['episode_return']:.4g}", refresh=False)
+                bar.update(done - bar.n)
+                for saver in savers:
+                    saver.save(force=done >= self.steps)
+
+
+def offline(run: Run, algorithm: Algorithm, log: Dataset, settings: Settings) -> snt.Module:
+    """Trains on a log, and returns the policy."""
+    shapes, counter = Shapes.of_log(log), counting.Counter()
+    rewards = (log.rewards / shapes.reward_scale).astype(np.float32)
+    transitions = types.Transition(log.observations, log.actions, rewards, log.discounts, log.next_observations)
+    parts = algorithm.build(shapes, settings, InMemoryBatches(transitions, settings.batch_size), counter=counter)
+
+    def advance(done: int) -> Mapping[str, Any]:
+        parts.learner.run(min(_UPDATES_IN_A_ROW, run.steps - done))
+        return parts.learner.metrics
+
+    run.drive(advance, counter, {"learner": parts.learner}, parts.policy)
+    return parts.policy
+
+
+def online(
+    run: Run, algorithm: str, env: Any, world: Mapping[str, Any], replay: str, settings: Mapping[str, Any]
+) -> snt.Module:
+    """Trains in an environment, which is built with the options in `world`, and returns the policy."""
+    counter = counting.Counter()
+    learner_counter = counting.Counter(counter, "learner", time_delta=0)
+    with (
+        make_environment(env, seed=settings["seed"], **world) as environment,
+        make_agent(
+            algorithm, acme.make_environment_spec(environment), replay=replay, counter=learner_counter, **settings
+        ) as agent,
+    ):
+        budget = _Budget(environment)
+        loop = acme.EnvironmentLoop(budget, agent, counter, loggers.NoOpLogger())
+
+        def advance(done: int) -> Mapping[str, Any]:
+            environment.seed(int(np.random.default_rng([settings["seed"], done]).integers(2**31)))
+            budget.remaining = run.steps - done
+            row = loop.run_episode() | agent.learner.metrics
+            if budget.cut:  # Its return says nothing about the policy.
+                del row["episode_return"]
+            return row
+
+        run.drive(advance, counter, agent.state, agent.policy)
+        return agent.policy
+
+
+class _Budget(dm_env.Environment):
+    """Cuts an episode, as a time limit would, when no steps remain."""
+
+    def __init__(self, environment: dm_env.Environment) -> None:
+        self._environment, self.remaining, self.cut = environment, 0, False
+
+    def reset(self) -> dm_env.TimeStep:
+        return self._environment.reset()
+
+    def step(self, action: Any) -> dm_env.TimeStep:
+        timestep = self._environment.step(action)
+        self.remaining -= 1
+        self.cut = self.remaining <= 0 and not timestep.last()
+        return timestep._replace(step_type=dm_env.StepType.LAST) if self.cut else timestep
+
+    def observation_spec(self) -> Any:
+        return self._environment.observation_spec()
+
+    def action_spec(self) -> Any:
+        return self._environment.action_spec()

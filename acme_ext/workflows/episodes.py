@@ -59,7 +59,7 @@ def play(
             episode.discounts.append(timestep.discount)
             if record:
                 episode.observations.append(timestep.observation)
-                episode.choices.append(Choice(*(part if part is None else part[row] for part in choice)))
+                episode.choices.append(Choice._make(part if part is None else part[row] for part in choice))
             if timestep.last():
                 episode.ended = True
                 on_end()
@@ -80,7 +80,7 @@ def proposes_the_same(actor: Actor, episodes: Sequence[Episode]) -> bool:
             return True
         batch = _stack([episode.observations[min(step, len(episode.choices) - 1)] for episode in episodes])
         again = actor.choose(batch).proposed
-        if again is not None and not np.array_equal(again[list(earlier)], list(earlier.values())):
+        if again is not None and not np.array_equal(again[list(earlier)], np.array(list(earlier.values()))):
             return False
     return True
 

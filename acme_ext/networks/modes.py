@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 import sonnet as snt
 
 
-def call(network: Callable[..., Any], *inputs: Any, is_training: bool = False) -> Any:
+def call(network: Any, *inputs: Any, is_training: bool = False) -> Any:
     """Calls `network`, and passes `is_training` if it takes that. An `snt.Sequential` passes it to every layer."""
     if not _has_modes(network):
         return network(*inputs)

@@ -43,7 +43,7 @@ class Settings:
       priority_exponent: Replay draws in proportion to the error to this power. 0 is uniform.
     """
 
-    steps: int = 20_000
+    steps: int = 10_000
     seed: int = 0
     discount: float = 0.99
     learning_rate: float = 1e-3
@@ -146,12 +146,13 @@ ALGORITHMS = {
             "continuous",
             online=True,
             uses=("noise", "target_update_rate", *_REPLAY),
+            defaults={"steps": 20_000, "observations_per_step": 2},
         ),
         Algorithm(
             "cql", "discrete", online=False, uses=("dueling", "loss", "target_update_rate", "conservative_weight")
         ),
         Algorithm("td3_bc", "continuous", online=False, uses=("target_update_rate", "conservative_weight")),
-        Algorithm("bc", "any", online=False, defaults={"steps": 10_000}),
+        Algorithm("bc", "any", online=False),
     ]
 }
 

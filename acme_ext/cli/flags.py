@@ -7,6 +7,7 @@ import functools
 import inspect
 import os
 import re
+import sys
 import textwrap
 import types
 import typing
@@ -94,7 +95,7 @@ class _AddEntry(argparse.Action):
 def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:
     """Evaluates one annotation alone, as others may name types that are imported only for type checkers."""
     holder = types.SimpleNamespace(__annotations__={"value": annotation})
-    return typing.get_type_hints(holder, inspect.unwrap(function).__globals__)["value"]
+    return typing.get_type_hints(holder, vars(sys.modules[function.__module__]))["value"]
 
 
 def _alternatives(kind: Any) -> list[Any]:

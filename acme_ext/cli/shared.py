@@ -13,7 +13,9 @@ from acme_ext.data import load_dataset
 def add_log_flags(parser: argparse.ArgumentParser, required: bool = True) -> None:
     """Adds `--data` and the options of `load_dataset`."""
     group = parser.add_argument_group("reading the log")
-    group.add_argument("--data", required=required, metavar="LOG", help="The log: a file, a folder of shards or a glob.")
+    group.add_argument(
+        "--data", required=required, metavar="LOG", help="The log: a file, a folder of shards or a glob."
+    )
     flags.add_keywords(group, load_dataset)
 
 

@@ -24,6 +24,7 @@ from acme_ext.data import Dataset
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.learners import batches
 from acme_ext.learners.priorities import Priorities
+from acme_ext.networks.compiled import compile_flat
 from acme_ext.networks.variables import all_variables
 from acme_ext.replay.in_memory import InMemoryBatches
 from acme_ext.saving import Checkpointer, Snapshotter
@@ -168,7 +169,7 @@ class Learner(acme.Learner, TFSaveable):
         info = batches.sample_info(batch)
         probability = _EVEN if info is None or self._priorities is None else info.probability
         arrays = [np.asarray(probability, np.float64), *tree.flatten(batches.as_transition(batch))]
-        results = self._step_on(*map(tf.constant, arrays)).numpy()
+        results = self._step_on(arrays)
         losses, priorities = results[: len(self.metric_names)], results[len(self.metric_names) :]
         if self._priorities is not None and info is not None and np.isfinite(results).all():
             self._priorities.write(np.asarray(info.key), priorities)
@@ -177,8 +178,8 @@ class Learner(acme.Learner, TFSaveable):
     @functools.cached_property
     def _step_on(self) -> Any:
         """Traced once over flat tensors, since matching nests to a trace costs as much as a small update."""
-        function = tf.function(self._advance_streamed, jit_compile=self._jit_compile, autograph=False)
-        return function.get_concrete_function(tf.TensorSpec([None], tf.float64), *tree.flatten(self._batch_spec))
+        specs = [tf.TensorSpec([None], tf.float64), *tree.flatten(self._batch_spec)]
+        return compile_flat(self._advance_streamed, specs, self._jit_compile)
 
     def _next_batch(self) -> Any:
         for _ in range(2):  # A finite dataset starts again when it ends.

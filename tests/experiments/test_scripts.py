@@ -24,3 +24,12 @@ def test_an_estimators_script(estimator, tmp_path):
     launch(f"run_{estimator}", f"--data={log}", "--discount=0.9", "--steps=100", f"--out={tmp_path / 'run'}")
     (logged,) = json.loads((tmp_path / "run" / "results.json").read_text())["policies"]
     assert logged["value"] == logged["estimates"][estimator]["value"] == pytest.approx(4.0951, rel=0.02)
+
+
+def test_the_dqn_script(tmp_path):
+    assert "mean return" in launch("run_dqn", "--steps=50", f"--out={tmp_path}")
+    assert (tmp_path / "snapshots" / "policy" / "saved_model.pb").is_file()
+
+
+def test_the_ddpg_script():
+    assert "cut by the time limit of 200 steps" in launch("run_ddpg", "--steps=50")

@@ -37,7 +37,10 @@ def main() -> None:
         folder = flags.out or Path(scratch)
         for case in flags.cases:
             for seed in range(flags.seeds):
-                print(f"{case:14} seed {seed}  {(_online if case in ONLINE else _offline)(case, seed, folder)}", flush=True)
+                print(
+                    f"{case:14} seed {seed}  {(_online if case in ONLINE else _offline)(case, seed, folder)}",
+                    flush=True,
+                )
 
 
 def _online(case: str, seed: int, folder: Path) -> str:

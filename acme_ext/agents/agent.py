@@ -73,11 +73,11 @@ def make_agent(
       replay: `memory`, `reverb` to start a server, or the `HOST:PORT` of one.
       counter: Counts the learner's steps.
       logger: Gets the learner's losses.
-      **settings: Hyperparameters, as for `acme_ext.train`.
+      **settings: Hyperparameters, as for `acme_ext.train`. Give `steps`: exploration and the learning rate fall over it.
     """
     recipe = find_algorithm(algorithm)
     chosen = recipe.settle(settings, online=True)
-    recipe.check_actions(environment_spec.actions)
+    recipe.check_actions(environment_spec.actions, online=True)
     with contextlib.ExitStack() as stack:
         options: dict[str, Any] = {
             "capacity": chosen.replay_capacity,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import sonnet as snt
+import tensorflow as tf
 import tree
 from acme import specs
 
@@ -60,7 +61,8 @@ class Shapes:
     def learning_rate(self, settings: Settings) -> LearningRate:
         """Returns a rate that has fallen almost to 0 by the last update, so that the final policy has settled."""
         updates = settings.steps // settings.observations_per_step if self.online else settings.steps
-        return annealed(settings.learning_rate, updates + 1)
+        rate = annealed(settings.learning_rate, updates + 1)
+        return lambda done: rate(tf.minimum(done, updates))
 
 
 @dataclasses.dataclass(frozen=True)

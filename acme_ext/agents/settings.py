@@ -118,11 +118,12 @@ class Algorithm:
             raise InputError(f"{idle[0]} has no effect on {self.name} {where}. Leave it out.")
         return settings
 
-    def check_actions(self, spec: specs.Array) -> None:
+    def check_actions(self, spec: specs.Array, online: bool) -> None:
         """Refuses actions of the other kind."""
         kind = "discrete" if isinstance(spec, specs.DiscreteArray) else "continuous"
         if self.actions not in (kind, "any"):
-            others = ", ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.actions in (kind, "any"))
+            fitting = [other for other in ALGORITHMS.values() if other.actions in (kind, "any")]
+            others = ", ".join(other.name for other in fitting if other.online == online)
             raise InputError(f"{self.name} needs {self.actions} actions, and these are {kind}. Choose from {others}.")
 
     def build(self, shapes: Shapes, settings: Settings, dataset: Any, **options: Any) -> Parts:

@@ -96,6 +96,6 @@ def _shortened(gradients: Sequence[tf.Tensor | None], max_norm: float | None) ->
     return gradients if max_norm is None else tf.clip_by_global_norm(list(gradients), max_norm)[0]
 
 
-def annealed(peak: float, period: int) -> LearningRate:
+def annealed(peak: float, period: int) -> Callable[[tf.Tensor], tf.Tensor]:
     """Returns a rate that holds `peak` for half of each period, and then falls in a straight line to 2% of it."""
     return lambda done: peak * (0.02 + 0.98 * tf.minimum(1.0, 2 * (1 - done % period / period)))

@@ -34,7 +34,12 @@ class RunFolder:
     """
 
     def __init__(
-        self, path: files.PathLike, config: Mapping[str, Any], *, may_grow: Collection[str] = ("steps",)
+        self,
+        path: files.PathLike,
+        config: Mapping[str, Any],
+        *,
+        may_grow: Collection[str] = ("steps",),
+        may_change: Collection[str] = (),
     ) -> None:
         """Touches nothing until the block is entered.
 
@@ -42,13 +47,14 @@ class RunFolder:
             path: The folder, which is created if need be.
             config: Every option that affects the result, as values that `files.jsonable` accepts.
             may_grow: The numeric options that a resumed run may raise, or set if they were None.
+            may_change: The options that the caller checks against its checkpoint itself.
         """
         if reserved := [name for name in _RESERVED if name in config]:
             raise InputError(f"{_CONFIG} keeps the name {reserved[0]!r} for itself. Rename the option.")
         self.path = Path(path).expanduser()
         self.resumed = False
         self._options = files.jsonable(config)
-        self._may_grow = may_grow
+        self._may_grow, self._unchecked = may_grow, (*_RESERVED, *may_change)
         self._release = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -112,7 +118,7 @@ class RunFolder:
         for name in dict.fromkeys([*self._options, *previous]):
             old, new = previous.get(name), self._options.get(name)
             growable = name in self._may_grow and isinstance(old, int | float | None) and isinstance(new, int | float)
-            if name not in _RESERVED and old != new and not (growable and (old is None or new > old)):
+            if name not in self._unchecked and old != new and not (growable and (old is None or new > old)):
                 note = " (it may only grow)" if growable else ""
                 changes.append(f"{name} was {files.to_json(old, None)} and is now {files.to_json(new, None)}{note}")
         if changes:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import os
+import re
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -87,6 +89,11 @@ def train(
     given = {field.name: options.pop(field.name) for field in dataclasses.fields(Settings) if field.name in options}
     settings = recipe.settle(given, online)
     hyperparameters = recipe.read(settings, online)
+    if online and settings.steps <= settings.min_observations:
+        raise InputError(
+            f"Learning starts after {settings.min_observations} steps, so {settings.steps} would train nothing. "
+            "Raise --steps, or lower --min_observations."
+        )
     if tensorboard and out is None:
         raise InputError("tensorboard needs a folder to write to. Give --out.")
 
@@ -94,13 +101,15 @@ def train(
         _refuse(
             "in an environment", held_out=held_out != 0.2, **{k: v for k, v in options.items() if k != "time_limit"}
         )
-        source = {"env": env if isinstance(env, str) else getattr(env, "__qualname__", type(env).__name__)}
-        source |= {"replay": replay, "action_noise": action_noise}
+        source = {"env": _identify(env)}
+        source |= {"replay": replay if replay == "memory" else "reverb", "action_noise": action_noise}
         world = {"action_noise": action_noise, **options}
     else:
         _refuse("on a log", replay=replay != "memory", action_noise=action_noise)
+        if isinstance(data, str) and data.startswith(("gymnasium:", "bsuite:", "dm_control:")):
+            raise InputError(f"{data} is an environment, not a log. Give it as --env.")
         log = load_dataset(data, **options)
-        recipe.check_actions(log.action_spec)
+        recipe.check_actions(log.action_spec, online=False)
         source = {"data_fingerprint": log.fingerprint(), "held_out": held_out}
         log, unseen = _split(log, held_out, settings.seed)
         if recipe.online:
@@ -113,7 +122,7 @@ def train(
 
     with contextlib.ExitStack() as stack:
         config = {"command": "train", "algorithm": algorithm, **source, **hyperparameters, **options}
-        folder = None if out is None else stack.enter_context(RunFolder(out, config)).path
+        folder = None if out is None else stack.enter_context(RunFolder(out, config, may_change=["steps"])).path
 
         from acme_ext.workflows import training  # TensorFlow loads only once the options are known good.
 
@@ -126,10 +135,26 @@ def train(
             policy = TrainedPolicy(training.offline(run, recipe, log, settings), algorithm)
             if unseen is not None:
                 place = None if folder is None else folder / "held_out"
+                if settings.discount == 1 and not unseen.terminated.any():  # The sum would have no end.
+                    judging["horizon"] = int(unseen.episode_lengths.max())
                 policy.evaluation = evaluate(unseen, {"trained": policy, "logged": "logged"}, out=place, **judging)
         if folder is not None and policy.evaluation is not None:
             files.write_json(folder / "results.json", policy.evaluation.to_json())
     return policy
+
+
+def _identify(env: Any) -> str:
+    """Describes an environment closely enough that a run does not resume in another."""
+    if isinstance(env, str):
+        return env
+    if isinstance(env, functools.partial):
+        text = f"{_identify(env.func)}{env.args}{env.keywords}"
+    elif getattr(env, "__name__", None) == "<lambda>":
+        cells = [cell.cell_contents for cell in env.__closure__ or ()]
+        text = f"lambda {env.__code__.co_names}{env.__code__.co_consts}{cells}"
+    else:
+        text = getattr(env, "__qualname__", None) or getattr(getattr(env, "spec", None), "id", type(env).__name__)
+    return re.sub(r" at 0x\w+", "", text)[:500]
 
 
 def _refuse(where: str, **given: Any) -> None:

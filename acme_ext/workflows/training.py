@@ -21,12 +21,14 @@ from acme_ext.agents.parts import Shapes
 from acme_ext.agents.settings import Algorithm, Settings
 from acme_ext.data import Dataset
 from acme_ext.environments import make_environment
+from acme_ext.errors import InputError
 from acme_ext.replay import InMemoryBatches
 from acme_ext.saving import Checkpointer, Snapshotter
 from acme_ext.workflows.curves import Curves
 from acme_ext.workflows.progress import progress_bar
 
 _UPDATES_IN_A_ROW = 250
+_LONGEST_EPISODE = 30_000  # Saving waits for an episode to end, so one with no limit of its own is cut here.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,9 +60,8 @@ class Run:
         options: dict[str, Any] = {"directory": self.folder, "time_delta_minutes": self.checkpoint_interval_minutes}
         with contextlib.ExitStack() as stack:
             checkpointer = Checkpointer({**state, "counter": counter}, enable_checkpointing=saving, **options)
-            savers = [Snapshotter({"policy": policy} if saving else {}, **options), checkpointer]
-            if done := counter.get_counts().get("steps", 0):
-                print(f"Resuming from step {done}.", file=sys.stderr)
+            snapshotter = Snapshotter({"policy": policy} if saving else {}, **options)
+            self._announce(done := counter.get_counts().get("steps", 0))
             curves = stack.enter_context(Curves(self.folder, done, self.tensorboard))
             bar = stack.enter_context(progress_bar("training", self.steps, self.progress, done))
             while done < self.steps:
@@ -70,8 +71,21 @@ class Run:
                 if "episode_return" in row:
                     bar.set_postfix_str(f"return {row['episode_return']:.4g}", refresh=False)
                 bar.update(done - bar.n)
-                for saver in savers:
-                    saver.save(force=done >= self.steps)
+                if done < self.steps and checkpointer.save():
+                    snapshotter.save(force=True)
+            checkpointer.save(force=True)
+            snapshotter.save(force=True)
+
+    def _announce(self, done: int) -> None:
+        """Says from where the run resumes, and refuses to undo what the folder holds."""
+        if done > self.steps:
+            raise InputError(
+                f"{self.folder} has trained for {done} steps. Give --steps={done} or more, or another folder."
+            )
+        if done:
+            print(f"Resuming from step {done}.", file=sys.stderr)
+        elif self.folder is not None and (self.folder / "snapshots" / "policy").exists():
+            raise InputError(f"{self.folder} holds a policy, but no checkpoint to go on from. Choose another folder.")
 
 
 def offline(run: Run, algorithm: Algorithm, log: Dataset, settings: Settings) -> snt.Module:
@@ -95,18 +109,18 @@ def online(
     """Trains in an environment, which is built with the options in `world`, and returns the policy."""
     counter = counting.Counter()
     learner_counter = counting.Counter(counter, "learner", time_delta=0)
-    with (
-        make_environment(env, seed=settings["seed"], **world) as environment,
-        make_agent(
-            algorithm, acme.make_environment_spec(environment), replay=replay, counter=learner_counter, **settings
-        ) as agent,
-    ):
+    with contextlib.ExitStack() as stack:
+        environment = make_environment(env, seed=settings["seed"], **world)
+        if environment.raw is not env:  # An instance stays its owner's to close.
+            stack.enter_context(environment)
+        spec = acme.make_environment_spec(environment)
+        agent = stack.enter_context(make_agent(algorithm, spec, replay=replay, counter=learner_counter, **settings))
         budget = _Budget(environment)
         loop = acme.EnvironmentLoop(budget, agent, counter, loggers.NoOpLogger())
 
         def advance(done: int) -> Mapping[str, Any]:
             environment.seed(int(np.random.default_rng([settings["seed"], done]).integers(2**31)))
-            budget.remaining = run.steps - done
+            budget.remaining = min(run.steps - done, environment.time_limit or _LONGEST_EPISODE)
             row = loop.run_episode() | agent.learner.metrics
             if budget.cut:  # Its return says nothing about the policy.
                 del row["episode_return"]

@@ -32,4 +32,4 @@ def test_the_dqn_script(tmp_path):
 
 
 def test_the_ddpg_script():
-    assert "cut by the time limit of 200 steps" in launch("run_ddpg", "--steps=50")
+    assert "cut by the time limit of 200 steps" in launch("run_ddpg", "--steps=1002")

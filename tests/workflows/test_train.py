@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -85,7 +86,7 @@ def test_td3_bc_beats_the_logger_and_bc_copies_it(tmp_path):
     np.testing.assert_allclose(acme_ext.train("bc", log, steps=500, held_out=0, **SMALL)(x), timid(x), atol=0.5)
 
 
-def test_the_command_warns_of_plain_dqn_on_a_log_judges_it_and_carries_on(tmp_path, capsys):
+def test_the_command_warns_of_plain_dqn_on_a_log_and_judges_it(tmp_path, capsys):
     log = logs.write_csv(logs.two_states(episodes=200), tmp_path / "log.csv")
     call = [
         "train",
@@ -106,6 +107,27 @@ def test_the_command_warns_of_plain_dqn_on_a_log_judges_it_and_carries_on(tmp_pa
     assert "learning_rate was 0.01" in capsys.readouterr().err
 
 
+def test_a_folder_carries_on_but_never_goes_back(tmp_path, capsys):
+    def run(steps):
+        return acme_ext.train("bc", logs.corridor(), steps=steps, held_out=0, out=tmp_path, **SMALL)
+
+    run(2), run(3)
+    assert "Resuming from step 2" in capsys.readouterr().err
+    with pytest.raises(InputError, match="--steps=3 or more"):
+        run(2)
+    shutil.rmtree(tmp_path / "checkpoints")
+    with pytest.raises(InputError, match="holds a policy"):
+        run(4)
+
+
+def test_an_environment_instance_stays_open_and_another_is_refused(tmp_path):
+    env, options = Dial(), {"steps": 3, "min_observations": 2, "hidden_sizes": [2], "out": tmp_path}
+    env.close = lambda: pytest.fail("closed")
+    acme_ext.train("ddpg", env=env, **options)
+    with pytest.raises(InputError, match="env was"):
+        acme_ext.train("ddpg", env=lambda: Dial(), **options)
+
+
 def test_a_log_too_small_to_split_is_trained_on_whole():
     with pytest.warns(InputWarning, match="only 3 episodes"):
         assert acme_ext.train("bc", logs.corridor(3), steps=1, **SMALL).evaluation is None
@@ -122,6 +144,8 @@ def test_a_log_too_small_to_split_is_trained_on_whole():
         ("cql", {"data": logs.corridor(), "n_step": 3}, "n_step has no effect"),
         ("cql", {"data": logs.corridor(), "replay": "reverb"}, "replay has no effect"),
         ("dqn", {"env": Doors, "gamma": 0.9}, "discount"),
+        ("dqn", {"env": Doors, "steps": 500}, "would train nothing"),
+        ("dqn", {"data": "gymnasium:CartPole-v1"}, "Give it as --env"),
         ("dqn", {"env": Doors, "steps": 0}, "steps is 0"),
     ],
 )

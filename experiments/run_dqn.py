@@ -18,7 +18,7 @@ from acme_ext.saving import Snapshotter
 
 flags.DEFINE_string("env", "bsuite:catch/0", "An environment with discrete actions.")
 flags.DEFINE_integer("steps", 10_000, "Steps in the environment.")
-flags.DEFINE_integer("n_step", 3, "Rewards summed before bootstrapping.")
+flags.DEFINE_integer("n_step", 10, "Rewards summed before bootstrapping.")
 flags.DEFINE_float("priority_exponent", 0.0, "Above 0, replay is prioritised.")
 flags.DEFINE_string("replay", "memory", "`memory`, `reverb`, or the HOST:PORT of a Reverb server.")
 flags.DEFINE_integer("seed", 0, "Decides every random draw.")

@@ -73,7 +73,7 @@ def make_agent(
       replay: `memory`, `reverb` to start a server, or the `HOST:PORT` of one.
       counter: Counts the learner's steps.
       logger: Gets the learner's losses.
-      **settings: Hyperparameters, as for `acme_ext.train`. Give `steps`: exploration and the learning rate fall over it.
+      **settings: Hyperparameters, as for `acme_ext.train`. Exploration and the learning rate fall over `steps`.
     """
     recipe = find_algorithm(algorithm)
     chosen = recipe.settle(settings, online=True)

@@ -140,7 +140,15 @@ ALGORITHMS = {
             "discrete",
             online=True,
             uses=("dueling", "loss", "target_update_rate", *_REPLAY),
-            defaults={"steps": 50_000, "n_step": 5, "observations_per_step": 4, "exploration": 0.05},
+            defaults={
+                "steps": 50_000,
+                "learning_rate": 2e-3,
+                "batch_size": 64,
+                "hidden_sizes": (64, 64),
+                "n_step": 10,
+                "observations_per_step": 4,
+                "exploration": 0.05,
+            },
         ),
         Algorithm(
             "ddpg",

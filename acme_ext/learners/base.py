@@ -95,7 +95,6 @@ class Learner(acme.Learner, TFSaveable):
         self._timestamp: float | None = None
         self._savers: list[Checkpointer | Snapshotter] = []
         self._jit_compile = jit_compile
-        self._steps_in_memory = tf.function(self._advance_in_memory, jit_compile=jit_compile, autograph=False)
 
     @abc.abstractmethod
     def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
@@ -174,6 +173,11 @@ class Learner(acme.Learner, TFSaveable):
         if self._priorities is not None and info is not None and np.isfinite(results).all():
             self._priorities.write(np.asarray(info.key), priorities)
         return losses
+
+    @functools.cached_property
+    def _steps_in_memory(self) -> Any:
+        function = tf.function(self._advance_in_memory, jit_compile=self._jit_compile, autograph=False)
+        return function.get_concrete_function(self._source.arrays, tf.constant(1))
 
     @functools.cached_property
     def _step_on(self) -> Any:

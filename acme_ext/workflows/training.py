@@ -22,12 +22,16 @@ from acme_ext.agents.settings import Algorithm, Settings
 from acme_ext.data import Dataset
 from acme_ext.environments import make_environment
 from acme_ext.errors import InputError
+from acme_ext.policies import Policy
 from acme_ext.replay import InMemoryBatches
 from acme_ext.saving import Checkpointer, Snapshotter
+from acme_ext.workflows.champion import Champion
 from acme_ext.workflows.curves import Curves
 from acme_ext.workflows.progress import progress_bar
+from acme_ext.workflows.rollout import rollout
 
 _UPDATES_IN_A_ROW = 250
+_TRIAL_EPISODES = 20
 _LONGEST_EPISODE = 30_000  # Saving waits for an episode to end, so one with no limit of its own is cut here.
 
 
@@ -106,7 +110,7 @@ def offline(run: Run, algorithm: Algorithm, log: Dataset, settings: Settings) ->
 def online(
     run: Run, algorithm: str, env: Any, world: Mapping[str, Any], replay: str, settings: Mapping[str, Any]
 ) -> snt.Module:
-    """Trains in an environment, which is built with the options in `world`, and returns the policy."""
+    """Trains in an environment, which is built with the options in `world`, and returns the best policy."""
     counter = counting.Counter()
     learner_counter = counting.Counter(counter, "learner", time_delta=0)
     with contextlib.ExitStack() as stack:
@@ -118,16 +122,22 @@ def online(
         budget = _Budget(environment)
         loop = acme.EnvironmentLoop(budget, agent, counter, loggers.NoOpLogger())
 
+        def judge(policy: Policy) -> float:
+            """Every trial starts from the same states, which are not those of the final rollout."""
+            return rollout(env, policy, episodes=_TRIAL_EPISODES, seed=settings["seed"] + 1, **world).mean_return
+
+        champion = Champion(agent.policy, judge, run.steps)
+
         def advance(done: int) -> Mapping[str, Any]:
             environment.seed(int(np.random.default_rng([settings["seed"], done]).integers(2**31)))
             budget.remaining = min(run.steps - done, environment.time_limit or _LONGEST_EPISODE)
             row = loop.run_episode() | agent.learner.metrics
             if budget.cut:  # Its return says nothing about the policy.
                 del row["episode_return"]
-            return row
+            return row | champion.challenge(done, row["steps"])
 
-        run.drive(advance, counter, agent.state, agent.policy)
-        return agent.policy
+        run.drive(advance, counter, agent.state | champion.state, champion.network)
+        return champion.network
 
 
 class _Budget(dm_env.Environment):

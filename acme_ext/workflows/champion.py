@@ -1,0 +1,47 @@
+"""The best policy that an online run has had. Q-learning does not improve steadily, and may end on a bad step."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable
+
+import sonnet as snt
+import tensorflow as tf
+
+from acme_ext.learners.targets import update_target
+from acme_ext.networks.variables import get_input_signature
+from acme_ext.policies import Policy
+
+_TRIALS = 20
+_FEWEST_STEPS_BETWEEN = 2000
+
+
+class Champion:
+    """Tries the policy at even intervals, and keeps a copy of it whenever it does at least as well as before.
+
+    Attributes:
+      network: That copy.
+      state: What a checkpoint must hold.
+    """
+
+    def __init__(self, policy: snt.Module, judge: Callable[[Policy], float], steps: int) -> None:
+        """`judge` returns a policy's mean return, and `steps` is the length of the run."""
+        self._policy, self._judge, self._steps = policy, judge, steps
+        self._compiled = Policy(
+            tf.function(policy, input_signature=get_input_signature(policy), autograph=False), "policy"
+        )
+        self._score = tf.Variable(-math.inf, dtype=tf.float64, trainable=False)
+        self.network = copy.deepcopy(policy)
+        self.state = {"best_policy": self.network, "best_return": self._score}
+
+    def challenge(self, before: int, after: int) -> dict[str, float]:
+        """Holds a trial if one fell due between these steps, and returns its result as part of a learning curve."""
+        gap = max(_FEWEST_STEPS_BETWEEN, self._steps // _TRIALS)
+        if before // gap == after // gap and after < self._steps:
+            return {}
+        score = self._judge(self._compiled)
+        if score >= self._score:
+            self._score.assign(score)
+            update_target(self.network, self._policy)
+        return {"trial_return": score}

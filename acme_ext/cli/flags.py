@@ -61,7 +61,8 @@ def add_keywords(parser: argparse._ActionsContainer, function: Callable[..., Any
         if kinds == [bool]:
             settings |= {"nargs": "?", "const": True}
         elif typing.get_origin(kinds[0]) in (Mapping, dict):
-            settings = {"action": _AddEntry, "metavar": "NAME=A,B"}
+            numeric = typing.get_args(kinds[0])[1] is float
+            settings = {"action": _AddEntry, "metavar": "NAME=X" if numeric else "NAME=A,B", "const": numeric}
             text += " Repeat the flag for each."
         parser.add_argument(
             f"--{name}",
@@ -80,16 +81,19 @@ def describe_parameters(function: Callable[..., Any]) -> dict[str, str]:
 
 
 class _AddEntry(argparse.Action):
-    """Gathers `--flag=name=a,b` into `{name: [a, b]}`."""
+    """Gathers `--flag=name=a,b` into `{name: [a, b]}`, or if `const` is set, `--flag=name=1` into `{name: 1.0}`."""
 
     def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
-        name, equals, items = values.partition("=")
+        name, equals, items = values.rpartition("=") if self.const else values.partition("=")
         entries = vars(namespace).setdefault(self.dest, {})
         if not equals:
             raise argparse.ArgumentError(self, f"expected {self.metavar}, not {values!r}")
         if name in entries:
             raise argparse.ArgumentError(self, f"{name!r} is given twice; list its values once, as in {name}=a,b")
-        entries[name] = items.split(",") if items else []
+        try:
+            entries[name] = float(items) if self.const else items.split(",") if items else []
+        except ValueError:
+            raise argparse.ArgumentError(self, f"expected a number for {name!r}, not {items!r}") from None
 
 
 def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ import tensorflow as tf
 import tree
 
 from acme_ext.networks import StateActionFeatures, create_variables
-from acme_ext.ope.fitting import Fit
+from acme_ext.ope.fitting import Fit, Member
 from acme_ext.ope.question import Question, clock, with_clock
 
 
 def snapshots(question: Question, fit: Fit, dfiv: Fit | None) -> dict[str, snt.Module]:
     """Returns `value_func`, and `instrumental_feature` if DFIV ran. Both take `(observation, action)`."""
-    modules = {"value_func": _Value(question, fit.features, fit.solution.weight)}
+    modules = {"value_func": _Value(question, fit.members)}
     if dfiv is not None and dfiv.instruments is not None:
         modules["instrumental_feature"] = _Features(question, dfiv.instruments)
     for module in modules.values():
@@ -38,11 +39,14 @@ class _Features(snt.Module):
 
 
 class _Value(snt.Module):
-    def __init__(self, question: Question, features: StateActionFeatures, weight: np.ndarray) -> None:
+    """The mean of the members' Q."""
+
+    def __init__(self, question: Question, members: Sequence[Member]) -> None:
         super().__init__(name="value_func")
-        self._features = _Features(question, features)
-        self._weight, self._offset = question.scale * weight[:, None], question.offset
+        self._features = [_Features(question, member.features) for member in members]
+        self._weight = np.concatenate([member.weight for member in members])[:, None] * question.scale / len(members)
+        self._offset = question.offset
 
     def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
-        features = tf.cast(self._features(observation, action), tf.float64)
-        return tf.cast(self._offset + features @ self._weight, tf.float32)
+        features = tf.concat([features(observation, action) for features in self._features], axis=1)
+        return tf.cast(self._offset + tf.cast(features, tf.float64) @ self._weight, tf.float32)

@@ -5,45 +5,59 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import acme
 import numpy as np
+import tensorflow as tf
 
 from acme_ext import files
 from acme_ext.learners import DFIVLearner, FQELearner, Learner
 from acme_ext.learners.optimizers import annealed
 from acme_ext.learners.targets import update_target
 from acme_ext.networks import StateActionFeatures, ValueFunction
-from acme_ext.ope.problem import Problem, Solution, Solver, mix
+from acme_ext.ope.problem import Problem, Solver, mix
+from acme_ext.ope.question import FOLDS, Question
+from acme_ext.ope.solution import Solution
 from acme_ext.replay import InMemoryBatches
 from acme_ext.saving import Checkpointer
 
-_ROUNDS_IN_A_CYCLE = 4
-_MAX_CYCLES = 4
-_WARM_DFIV_STEPS = 200
+_MOST_CYCLES = 7
+_WARM_DFIV_STEPS = 60
+_STEPS_WORTH_COMPILING = 4000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Member:
+    """Q = features·weight at the end of one cycle of training, with the last layer solved on the whole log."""
+
+    features: StateActionFeatures
+    weight: np.ndarray
+    solution: Solution
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fit:
-    """A trained Q function.
+    """A trained Q function: the mean of its members.
 
     Attributes:
-      features: φ.
-      solution: Its last layer, solved on the whole log.
+      members: From the last cycles, oldest first. Each of those cycles went without another fold of the episodes.
       row_weights: How often each row was drawn at the end of training.
       steps: The number of updates.
-      converged: Whether the last two cycles of training gave the same estimate.
+      converged: Whether the oldest and the newest member give the same estimate.
       instruments: DFIV's ψ.
     """
 
-    features: StateActionFeatures
-    solution: Solution
+    members: tuple[Member, ...]
     row_weights: np.ndarray
     steps: int
     converged: bool
     instruments: StateActionFeatures | None = None
+
+    @property
+    def solutions(self) -> list[Solution]:
+        return [member.solution for member in self.members]
 
 
 class Watcher:
@@ -61,11 +75,12 @@ class Watcher:
 
 @dataclasses.dataclass(frozen=True)
 class Session:
-    """How one fit is run and watched. None of it but `seed` and `steps` changes the result.
+    """How one fit is run and watched. None of it but the first three changes the result.
 
     Attributes:
       seed: Decides the initial weights and the batches.
       steps: How long to train, or None to go by the discount and by convergence.
+      brief: Whether one short cycle and one member will do.
       directory: The run folder, or None to save nothing.
       name: The fit's place under `checkpoints/`.
       watcher: Is told how the fit goes.
@@ -73,14 +88,17 @@ class Session:
 
     seed: int = 0
     steps: int | None = None
+    brief: bool = False
     directory: files.PathLike | None = None
     name: str = "default"
     watcher: Watcher = dataclasses.field(default_factory=Watcher)
 
 
-def cycle_steps(reach: float) -> int:
-    """Returns the length of a cycle. Solves carry values any distance at once, so it grows only as a logarithm."""
-    return 500 * round(2 + math.log2(max(reach, 5) / 5) * 0.7)
+def cycle_steps(question: Question) -> int:
+    """Returns the length of a cycle. Solves carry values any distance at once, so it grows slowly with the reach."""
+    size = np.clip(math.sqrt(question.data.num_transitions / 50_000), 0.15, 1)
+    reach = min(question.reach, 3 * question.data.num_transitions / max(1, question.data.terminated.sum()))
+    return 20 * round(size * (40 + 12 * math.log2(max(reach, 5) / 5)))
 
 
 def fit_fqe(problem: Problem, session: Session) -> Fit:
@@ -89,33 +107,38 @@ def fit_fqe(problem: Problem, session: Session) -> Fit:
 
 
 def fit_dfiv(problem: Problem, session: Session, warm_start: Fit | None = None) -> Fit:
-    """Trains by the two-stage objective, from random features or from those of another fit."""
+    """Trains by the two-stage objective, from random features or from the newest member of another fit."""
     return _DFIVTraining(problem, session, warm_start).finish()
 
 
 class _Training(acme.Saveable):
-    """Runs a learner in cycles, each with an annealed learning rate, until two in a row give the same estimate."""
+    """Runs a learner in cycles, each with an annealed learning rate, until the estimate stops drifting.
+
+    The first cycle sees every row and is only a start. Each later one leaves out a fold, and ends in a member.
+    """
 
     _learner: Learner
     _instruments: StateActionFeatures | None = None
 
-    def __init__(
-        self, problem: Problem, session: Session, features: StateActionFeatures, batch_size: int, cycle: int
-    ) -> None:
+    def __init__(self, problem: Problem, session: Session, features: StateActionFeatures, batch_size: int) -> None:
         self._problem, self._session = problem, session
-        self._cycle = cycle if session.steps is None else min(cycle, math.ceil(session.steps / 2))
+        self._fewest_cycles = 1 if session.brief else 1 + FOLDS
+        usual = cycle_steps(problem.question) // (2 if session.brief else 1)
+        self._cycle = math.ceil(session.steps / self._fewest_cycles) if session.steps else usual
         self._value_func = ValueFunction(features)
         self._solver = Solver(problem, features)
         self._batches = InMemoryBatches(problem.transitions, batch_size)
         self._action_weights = mix(np.ones_like(problem.affinity), problem.affinity, 0.7)
         self._row_weights = self._action_weights
-        self._readings: list[float] = []
+        self._cycles = 0
+        self._members: list[Member] = []
+        self._kept: list[list[np.ndarray]] = []  # The members' variables, from which a resumed run solves them again.
 
     def save(self) -> dict[str, Any]:
-        return {"row_weights": self._row_weights, "readings": self._readings}
+        return {"row_weights": self._row_weights, "cycles": self._cycles, "members": self._kept}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self._row_weights, self._readings = state["row_weights"], list(state["readings"])
+        self._row_weights, self._cycles, self._kept = state["row_weights"], state["cycles"], list(state["members"])
 
     def finish(self) -> Fit:
         """Trains, or resumes training, to the end."""
@@ -127,51 +150,60 @@ class _Training(acme.Saveable):
             enable_checkpointing=session.directory is not None,
         )
         session.watcher.start(learner.num_steps)
-        solution = self._solve() if checkpointer.restored else None
-        while solution is None or not self._is_done(solution):
-            self._train()
-            solution = self._solve()
-            self._readings.append(solution.value)
-            session.watcher.record({"steps": learner.num_steps, "value": solution.value})
+        self._members = [self._member(kept) for kept in self._kept]
+        while not self._is_done():
+            self._train(fold=self._cycles % FOLDS if self._cycles else -1)
+            self._cycles += 1
+            if self._cycles > 1 or session.brief:
+                kept = [variable.numpy() for variable in self._value_func.variables]
+                self._kept = [*self._kept, kept][-FOLDS:]
+                self._members = [*self._members, self._member(kept)][-FOLDS:]
+                session.watcher.record({"steps": learner.num_steps, "value": self._members[-1].solution.value})
             checkpointer.save(force=True)
         session.watcher.advance(1)
-        features, steps = self._value_func.feature, learner.num_steps
-        return Fit(features, solution, self._row_weights, steps, self._agree(solution), self._instruments)
+        return Fit(tuple(self._members), self._row_weights, learner.num_steps, self._settled(), self._instruments)
 
-    def _train(self) -> None:
-        """Trains to the end of the cycle."""
-        start = self._learner.num_steps
+    def _train(self, fold: int) -> None:
+        """Trains to the end of the cycle, without the rows of `fold`."""
+        start, seen = self._learner.num_steps, self._problem.question.folds != fold
         stop = (start // self._cycle + 1) * self._cycle
-        for mark in np.unique(np.linspace(start, stop, _ROUNDS_IN_A_CYCLE + 1).round())[1:]:
+        for mark in np.unique(np.linspace(start, stop, 1 + (2 if self._cycles else 4)).round())[1:]:
             self._before_round()
-            self._batches.reweight(self._row_weights)
+            self._batches.reweight(self._row_weights * seen if seen.any() else self._row_weights)
             self._learner.run(int(mark) - self._learner.num_steps)
             self._session.watcher.record({"steps": int(mark), **self._learner.metrics})
-            self._session.watcher.advance(0.9 * mark / (self._session.steps or max(stop, 2 * self._cycle)))
+            self._session.watcher.advance(0.95 * mark / max(stop, self._fewest_cycles * self._cycle))
 
     def _before_round(self) -> None:
         """Lets a method adjust itself between updates."""
 
+    def _member(self, variables: list[np.ndarray]) -> Member:
+        """Solves for these values of the network's variables, and leaves the network as it was."""
+        live, now = self._value_func.variables, [variable.numpy() for variable in self._value_func.variables]
+        _assign(live, variables)
+        member = Member(copy.deepcopy(self._value_func.feature), *self._solver.exact(self._prior()))
+        _assign(live, now)
+        return member
+
     def _prior(self) -> np.ndarray:
         return self._value_func.weight.numpy()[:, 0].astype(np.float64)
 
-    def _solve(self) -> Solution:
-        return self._solver.exact(self._prior())
+    def _settled(self) -> bool:
+        question, oldest, newest = self._problem.question, self._members[0].solution, self._members[-1].solution
+        noise = np.linalg.norm(question.by_row(newest.density_ratios * newest.residuals))
+        return bool(abs(newest.value - oldest.value) <= 3 * noise + question.tolerance)
 
-    def _agree(self, solution: Solution) -> bool:
-        tolerance = max(2 * solution.standard_error, 0.02 * self._problem.question.scale)
-        return len(self._readings) > 1 and abs(self._readings[-1] - self._readings[-2]) <= tolerance
-
-    def _is_done(self, solution: Solution) -> bool:
+    def _is_done(self) -> bool:
+        if self._cycles < self._fewest_cycles:
+            return False
         if self._session.steps is not None:
             return self._learner.num_steps >= self._session.steps
-        return self._agree(solution) or len(self._readings) >= _MAX_CYCLES
+        return self._settled() or self._cycles >= _MOST_CYCLES
 
 
 class _FQETraining(_Training):
     def __init__(self, problem: Problem, session: Session) -> None:
-        features = _new_features(problem, session.seed)
-        super().__init__(problem, session, features, batch_size=256, cycle=cycle_steps(problem.question.reach))
+        super().__init__(problem, session, _new_features(problem, session.seed), batch_size=256)
         self._learner = FQELearner(
             self._value_func,
             None,
@@ -180,6 +212,7 @@ class _FQETraining(_Training):
             learning_rate=annealed(6e-3, self._cycle),
             checkpoint=False,
             seed=session.seed,
+            jit_compile=self._cycle * self._fewest_cycles >= _STEPS_WORTH_COMPILING,
         )
 
     def _before_round(self) -> None:
@@ -200,15 +233,15 @@ class _DFIVTraining(_Training):
     def __init__(self, problem: Problem, session: Session, warm_start: Fit | None) -> None:
         if warm_start is None:
             features, instruments = (_new_features(problem, [session.seed, role]) for role in range(2))
-            cycle, rate = cycle_steps(problem.question.reach), 3e-3
         else:
-            features, instruments = (copy.deepcopy(warm_start.features) for _ in range(2))
+            features, instruments = (copy.deepcopy(warm_start.members[-1].features) for _ in range(2))
             name = f"{session.name}-after-{warm_start.steps}"  # A longer first fit is another start.
-            session = dataclasses.replace(session, steps=_WARM_DFIV_STEPS, name=name)
-            cycle, rate = _WARM_DFIV_STEPS, 1e-4
-        super().__init__(problem, session, features, batch_size=1024, cycle=cycle)
+            steps = min(_WARM_DFIV_STEPS, math.ceil(warm_start.steps / 40))
+            session = dataclasses.replace(session, steps=steps, brief=True, name=name)
+        super().__init__(problem, session, features, batch_size=1024)
         if warm_start is not None:
             self._row_weights = warm_start.row_weights
+        rate = 3e-3 if warm_start is None else 1e-4
         self._instruments = instruments
         self._learner = DFIVLearner(
             self._value_func,
@@ -233,3 +266,8 @@ def _new_features(problem: Problem, seed: Any) -> StateActionFeatures:
     data = problem.question.data
     width = int(np.clip(160 // (data.num_actions or 1), 8, 64))  # Each discrete action has its own copy.
     return StateActionFeatures(data, (64, width), seed=seed)
+
+
+def _assign(variables: Sequence[tf.Variable], values: Sequence[np.ndarray]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)

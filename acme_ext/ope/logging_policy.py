@@ -17,9 +17,7 @@ from acme_ext.learners.optimizers import annealed
 from acme_ext.networks import layers
 from acme_ext.networks.inputs import Scaling, TabularInput
 from acme_ext.ope import chunks
-from acme_ext.replay import InMemoryBatches
 
-_STEPS = 2000
 _WIDTH = 48
 _LEAST_NOISE = 0.03  # As a share of the actions' spread. A deterministic logger would have an infinite density.
 
@@ -30,10 +28,10 @@ class LoggingPolicy:
     def __init__(self, log: Dataset, seed: int = 0) -> None:
         self._network = _Network(log, seed)
         self._network.input_layer.set_sparsity(log.num_transitions, noise=0.25)
-        learner = BCLearner(
-            self._network, InMemoryBatches(log), learning_rate=annealed(5e-3, _STEPS), checkpoint=False, seed=seed
-        )
-        learner.run(_STEPS)
+        steps = int(np.clip(log.num_transitions // 25, 200, 1000))
+        BCLearner(
+            self._network, log, learning_rate=annealed(7e-3, steps), checkpoint=False, seed=seed, jit_compile=False
+        ).run(steps)
 
     def probabilities(self, observations: Nest) -> np.ndarray:
         """Returns the chance of each discrete action `[N, A]`."""

@@ -13,7 +13,10 @@ from scipy.linalg import lapack
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
 
+FOLDS = 3
+
 _ROWS_FOR_A_HORIZON = 60_000
+_FEWEST_UNITS = 20
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,6 +46,49 @@ class Question:
         """Takes an array with a row for each transition of `log` to one with a row for each of `data`."""
         copies = self.data.num_transitions // self.log.num_transitions
         return per_row if copies == 1 else np.concatenate([per_row] * copies)
+
+    @functools.cached_property
+    def units(self) -> np.ndarray:
+        """The independent part of the log that each of its rows is in: its episode, or a stretch of it if those are few."""
+        log = self.log
+        if log.num_episodes >= _FEWEST_UNITS:
+            return log.episode_indices
+        return np.cumsum(log.steps % math.ceil(log.num_transitions / _FEWEST_UNITS) == 0) - 1
+
+    @functools.cached_property
+    def folds(self) -> np.ndarray:
+        """Deals the rows of `data` into `FOLDS` parts, a unit at a time."""
+        return self.repeat(np.random.default_rng(0).permutation(self.units[-1] + 1)[self.units] % FOLDS)
+
+    def by_row(self, terms: np.ndarray) -> np.ndarray:
+        """Returns each unit's share `[U]` of the mean of `terms` over the rows of `data`."""
+        return np.bincount(self.repeat(self.units), terms) / len(terms)
+
+    def by_episode(self, shares: np.ndarray) -> np.ndarray:
+        """Takes the episodes' shares of an error `[E]` to those of the units `[U]`."""
+        return np.bincount(self.units[self.log.first_rows], shares, minlength=self.units[-1] + 1)
+
+    def by_start(self, values: np.ndarray) -> np.ndarray:
+        """Returns each unit's share `[U]` of the error in the mean of `values` `[E]`."""
+        return self.by_episode((values - values.mean()) / len(values))
+
+    @functools.cached_property
+    def value_range(self) -> tuple[float, float]:
+        """The least and the most that the logged rewards could add up to, if an episode may end at any step."""
+        steps = self.horizon or math.inf
+        longest = steps if self.discount == 1 else (1 - self.discount**steps) / (1 - self.discount)
+        low, high = float(self.log.rewards.min()), float(self.log.rewards.max())
+        return low * longest if low < 0 else low, high * longest if high > 0 else high
+
+    @property
+    def tolerance(self) -> float:
+        """A difference in value that is too small to warn about."""
+        return 0.02 * self.scale + self.rounding
+
+    @property
+    def rounding(self) -> float:
+        """A difference in value that the arithmetic alone could make."""
+        return 1e-3 * self.scale + 1e-5 * abs(self.offset)
 
     @functools.cached_property
     def reach(self) -> float:

@@ -16,8 +16,6 @@ from acme_ext.policies import Policy
 if TYPE_CHECKING:
     from acme_ext.ope.logging_policy import LoggingPolicy
 
-_MAX_AFFINITY = 20.0
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Target:
@@ -68,23 +66,3 @@ class Target:
     def fingerprint(self) -> str:
         """Returns a short digest, which changes if the policy does."""
         return hashlib.sha256(self.choices.tobytes() + self.next_choices.tobytes()).hexdigest()[:12]
-
-    def affinity(self, log: Dataset, model: LoggingPolicy) -> np.ndarray:
-        """Returns how much more the target than the logger favours each logged action `[N]`, which is 1 on average.
-
-        For discrete actions this is the ratio of their probabilities. A continuous target may have no density, so it
-        is first blurred by a kernel about as wide as the logger's noise. Either is capped. The result only steers the
-        fit toward what matters to the target, so an error in it adds no bias.
-        """
-        if self.is_logged:
-            return np.ones(log.num_transitions)
-        if log.num_actions:
-            taken = np.arange(log.num_transitions), log.actions
-            ratio = self.choices[taken] / np.maximum(model.probabilities(log.observations)[taken], 1e-6)
-        else:
-            mean, noise = (part[:, None] for part in model.gaussian(log.observations))
-            width2 = log.actions.shape[1] * noise**2
-            kernel = -((log.actions[:, None] - self.choices) ** 2) / (2 * width2)
-            expected = -((mean - self.choices) ** 2) / (2 * (width2 + noise**2)) - np.log1p(noise**2 / width2) / 2
-            ratio = np.exp(np.minimum((kernel - expected).sum(2), 20)).mean(1)
-        return np.minimum(ratio, _MAX_AFFINITY).astype(np.float64)

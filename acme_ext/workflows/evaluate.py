@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from acme_ext import files
 from acme_ext.data import Dataset, load_dataset
 from acme_ext.errors import InputError, InputWarning, check_choice, check_count, check_keywords, check_range
+from acme_ext.ope.assessment import Estimator
+from acme_ext.ope.question import Question
 from acme_ext.ope.target import Target
 from acme_ext.policies import PolicyOutput, PolicySpec, name_policies
-from acme_ext.workflows.report import Report
+from acme_ext.workflows.report import Report, check_true_values
 from acme_ext.workflows.run_folder import RunFolder
-
-Estimator = Literal["auto", "fqe", "dfiv"]
 
 
 def evaluate(
@@ -29,6 +30,7 @@ def evaluate(
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     policy_output: PolicyOutput | None = None,
+    true_values: Mapping[str, float] | None = None,
     steps: int | None = None,
     warm_start: bool = True,
     progress: bool = False,
@@ -39,13 +41,14 @@ def evaluate(
     Args:
       data: A `Dataset`, or anything that `load_dataset` reads.
       policies: One policy, several, or a dict of them by name. Each is a function or anything that `load_policy` reads.
-      estimator: `auto` runs both FQE and DFIV, and answers with FQE, which measures as the more accurate.
+      estimator: `auto` runs those that suit the log, and says which it answers with. `all` also shows the rest.
       discount: What a reward one step later is worth, from 0 to 1.
       horizon: Counts only this many steps. By default all count, beyond any time limit of the log.
       seed: Decides every random draw.
-      out: A folder for the results, curves, checkpoints and snapshots. The same call resumes there. By default
+      out: A folder for the results, the report, curves, checkpoints and snapshots. The same call resumes there. By default
         nothing is written.
       policy_output: What a policy's output [B, A] is, if not probabilities.
+      true_values: Known values by policy, against which to score the estimates.
       steps: Updates for each fit that starts from random features. By default this follows the discount, and grows
         until the estimate settles.
       warm_start: Whether DFIV starts from the features that FQE learned. Without that it is far less accurate.
@@ -59,7 +62,7 @@ def evaluate(
       InputError: The log, a policy or an option cannot be used, or `out` holds a different run.
       DivergenceError: A loss was NaN.
     """
-    options = {
+    options: dict[str, Any] = {
         "estimator": check_choice("estimator", estimator, Estimator),
         "discount": float(check_range("discount", discount, 0, 1)),
         "horizon": horizon if horizon is None else check_count("horizon", horizon),
@@ -71,6 +74,7 @@ def evaluate(
     log = load_dataset(data, **reading)
     _check_finite(log, discount, horizon)
     named = name_policies(policies, policy_output=policy_output)
+    check_true_values(true_values or {}, named)
 
     targets = {name: None if policy.is_logged else Target.run(policy, log, seed) for name, policy in named.items()}
     with contextlib.ExitStack() as stack:
@@ -81,7 +85,10 @@ def evaluate(
 
         from acme_ext.workflows.evaluation import Evaluation  # TensorFlow loads only once the input is known good.
 
-        report = Evaluation(log, folder, progress=progress, **options).run(targets)
+        question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed)
+        report = Evaluation(question, folder=folder, progress=progress, **options).run(targets)
+        if true_values:
+            report = dataclasses.replace(report, scores=report.score(true_values))
         if folder is not None:
             files.write_json(folder / "results.json", report.to_json())
     for policy in report.policies:

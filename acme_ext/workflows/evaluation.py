@@ -11,84 +11,137 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tqdm
 
-from acme_ext.data import Dataset
-from acme_ext.ope import export, fitting
+from acme_ext.ope import diagnostics, export, fitting
+from acme_ext.ope.assessment import Assessment, Estimator, assess
+from acme_ext.ope.intervals import Measurement
 from acme_ext.ope.logging_policy import LoggingPolicy
 from acme_ext.ope.problem import Problem
+from acme_ext.ope.propensities import Propensities
 from acme_ext.ope.question import Question
+from acme_ext.ope.solution import Solution
 from acme_ext.ope.target import Target
 from acme_ext.saving import Snapshotter
 from acme_ext.workflows.metrics import MetricsLogger
 from acme_ext.workflows.progress import progress_bar
-from acme_ext.workflows.report import Caveat, Estimate, PolicyReport, Report
+from acme_ext.workflows.report import Estimate, PolicyReport, Report, SelfCheck
 from acme_ext.workflows.threads import Workers
 
 
+@dataclasses.dataclass
 class Evaluation:
-    """One question about one log. A policy's answer does not depend on which others are asked about."""
+    """One question about one log. A policy's value and interval do not depend on which others are asked about."""
 
-    def __init__(self, log: Dataset, folder: Path | None, *, progress: bool, **options: Any) -> None:
-        """Takes the checked options of `evaluate`."""
-        self._folder, self._progress = folder, progress
-        self._estimator, self._warm_start = options["estimator"], options["warm_start"]
-        needs_fqe = self._estimator != "dfiv" or self._warm_start
-        self._methods = ["fqe"] * needs_fqe + ["dfiv"] * (self._estimator != "fqe")
-        self._session = fitting.Session(seed=options["seed"], steps=options["steps"], directory=folder)
-        self._question = Question.ask(log, options["discount"], options["horizon"], options["seed"])
-        self._metrics = None if folder is None else MetricsLogger(folder / "metrics.csv")
-        self._workers = Workers()
+    question: Question
+    estimator: Estimator
+    warm_start: bool
+    steps: int | None
+    seed: int
+    folder: Path | None
+    progress: bool
 
     def run(self, targets: Mapping[str, Target | None]) -> Report:
-        """Answers for each target. None stands for the logging policy."""
-        question = self._question
-        with progress_bar("evaluating", len(targets) * len(self._methods), self._progress) as self._bar:
-            model = LoggingPolicy(question.log, self._session.seed)
-            jobs = [functools.partial(self._answer, name, target, model) for name, target in targets.items()]
-            answers = tuple(self._workers.run(jobs))
-        return Report(discount=question.discount, horizon=question.horizon, estimator=self._estimator, policies=answers)
+        """Answers for each target. None stands for the logging policy, which is fitted briefly even if not asked for."""
+        question, log = self.question, self.question.log
+        self._metrics = None if self.folder is None else MetricsLogger(self.folder / "metrics.csv")
+        self._workers = Workers()
+        with progress_bar("evaluating", len(targets) + 0.25, self.progress) as self._bar:
+            model = LoggingPolicy(log, self.seed)
+            self._propensities, logged = Propensities.of(log, model), Target.logged(log, model, self.seed)
+            asked: dict[str | None, Target] = {name: target or logged for name, target in targets.items()}
+            baseline_name = next((name for name, target in asked.items() if target is logged), None)
+            asked[baseline_name] = logged
+            jobs = [functools.partial(self._assess, name, target) for name, target in asked.items()]
+            results = dict(zip(asked, self._workers.run(jobs), strict=True))
 
-    def _answer(self, name: str, target: Target | None, model: LoggingPolicy) -> PolicyReport:
-        log = self._question.log
-        target = target or Target.logged(log, model, self._session.seed)
-        problem = Problem(self._question, target, target.affinity(log, model))
-        session = functools.partial(self._session_for, name, target)
-        fits = {}
-        if "fqe" in self._methods:
-            fits["fqe"] = fitting.fit_fqe(problem, session("fqe"))
-        if "dfiv" in self._methods:
-            fits["dfiv"] = fitting.fit_dfiv(problem, session("dfiv"), fits["fqe"] if self._warm_start else None)
-        chosen = fits["dfiv" if self._estimator == "dfiv" else "fqe"]
-
-        if self._folder is not None:
-            modules = export.snapshots(self._question, chosen, fits.get("dfiv"))
-            by_path = {f"{_folder_name(name)}/{part}": module for part, module in modules.items()}
-            Snapshotter(by_path, directory=self._folder).save(force=True)
-        steps = max(fit.steps for fit in fits.values())
-        unsettled = Caveat(
-            "not_converged", f"The estimate was still moving after {steps} steps. Try --steps={2 * steps}."
+        baseline, solution = results[baseline_name]
+        observed, gap = diagnostics.self_check(question, solution)
+        failed = diagnostics.self_check_failed(question, observed, gap)
+        return Report(
+            discount=question.discount,
+            horizon=question.horizon,
+            estimator=self.estimator,
+            policies=tuple(
+                self._describe(name, results[name][0], None if target is None else baseline.answer, failed)
+                for name, target in targets.items()
+            ),
+            baseline=self._feasible(baseline.answer),
+            self_check=SelfCheck(observed, observed - gap.value),
         )
+
+    def _assess(self, name: str | None, target: Target) -> tuple[Assessment, Solution]:
+        """Fits and assesses a policy. One with no name is only the baseline."""
+        problem = Problem(self.question, target, self._propensities.affinity(target))
+        wants_dfiv = self.estimator in ("auto", "all", "dfiv") and name is not None
+        fits = {}
+        if self.estimator != "dfiv" or self.warm_start or name is None:
+            fits["fqe"] = fitting.fit_fqe(problem, self._session(name, target, "fqe", 0.25 if name is None else 0.85))
+        if wants_dfiv:
+            session = self._session(name, target, "dfiv", 0.15 if fits else 1)
+            fits["dfiv"] = fitting.fit_dfiv(problem, session, fits["fqe"] if self.warm_start else None)
+
+        if self.folder is not None and name is not None:
+            modules = export.snapshots(self.question, fits.get(self.estimator) or fits["fqe"], fits.get("dfiv"))
+            by_path = {f"{_folder_name(name)}/{part}": module for part, module in modules.items()}
+            Snapshotter(by_path, directory=self.folder).save(force=True)
+        solutions = {method: fit.solutions for method, fit in fits.items()}
+        found = assess(self.question, target, self._propensities, solutions, "auto" if name is None else self.estimator)
+        converged, steps = all(fit.converged for fit in fits.values()), max(fit.steps for fit in fits.values())
+        if moving := diagnostics.not_converged(converged, steps):
+            found = dataclasses.replace(found, caveats=(*found.caveats, moving))
+        return found, Solution.mean(next(iter(solutions.values())))
+
+    def _describe(
+        self, name: str, found: Assessment, baseline: Measurement | None, failed: diagnostics.Caveat | None
+    ) -> PolicyReport:
+        answer = self._feasible(found.answer)
         return PolicyReport(
             name=name,
-            value=chosen.solution.value,
-            warnings=() if all(fit.converged for fit in fits.values()) else (unsettled,),
-            estimates={estimator: Estimate(fit.solution.value) for estimator, fit in fits.items()},
+            value=answer.value,
+            interval=answer.interval,
+            decision=None if baseline is None else found.decide(self.question, baseline),
+            difference=None if baseline is None else _estimate(found.answer - baseline),
+            warnings=(*found.caveats, *filter(None, [failed])),
+            estimator=found.chosen,
+            reason=found.reason,
+            estimates={method: _estimate(each) for method, each in found.estimates.items()},
+            coverage=found.coverage,
         )
 
-    def _session_for(self, name: str, target: Target, estimator: str) -> fitting.Session:
+    def _feasible(self, measurement: Measurement) -> Estimate:
+        """Keeps to what the rewards allow. A value far beyond that says only that the truth could be anywhere in it."""
+        bounds = self.question.value_range
+        lost = diagnostics.out_of_range(self.question, measurement) and np.isfinite(bounds).all()
+        value, low, high = np.clip([measurement.value, *(bounds if lost else measurement.interval())], *bounds).tolist()
+        return Estimate(value, (low - self.question.rounding, high + self.question.rounding))
+
+    def _session(self, name: str | None, target: Target, method: str, share: float) -> fitting.Session:
         """The checkpoint is filed under what the policy does, so a policy that was edited is fitted anew."""
-        place = f"{_folder_name(name)}/{estimator}-{target.fingerprint()}"
-        watcher = _Watcher({"policy": name, "estimator": estimator}, self._metrics, self._bar, self._workers)
-        return dataclasses.replace(self._session, name=place, watcher=watcher)
+        labels = {"policy": name or "(baseline)", "estimator": method}
+        return fitting.Session(
+            seed=self.seed,
+            steps=self.steps if name is not None else None,
+            brief=name is None,
+            directory=self.folder,
+            name=f"{_folder_name(labels['policy'])}/{method}-{target.fingerprint()}",
+            watcher=_Watcher(labels, self._metrics, self._bar, share, self._workers),
+        )
+
+
+def _estimate(measurement: Measurement) -> Estimate:
+    return Estimate(float(measurement.value), measurement.interval())
 
 
 class _Watcher(fitting.Watcher):
     """Writes one fit's curve, and moves its share of the progress bar."""
 
-    def __init__(self, labels: dict[str, Any], metrics: MetricsLogger | None, bar: tqdm.tqdm, workers: Workers) -> None:
+    def __init__(
+        self, labels: dict[str, Any], metrics: MetricsLogger | None, bar: tqdm.tqdm, share: float, workers: Workers
+    ) -> None:
         self._labels, self._metrics, self._bar, self._workers = labels, metrics, bar, workers
-        self._shown = 0.0
+        self._share, self._shown = share, 0.0
 
     def start(self, steps: int) -> None:
         if self._metrics is not None:
@@ -104,7 +157,7 @@ class _Watcher(fitting.Watcher):
     def advance(self, share: float) -> None:
         self._workers.stop_if_asked()
         step, self._shown = max(0.0, share - self._shown), max(share, self._shown)
-        self._bar.update(min(step, self._bar.total - self._bar.n))
+        self._bar.update(min(step * self._share, self._bar.total - self._bar.n))
 
 
 def _folder_name(name: str) -> str:

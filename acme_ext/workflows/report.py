@@ -4,32 +4,33 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from acme_ext import files
+from acme_ext.errors import InputError, check_range
+from acme_ext.ope.assessment import Decision
+from acme_ext.ope.diagnostics import Caveat, Coverage
+from acme_ext.ope.scores import Scores
 
 FORMAT_VERSION = 1
 
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """One estimator's answer."""
+    """A value and its 95% interval."""
 
     value: float
+    interval: tuple[float, float]
 
 
 @dataclasses.dataclass(frozen=True)
-class Caveat:
-    """A reason to doubt an estimate.
+class SelfCheck:
+    """The logging policy's discounted return over the logged steps: as observed, and as the fit predicts it."""
 
-    Attributes:
-      code: A fixed name for programs, such as `not_converged`.
-      message: What was seen and what to do about it.
-    """
-
-    code: str
-    message: str
+    observed: float
+    estimated: float
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,17 +39,27 @@ class PolicyReport:
 
     Attributes:
       name: The policy's name.
-      value: Its estimated value.
-      interval: A 95% interval for the value, if one was computed.
+      value: Its estimated value, kept within what the logged rewards allow.
+      interval: A 95% interval for the value.
+      decision: `better` or `worse` than the logging policy, or `cannot_tell`. None for the logging policy itself.
+      difference: The value less the logging policy's, paired by episode.
       warnings: Reasons to doubt the value.
-      estimates: The answer of each estimator that ran.
+      estimator: The estimator that gave the value.
+      reason: Why that one.
+      estimates: The answer of each estimator, as it came.
+      coverage: How well the log shows what the policy would do.
     """
 
     name: str
     value: float
-    interval: tuple[float, float] | None = None
-    warnings: tuple[Caveat, ...] = ()
+    interval: tuple[float, float]
+    decision: Decision | None
+    difference: Estimate | None
+    warnings: tuple[Caveat, ...]
+    estimator: str
+    reason: str
     estimates: Mapping[str, Estimate]
+    coverage: Coverage
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,12 +71,18 @@ class Report(Mapping[str, PolicyReport]):
       horizon: The number of steps that they count, or None for all.
       estimator: The estimator that was asked for.
       policies: The answers.
+      baseline: The logging policy's value, against which they are judged.
+      self_check: A test of the method on the one policy whose returns are known.
+      scores: How the values compare with true ones, if those were given.
     """
 
     discount: float
     horizon: int | None
     estimator: str
     policies: tuple[PolicyReport, ...]
+    baseline: Estimate
+    self_check: SelfCheck
+    scores: Scores | None = None
 
     def __getitem__(self, name: str) -> PolicyReport:
         return {policy.name: policy for policy in self.policies}[name]
@@ -86,15 +103,54 @@ class Report(Mapping[str, PolicyReport]):
         """Returns the content of `results.json`."""
         return files.jsonable({"format_version": FORMAT_VERSION, "question": self.question, **dataclasses.asdict(self)})
 
+    def score(self, true_values: Mapping[str, float]) -> Scores:
+        """Compares the values with true ones, given for some or all of the policies."""
+        check_true_values(true_values, self)
+        if not true_values:
+            raise InputError("true_values is empty. Give the value of at least one policy.")
+        return Scores.compare({policy.name: policy.value for policy in self.policies}, true_values)
+
     def __str__(self) -> str:
         ranked = sorted(self.policies, key=lambda policy: -policy.value)
-        estimators = list(ranked[0].estimates) if len(ranked[0].estimates) > 1 else []
-        digits = decimals([policy.value for policy in ranked])
-        rows = [["rank", "policy", "value", *estimators]]
+        show = f"{{:.{decimals([policy.value for policy in ranked])}f}}".format
+
+        def span(interval: tuple[float, float]) -> str:
+            return f"{show(interval[0])} to {show(interval[1])}"
+
+        rows = [["rank", "policy", "value", "95% interval", "against the log", "from", "warnings"]]
         for rank, policy in enumerate(ranked, start=1):
-            values = [policy.value, *(policy.estimates[name].value for name in estimators)]
-            rows.append([str(rank), policy.name, *(f"{value:.{digits}f}" for value in values)])
-        return f"{self.question}\n\n{table(rows, left=(1,))}"
+            verdict = (policy.decision or "").replace("_", " ")
+            notes = [verdict, policy.estimator, " ".join(caveat.code for caveat in policy.warnings)]
+            rows.append([str(rank), policy.name, show(policy.value), span(policy.interval), *notes])
+        worth = f"The logging policy is worth {show(self.baseline.value)} ({span(self.baseline.interval)})."
+        parts = [f"{self.question}\n{worth}", table(rows, left=(1, 4, 5, 6))]
+
+        methods = list(dict.fromkeys(method for policy in ranked for method in policy.estimates))
+        if len(methods) > 1:
+            cells = [
+                [p.name, *(show(p.estimates[m].value) if m in p.estimates else "-" for m in methods)] for p in ranked
+            ]
+            parts.append(table([["policy", *methods], *cells]))
+        if self.estimator in ("auto", "all"):
+            parts.append(
+                table([[f"{policy.name}:", f"{policy.estimator}. {policy.reason}"] for policy in ranked], (0, 1))
+            )
+        if scores := self.scores:
+            cells = [
+                [name, show(true), show(scores.absolute_errors[name])] for name, true in scores.true_values.items()
+            ]
+            correlation = "undefined" if scores.rank_correlation is None else f"{scores.rank_correlation:.2f}"
+            regrets = ", ".join(f"regret@{k} {show(regret)}" for k, regret in enumerate(scores.regret[:5], start=1))
+            parts.append(f"{table([['policy', 'truth', 'error'], *cells])}\nRank correlation {correlation}, {regrets}.")
+        return "\n\n".join(parts)
+
+
+def check_true_values(true_values: Mapping[str, float], names: Collection[str]) -> None:
+    """Refuses a true value that is no finite number, or that belongs to no policy."""
+    for name, value in true_values.items():
+        if name not in names:
+            raise InputError(f"true_values names {name!r}, but the policies are {', '.join(map(repr, names))}.")
+        check_range(f"The true value of {name!r}", value, -sys.float_info.max, sys.float_info.max)
 
 
 def decimals(values: Sequence[float]) -> int:

@@ -27,7 +27,18 @@ SEEK = logs.two_state_value([[0, 1], [1, 0]], 0.9)
 
 
 def launch(folder, *flags):
-    call = [sys.executable, "-m", "acme_ext", "evaluate", "--data=log.csv", "--discount=0.9", "--out=run", *flags]
+    call = [
+        sys.executable,
+        "-m",
+        "acme_ext",
+        "evaluate",
+        "--data=log.csv",
+        "--discount=0.9",
+        "--out=run",
+        "--steps=100",
+        f"--true_values=seek={SEEK}",
+        *flags,
+    ]
     return subprocess.run(
         [*call, "--policy=uniform", "--policy=mine.py:seek"], cwd=folder, capture_output=True, text=True
     )
@@ -59,6 +70,8 @@ def test_results_keep_the_order_of_the_command_line(ran):
     assert (results["format_version"], results["discount"]) == (1, 0.9)
     uniform, seek = results["policies"]
     assert (uniform["name"], seek["name"]) == ("uniform", "seek")
+    assert (seek["decision"], uniform["decision"]) == ("better", "cannot_tell")
+    assert results["scores"]["absolute_errors"] == {"seek": abs(seek["value"] - SEEK)}
     for value in (seek["value"], seek["estimates"]["dfiv"]["value"], seek["estimates"]["fqe"]["value"]):
         assert value == pytest.approx(SEEK, rel=0.02)
 
@@ -75,7 +88,7 @@ print(float(load("value_func")[0, 0]), load("instrumental_feature").shape[0], "a
 
 def test_the_same_command_resumes_and_another_is_refused_by_name(ran):
     curves = (ran.run / "metrics.csv").read_text()
-    assert {row["policy"] for row in csv.DictReader(curves.splitlines())} == {"seek", "uniform"}
+    assert {row["policy"] for row in csv.DictReader(curves.splitlines())} == {"seek", "uniform", "(baseline)"}
     again = launch(ran.folder)
     assert again.stdout == ran.done.stdout
     assert "Resuming" in again.stderr

@@ -12,7 +12,11 @@ SEEK, MIXED = [[0, 1], [1, 0]], [[0.9, 0.1], [0.3, 0.7]]
 def values(log, policy, **options):
     report = acme_ext.evaluate(log, {"policy": policy}, **{"discount": 0.9} | options)
     assert not report["policy"].warnings
-    return {name: estimate.value for name, estimate in report["policy"].estimates.items()}
+    return fitted(report["policy"])
+
+
+def fitted(answer):
+    return {name: estimate.value for name, estimate in answer.estimates.items() if name in ("fqe", "dfiv")}
 
 
 def both(value, rel=0.02):
@@ -26,24 +30,26 @@ def test_ends_time_limits_and_rare_rewards(log, value):
 
 def test_a_policy_that_differs_by_state_and_is_unaffected_by_its_company():
     log, policies = logs.two_states(), {"seek": logs.by_state(SEEK), "mixed": logs.by_state(MIXED)}
-    together = acme_ext.evaluate(log, policies, discount=0.9)
-    for name, chances in (("seek", SEEK), ("mixed", MIXED)):
-        alone = values(log, policies[name])
-        assert alone == both(logs.two_state_value(chances, 0.9))
-        assert alone == {name: estimate.value for name, estimate in together[name].estimates.items()}
+    together = acme_ext.evaluate(log, policies, discount=0.9, steps=200)
+    for name, chances, decision in (("seek", SEEK, "better"), ("mixed", MIXED, "worse")):
+        truth = logs.two_state_value(chances, 0.9)
+        assert fitted(together[name]) == both(truth)
+        assert together[name].interval[0] < truth < together[name].interval[1]
+        assert together[name].decision == decision
+    assert acme_ext.evaluate(log, {"mixed": policies["mixed"]}, discount=0.9, steps=200)["mixed"] == together["mixed"]
 
 
 def test_a_horizon_may_outlast_the_logged_episodes():
-    found = values(logs.two_states(length=8, episodes=2000), logs.by_state(SEEK), discount=1, horizon=12)
+    found = values(logs.two_states(length=8, episodes=2000), logs.by_state(SEEK), discount=1, horizon=12, steps=800)
     assert found == both(logs.two_state_value(SEEK, 1, horizon=12))
 
 
 def test_the_logging_policy_is_fitted_beyond_the_time_limit():
-    assert values(logs.two_states(length=8, episodes=2000), "logged") == both(logs.two_state_value(0.5, 0.9))
+    assert values(logs.two_states(length=8, episodes=2000), "logged", steps=100) == both(logs.two_state_value(0.5, 0.9))
 
 
 def test_dfiv_without_a_warm_start():
-    found = values(logs.two_states(), logs.by_state(SEEK), estimator="dfiv", warm_start=False, steps=100)
+    found = values(logs.two_states(), logs.by_state(SEEK), estimator="dfiv", warm_start=False, steps=20)
     assert found == pytest.approx({"dfiv": logs.two_state_value(SEEK, 0.9)}, rel=0.02)
 
 
@@ -65,4 +71,4 @@ def test_a_random_continuous_policy_in_a_linear_system():
     square, truth = 1.0, 0.0
     for step in range(300):
         square, truth = square / 16 + 0.09, truth - 0.9**step * square
-    assert values(log, lambda x, rng: rng.normal(-x / 4, 0.3)) == both(truth, rel=0.04)
+    assert values(log, lambda x, rng: rng.normal(-x / 4, 0.3), steps=600) == both(truth, rel=0.04)

@@ -1,0 +1,116 @@
+"""All the estimates for one policy, the choice among them, and the reasons to doubt it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from acme_ext.ope import diagnostics, direct
+from acme_ext.ope.diagnostics import Caveat, Coverage
+from acme_ext.ope.importance import ImportanceWeights
+from acme_ext.ope.intervals import Measurement
+from acme_ext.ope.propensities import Propensities
+from acme_ext.ope.question import Question
+from acme_ext.ope.solution import Solution
+from acme_ext.ope.target import Target
+
+Estimator = Literal["auto", "all", "fqe", "dfiv", "mis", "dr", "wis", "pdis"]
+Decision = Literal["better", "worse", "cannot_tell"]
+
+_REWEIGHTING = ("dr", "wis", "pdis")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Assessment:
+    """What the log says of one policy.
+
+    Attributes:
+      estimates: Those to report.
+      chosen: The name of the one that is the answer.
+      reason: Why that one, in a sentence.
+      coverage: How well the log shows what the policy would do.
+      caveats: Reasons to doubt the answer.
+    """
+
+    estimates: Mapping[str, Measurement]
+    chosen: str
+    reason: str
+    coverage: Coverage
+    caveats: tuple[Caveat, ...]
+
+    @property
+    def answer(self) -> Measurement:
+        return self.estimates[self.chosen]
+
+    def decide(self, question: Question, baseline: Measurement) -> Decision:
+        """Compares the answer with the logging policy's. An interval means nothing beyond the log's reach."""
+        low, high = (self.answer - baseline).interval()
+        if {caveat.code for caveat in self.caveats} & {"poor_coverage", "out_of_range"}:
+            return "cannot_tell"
+        return "better" if low > question.rounding else "worse" if high < -question.rounding else "cannot_tell"
+
+
+def assess(
+    question: Question,
+    target: Target,
+    propensities: Propensities,
+    fits: Mapping[str, Sequence[Solution]],
+    estimator: Estimator,
+) -> Assessment:
+    """Runs the estimators over the members of each fit. Those that need a Q function take the first fit's."""
+    affinity = question.repeat(propensities.affinity(target))
+    estimates = {name: direct.fitted_value(question, members, affinity) for name, members in fits.items()}
+    first = next(iter(fits))
+    solution, fitted = Solution.mean(fits[first]), estimates[first]
+    for name in list(fits)[1:]:
+        if len(fits[name]) == 1:  # It started from one member of the first fit, and inherits their spread.
+            variance = estimates[name].fit_variance + fitted.fit_variance + (estimates[name].value - fitted.value) ** 2
+            estimates[name] = dataclasses.replace(
+                estimates[name], fit_variance=variance, fit_freedom=fitted.fit_freedom
+            )
+
+    fault = propensities.fault()
+    weights = ImportanceWeights(question, propensities.ratios(target, trust_log=fault is None))
+    coverage = Coverage.measure(question, solution, propensities.unsupported(target), weights.effective_episodes)
+    others = {
+        "mis": direct.marginalised_weighting(question, solution, fitted),
+        "dr": weights.doubly_robust(solution, fitted),
+        "wis": weights.weighted(solution, fitted),
+        "pdis": weights.per_decision(solution, fitted),
+    }
+    exact_ratios = target.is_logged or question.log.num_actions is not None
+    reweight = exact_ratios and diagnostics.can_reweight(question, coverage)
+    sound = estimates | {name: each for name, each in others.items() if reweight or name not in _REWEIGHTING}
+    if estimator in ("auto", "all"):
+        chosen, reason = _choose(sound, coverage, exact_ratios)
+        estimates = sound if estimator == "auto" else estimates | others
+    else:
+        chosen, reason = estimator, "It was asked for."
+        estimates |= {name: each for name, each in others.items() if name == chosen}
+
+    # Plain importance sampling is skewed, so its interval misses too often to accuse another estimator.
+    witnesses = {name: each for name, each in sound.items() if name != "pdis"} | {chosen: estimates[chosen]}
+    caveats = (
+        diagnostics.poor_coverage(question, coverage, chosen in _REWEIGHTING),
+        diagnostics.out_of_range(question, estimates[chosen]),
+        diagnostics.estimators_disagree(question, chosen, witnesses),
+        diagnostics.bad_propensities(fault),
+    )
+    return Assessment(estimates, chosen, reason, coverage, tuple(filter(None, caveats)))
+
+
+def _choose(sound: Mapping[str, Measurement], coverage: Coverage, exact_ratios: bool) -> tuple[str, str]:
+    """Prefers the doubly robust estimate, which survives a wrong Q, wherever it costs no precision or contradicts Q."""
+    if not exact_ratios:
+        return "fqe", "Importance sampling was left out, since continuous actions have no exact ratios."
+    if "dr" not in sound:
+        return "fqe", f"Importance sampling was left out: it keeps only {coverage.effective_episodes:.0f} episodes."
+    fitted, robust = sound["fqe"].interval(), sound["dr"].interval()
+    if np.ptp(robust) < np.ptp(fitted):
+        return "dr", "It is unbiased, and its interval is the narrower."
+    if robust[0] > fitted[1] or robust[1] < fitted[0]:
+        return "dr", "It is unbiased, and contradicts the fitted value."
+    return "fqe", "Its interval is narrower than the doubly robust one, and they agree."

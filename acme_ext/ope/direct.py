@@ -1,0 +1,64 @@
+"""Estimators that follow from a fitted Q function and its implied density ratio ω."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from acme_ext.ope.intervals import Measurement
+from acme_ext.ope.question import Question, sums_to_go
+from acme_ext.ope.solution import Solution
+
+_TRACE_MOMENT = 0.8  # The second moment of a trace falls by this factor each step, so that its variance stays bounded.
+
+
+def fitted_value(question: Question, members: Sequence[Solution], affinity: np.ndarray) -> Measurement:
+    """Returns the members' mean value of the start states.
+
+    An episode moves it through its start state, and through ω·residual on its rows. The features' error has a part
+    that differs between members and a part that they share. For the first, the true Q counts as one more member, so the
+    mean of M misses it by s²(1 + 1/M). The second is `shared_error`.
+
+    Args:
+      question: What is asked.
+      members: Solutions on features that were trained apart.
+      affinity: The target's preference for each row's action, for `shared_error`.
+    """
+    mean = Solution.mean(members)
+    influence = question.by_start(mean.start_values) + question.by_row(mean.density_ratios * mean.residuals)
+    shared = shared_error(question, mean, affinity).value ** 2
+    if len(members) == 1:
+        return Measurement(mean.value, influence, shared)
+    apart = float(np.var([member.value for member in members], ddof=1)) * (1 + 1 / len(members))
+    freedom = (len(members) - 1) * ((apart + shared) / apart) ** 2 if apart else np.inf
+    return Measurement(mean.value, influence, apart + shared, freedom)
+
+
+def shared_error(question: Question, solution: Solution, affinity: np.ndarray) -> Measurement:
+    """Returns the sum of the residuals under weights that the solve has not balanced. It is 0 if Q is right.
+
+    The truth is the estimate plus the residuals' sum under the true density ratio. ω cannot show that sum, since it is
+    made of the same features as Q. Carried a few steps along the episodes by importance ratios, it is still a density
+    ratio, and now also tells apart the states that the features confuse.
+    """
+    data, decay = question.data, np.sqrt(_TRACE_MOMENT / max(1.0, np.mean(affinity**2)))
+    starts = np.zeros(data.num_transitions)
+    starts[question.log.first_rows] = data.num_transitions / question.log.num_episodes
+    inflow = (1 - decay) * solution.density_ratios + decay * affinity * starts
+    growth = 2 if data.num_actions else 1  # A continuous action's ratio is blurred, and its errors would compound.
+    carry = np.minimum(decay * question.discount * affinity, growth) * (data.steps > 0)
+    terms = question.by_row(sums_to_go(inflow[::-1], carry[::-1])[::-1] * solution.residuals)
+    balanced = question.by_row(solution.density_ratios * solution.residuals)
+    return Measurement(float(terms.sum()), terms - balanced)
+
+
+def marginalised_weighting(question: Question, solution: Solution, fitted: Measurement) -> Measurement:
+    """Returns the rewards' sum under ω, once that is made a true ratio: not negative, and with the right total.
+
+    Under ω as it is, the sum is just the fitted value. This one cannot extrapolate, so the gap shows how much that did.
+    """
+    ratios = np.maximum(solution.density_ratios, 0)
+    total = np.mean(ratios * (1 - question.discount * question.data.discounts))
+    value = float(np.mean(ratios * question.data.rewards) / total) if total > 0 else question.offset
+    return Measurement(value, fitted.influence, fitted.fit_variance + (value - fitted.value) ** 2, fitted.fit_freedom)

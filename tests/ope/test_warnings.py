@@ -1,0 +1,79 @@
+"""Each warning, raised by a log that deserves it. `test_known_values.py` asserts that sound logs raise none."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import acme_ext
+from acme_ext.errors import InputWarning
+from acme_ext.ope import diagnostics
+from acme_ext.ope.intervals import Measurement
+from acme_ext.ope.propensities import Propensities
+from acme_ext.ope.question import Question
+from tests import logs
+
+
+def evaluate(log, policy, **options):
+    with pytest.warns(InputWarning):
+        found = acme_ext.evaluate(log, {"policy": policy}, **{"discount": 0.9, "estimator": "fqe"} | options)["policy"]
+    return found, {caveat.code for caveat in found.warnings}
+
+
+def test_an_action_that_was_never_logged_gets_no_verdict():
+    log = logs.corridor(episodes=200)
+    log = dataclasses.replace(log, actions=np.zeros(1000, int), action_probs=np.ones(1000))
+    found, codes = evaluate(log, lambda observations: np.ones(len(observations), int))
+    assert "poor_coverage" in codes
+    assert "bad_propensities" not in codes
+    assert found.decision == "cannot_tell"
+
+
+def test_a_hidden_clock_fails_the_self_check():
+    """Only the first step pays, and the observation does not show which step it is."""
+    log = logs.corridor(episodes=100)
+    blind = {"observations": np.zeros((500, 1)), "next_observations": np.zeros((500, 1)), "rewards": log.steps == 0}
+    _, codes = evaluate(dataclasses.replace(log, **blind), "uniform", discount=0.5)
+    assert {"self_check_failed", "estimators_disagree"} <= codes
+
+
+def test_too_few_steps_leave_the_estimate_moving():
+    rng = np.random.default_rng(0)
+    x = np.tile(np.linspace(0, 1, 50), 40) + np.repeat(rng.uniform(0, 0.02, 40), 50)
+    log = acme_ext.Dataset(
+        observations=x[:, None],
+        actions=rng.uniform(-1, 1, (2000, 1)),
+        rewards=np.sin(60 * x),
+        next_observations=x[:, None] + 1 / 49,
+        episode_lengths=[50] * 40,
+        terminated=[True] * 40,
+    )
+    assert "not_converged" in evaluate(log, "logged", discount=0.5, steps=8)[1]
+
+
+@pytest.mark.parametrize(("value", "raises"), [(-3, True), (0.9, True), (4.1, False), (10, False), (10.5, True)])
+def test_out_of_range(value, raises):
+    caveat = diagnostics.out_of_range(Question.ask(logs.corridor(), 0.9), Measurement(value, np.zeros(40)))
+    assert (caveat and caveat.code) == ("out_of_range" if raises else None)
+
+
+def test_intervals_that_meet_do_not_disagree():
+    question, noise = Question.ask(logs.corridor(), 0.9), np.resize([0.05, -0.05], 40)
+    estimates = {"fqe": Measurement(4, noise), "dr": Measurement(5, noise)}
+    assert diagnostics.estimators_disagree(question, "fqe", estimates) is None
+    assert diagnostics.estimators_disagree(question, "fqe", estimates | {"wis": Measurement(7, noise)})
+
+
+@pytest.mark.parametrize(("claimed", "fault"), [(0.5, None), (0.8, "average 0.62"), (0.3, "better"), (50, "row 0")])
+def test_claimed_probabilities_are_tested_against_the_actions(claimed, fault):
+    log = dataclasses.replace(logs.two_states(), action_probs=np.full(20_000, claimed))
+    found = Propensities(log, np.full((20_000, 2), 0.5)).fault()
+    assert found is None if fault is None else fault in found
+
+
+def test_bad_propensities_give_way_to_a_fitted_model():
+    log = logs.two_states(episodes=1000, length=3)
+    log = dataclasses.replace(log, action_probs=np.where(log.actions, 0.9, 0.5))
+    found, codes = evaluate(log, logs.by_state([[0.2, 0.8], [0.8, 0.2]]), estimator="pdis", horizon=3, steps=200)
+    assert codes == {"bad_propensities"}
+    assert found.value == pytest.approx(logs.two_state_value([[0.2, 0.8], [0.8, 0.2]], 0.9, 3), rel=0.1)

@@ -20,10 +20,11 @@ def main(argv: Sequence[str]) -> None:
     print(f"The old controller of a reservoir logged {log.num_transitions:,} days in {log.num_episodes} episodes.")
     report = acme_ext.evaluate(log, reservoir.CANDIDATES, discount=reservoir.DISCOUNT, out=OUT.value, progress=True)
 
-    print(f"{report.question}\n\n{'policy':10}{'dfiv':>8}{'fqe':>8}{'truth':>8}")
+    print(f"{report.question}\n\n{'policy':10}{'dfiv':>8}{'fqe':>8}{'truth':>8}   95% interval, and the decision")
     for name, policy in reservoir.CANDIDATES.items():
         dfiv, fqe = (report[name].estimates[estimator].value for estimator in ("dfiv", "fqe"))
-        print(f"{name:10}{dfiv:8.2f}{fqe:8.2f}{reservoir.true_value(policy):8.2f}")
+        verdict = "{:.2f} to {:.2f}, {}".format(*report[name].interval, report[name].decision)
+        print(f"{name:10}{dfiv:8.2f}{fqe:8.2f}{reservoir.true_value(policy):8.2f}   {verdict}")
     print("\nThe truth comes from the simulator, which the estimators never saw.")
 
 

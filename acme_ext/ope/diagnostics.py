@@ -151,6 +151,6 @@ def self_check_failed(question: Question, observed: float, gap: Measurement) -> 
         return None
     return Caveat(
         "self_check_failed",
-        f"Over the logged steps, the logging policy earned {observed:.4g} but is estimated at {observed - gap.value:.4g}. "
+        f"Over the logged steps the logger earned {observed:.4g}, but it is estimated at {observed - gap.value:.4g}. "
         "Check that the observation holds all that the future depends on, such as the time left, or raise --steps.",
     )

@@ -49,7 +49,7 @@ class Question:
 
     @functools.cached_property
     def units(self) -> np.ndarray:
-        """The independent part of the log that each of its rows is in: its episode, or a stretch of it if those are few."""
+        """The independent part of the log that each row is in: its episode, or a stretch of one if they are few."""
         log = self.log
         if log.num_episodes >= _FEWEST_UNITS:
             return log.episode_indices

@@ -43,7 +43,7 @@ class Evaluation:
     progress: bool
 
     def run(self, targets: Mapping[str, Target | None]) -> Report:
-        """Answers for each target. None stands for the logging policy, which is fitted briefly even if not asked for."""
+        """Answers for each target. None stands for the logging policy, which is briefly fitted in any case."""
         question, log = self.question, self.question.log
         self._metrics = None if self.folder is None else MetricsLogger(self.folder / "metrics.csv")
         self._workers = Workers()

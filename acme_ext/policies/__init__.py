@@ -1,4 +1,4 @@
-"""A function, a network or a snapshot as one `Policy` type. TensorFlow is imported only to load a snapshot."""
+"""A function, a network, a snapshot or an ONNX file as one `Policy` type. Only a snapshot imports TensorFlow."""
 
 from acme_ext.policies.loading import PolicySpec, load_policy, name_policies
 from acme_ext.policies.outputs import PolicyOutput

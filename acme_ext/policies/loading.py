@@ -13,13 +13,14 @@ from typing import Any, TypeAlias
 
 from acme_ext import source
 from acme_ext.errors import InputError
+from acme_ext.policies.onnx_models import OnnxModel
 from acme_ext.policies.outputs import PolicyOutput
 from acme_ext.policies.policy import LoggedPolicy, Policy, RecurrentPolicy, UniformPolicy
 
 PolicySpec: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 """Anything that `load_policy` takes."""
 
-_FORMS = "file.py:name, package.module:name, a snapshot or run folder, `uniform` or `logged`"
+_FORMS = "file.py:name, package.module:name, a snapshot or run folder, a .onnx file, `uniform` or `logged`"
 
 
 def load_policy(spec: PolicySpec, *, policy_output: PolicyOutput | None = None) -> Policy:
@@ -27,7 +28,7 @@ def load_policy(spec: PolicySpec, *, policy_output: PolicyOutput | None = None) 
 
     Args:
       spec: A function or a Sonnet module, `file.py:name`, `package.module:name`, a snapshot or a run folder,
-        `uniform`, or `logged` for the policy that wrote the log. A `Policy` is returned as it is.
+        a `.onnx` file, `uniform`, or `logged` for the policy that wrote the log. A `Policy` is returned as it is.
       policy_output: What an output `[B, A]` is, if not probabilities: `logits` to draw from their softmax, or
         `q_values` to take the largest.
 
@@ -42,13 +43,18 @@ def load_policy(spec: PolicySpec, *, policy_output: PolicyOutput | None = None) 
         return LoggedPolicy()
 
     text = os.fspath(spec)
-    if text and os.path.exists(path := os.path.expanduser(text)) and not text.endswith(".py"):
+    path = os.path.expanduser(text)
+    if text.lower().endswith(".onnx") and os.path.isfile(path):
+        return _from_onnx(Path(path), policy_output)
+    if os.path.exists(path) and not text.endswith(".py"):
         return _from_folder(Path(os.path.abspath(path)), policy_output)
     if match := source.REFERENCE.fullmatch(text):
         found = source.load_object(match["location"], match["name"])
         return _from_object(found, match["name"], policy_output).renamed(match["name"])
     if text.rstrip(":").endswith(".py"):
         raise InputError(f"Policy {text!r} does not say which function to use. Write {text.rstrip(':')}:name.")
+    if text.lower().endswith(".onnx"):
+        raise InputError(f"There is no file {text!r}. Check the path of the ONNX model.")
     raise InputError(f"Found no policy {text!r}. Give {_FORMS}.")
 
 
@@ -59,7 +65,7 @@ def name_policies(
 
     Args:
       policies: One spec, several, or a mapping from names to specs. Outside a mapping a string may be `NAME=SPEC`;
-        otherwise the function or the folder gives the name. A repeated name becomes `NAME_2`, `NAME_3` and so on.
+        otherwise the function, file or folder gives the name. A repeated name becomes `NAME_2`, `NAME_3` and so on.
       policy_output: As for `load_policy`.
 
     Raises:
@@ -128,6 +134,11 @@ def _from_object(found: Any, name: str, policy_output: PolicyOutput | None) -> P
 def _is_tensorflow_model(found: Any) -> bool:
     tf = sys.modules.get("tensorflow")  # Whoever made a model has imported it.
     return tf is not None and (isinstance(found, tf.Module) or hasattr(found, "tensorflow_version"))
+
+
+def _from_onnx(file: Path, policy_output: PolicyOutput | None) -> Policy:
+    model = OnnxModel(file, policy_output)
+    return Policy(model, file.stem, policy_output="probabilities" if model.output == "probabilities" else policy_output)
 
 
 def _from_folder(folder: Path, policy_output: PolicyOutput | None) -> Policy:

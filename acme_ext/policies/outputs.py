@@ -9,6 +9,9 @@ import numpy as np
 PolicyOutput = Literal["actions", "probabilities", "logits", "q_values"]
 """What a policy for discrete actions returns."""
 
+OUTPUT_NAMES = ("probabilities", "actions", "action")
+"""Among a model's several outputs, the first of these is the policy's."""
+
 _SUM_TOLERANCE = 5e-3  # Admits a softmax in half precision.
 _BATCH_HINT = "A policy takes a batch of B observations and returns"
 

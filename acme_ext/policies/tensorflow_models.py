@@ -12,6 +12,7 @@ import tensorflow_probability as tfp
 import tree
 
 from acme_ext.errors import InputError, StorageError
+from acme_ext.policies.outputs import OUTPUT_NAMES
 from acme_ext.saving.snapshotter import load_snapshot
 
 Nest = Any
@@ -71,7 +72,7 @@ def _serve(signature: Any, observations: Nest) -> Any:
     results = signature(**_feed(observations, [inputs]))
     if len(results) == 1:
         return next(iter(results.values()))
-    for key in ("probabilities", "actions", "action"):
+    for key in OUTPUT_NAMES:
         if key in results:
             return results[key]
     raise ValueError(f"none of its outputs {sorted(results)} is named `probabilities` or `actions`")

@@ -8,7 +8,7 @@ exports_files(["LICENSE"])
 py_library(
     name = "acme_ext_lib",
     srcs = glob(["acme_ext/**/*.py"]),
-    data = ["acme_ext/py.typed"],
+    data = ["acme_ext/py.typed"] + glob(["acme_ext/**/*.jinja"]),
     imports = ["."],
     visibility = ["//visibility:public"],
 )

@@ -7,15 +7,18 @@ import dataclasses
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from acme_ext import files
 from acme_ext.data import Dataset, load_dataset
+from acme_ext.data.summary import summarize
 from acme_ext.errors import InputError, InputWarning, check_choice, check_count, check_keywords, check_range
 from acme_ext.ope.assessment import Estimator
 from acme_ext.ope.question import Question
 from acme_ext.ope.target import Target
 from acme_ext.policies import PolicyOutput, PolicySpec, name_policies
+from acme_ext.workflows.page.command import reproduce
 from acme_ext.workflows.report import Report, check_true_values
 from acme_ext.workflows.run_folder import RunFolder
 
@@ -45,8 +48,8 @@ def evaluate(
       discount: What a reward one step later is worth, from 0 to 1.
       horizon: Counts only this many steps. By default all count, beyond any time limit of the log.
       seed: Decides every random draw.
-      out: A folder for the results, the report, curves, checkpoints and snapshots. The same call resumes there. By default
-        nothing is written.
+      out: A folder for the results, the report, curves, checkpoints and snapshots. The same call resumes there.
+        By default nothing is written.
       policy_output: What a policy's output [B, A] is, if not probabilities.
       true_values: Known values by policy, against which to score the estimates.
       steps: Updates for each fit that starts from random features. By default this follows the discount, and grows
@@ -70,6 +73,7 @@ def evaluate(
         "steps": steps if steps is None else check_count("steps", steps),
         "warm_start": warm_start,
     }
+    call = {**options, "policy_output": policy_output, "true_values": true_values, **reading, "out": out}
     check_keywords(reading, evaluate, load_dataset)
     log = load_dataset(data, **reading)
     _check_finite(log, discount, horizon)
@@ -91,10 +95,19 @@ def evaluate(
             report = dataclasses.replace(report, scores=report.score(true_values))
         if folder is not None:
             files.write_json(folder / "results.json", report.to_json())
+            _write_page(folder, report, log, reproduce(data, policies, named, call))
     for policy in report.policies:
         for caveat in policy.warnings:
             warnings.warn(f"{policy.name}: {caveat.code}: {caveat.message}", InputWarning, stacklevel=2)
     return report
+
+
+def _write_page(folder: Path, report: Report, log: Dataset, command: str) -> None:
+    from acme_ext.workflows.metrics import MetricsLogger  # Both are slow to import.
+    from acme_ext.workflows.page.render import render
+
+    metrics = MetricsLogger(folder / "metrics.csv").rows()
+    files.write_text(folder / "report.html", render(report, summarize(log), metrics, command))
 
 
 def _check_finite(log: Dataset, discount: float, horizon: int | None) -> None:

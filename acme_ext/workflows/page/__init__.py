@@ -1,0 +1,1 @@
+"""`report.html`: an evaluation as one page that needs no network and no script."""

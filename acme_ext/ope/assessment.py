@@ -82,10 +82,12 @@ def assess(
         "pdis": weights.per_decision(solution, fitted),
     }
     exact_ratios = target.is_logged or question.log.num_actions is not None
-    reweight = exact_ratios and diagnostics.can_reweight(question, coverage)
-    sound = estimates | {name: each for name, each in others.items() if reweight or name not in _REWEIGHTING}
+    suited = ["mis"]
+    if diagnostics.can_reweight(question, coverage):  # Blurred ratios bias the sum of rewards, but hardly of residuals.
+        suited += _REWEIGHTING if exact_ratios else ["dr"]
+    sound = estimates | {name: others[name] for name in suited}
     if estimator in ("auto", "all"):
-        chosen, reason = _choose(sound, coverage, exact_ratios)
+        chosen, reason = _choose(sound, exact_ratios)
         estimates = sound if estimator == "auto" else estimates | others
     else:
         chosen, reason = estimator, "It was asked for."
@@ -102,15 +104,13 @@ def assess(
     return Assessment(estimates, chosen, reason, coverage, tuple(filter(None, caveats)))
 
 
-def _choose(sound: Mapping[str, Measurement], coverage: Coverage, exact_ratios: bool) -> tuple[str, str]:
+def _choose(sound: Mapping[str, Measurement], exact_ratios: bool) -> tuple[str, str]:
     """Prefers the doubly robust estimate, which survives a wrong Q, wherever it costs no precision or contradicts Q."""
-    if not exact_ratios:
-        return "fqe", "Importance sampling was left out, since continuous actions have no exact ratios."
     if "dr" not in sound:
-        return "fqe", f"Importance sampling was left out: it keeps only {coverage.effective_episodes:.0f} episodes."
+        return "fqe", "Importance sampling was left out, since too few episodes keep any weight."
     fitted, robust = sound["fqe"].interval(), sound["dr"].interval()
-    if np.ptp(robust) < np.ptp(fitted):
-        return "dr", "It is unbiased, and its interval is the narrower."
     if robust[0] > fitted[1] or robust[1] < fitted[0]:
-        return "dr", "It is unbiased, and contradicts the fitted value."
-    return "fqe", "Its interval is narrower than the doubly robust one, and they agree."
+        return "dr", "It contradicts the fitted value, and does not depend on the fit."
+    if exact_ratios and np.ptp(robust) < np.ptp(fitted):
+        return "dr", "It does not depend on the fit, and its interval is the narrower."
+    return "fqe", "The doubly robust estimate agrees with it, and is no better."

@@ -76,7 +76,7 @@ def poor_coverage(question: Question, coverage: Coverage, reweights_episodes: bo
     elif coverage.effective_share < 0.25 and rows < 5 * FEWEST_EFFECTIVE_EPISODES:
         seen = f"The estimate rests on about {rows:.0f} of the logged steps."
     elif reweights_episodes and not can_reweight(question, coverage):
-        seen = f"Importance sampling leaves about {coverage.effective_episodes:.0f} episodes. Try --estimator=auto."
+        seen = f"Importance sampling leaves {coverage.effective_episodes:.1f} effective episodes. Try --estimator=auto."
     else:
         return None
     return Caveat("poor_coverage", f"{seen} {_COLLECT}")

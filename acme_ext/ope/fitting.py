@@ -45,7 +45,7 @@ class Fit:
       members: From the last cycles, oldest first. Each of those cycles went without another fold of the episodes.
       row_weights: How often each row was drawn at the end of training.
       steps: The number of updates.
-      converged: Whether the oldest and the newest member give the same estimate.
+      converged: Whether the oldest and the newest member give the same estimate, and fit about as well.
       instruments: DFIV's ψ.
     """
 
@@ -96,7 +96,7 @@ class Session:
 
 def cycle_steps(question: Question) -> int:
     """Returns the length of a cycle. Solves carry values any distance at once, so it grows slowly with the reach."""
-    size = np.clip(math.sqrt(question.data.num_transitions / 50_000), 0.15, 1)
+    size = np.clip(math.sqrt(question.data.num_transitions / 50_000), 0.4, 1)
     reach = min(question.reach, 3 * question.data.num_transitions / max(1, question.data.terminated.sum()))
     return 20 * round(size * (40 + 12 * math.log2(max(reach, 5) / 5)))
 
@@ -191,7 +191,9 @@ class _Training(acme.Saveable):
     def _settled(self) -> bool:
         question, oldest, newest = self._problem.question, self._members[0].solution, self._members[-1].solution
         noise = np.linalg.norm(question.by_row(newest.density_ratios * newest.residuals))
-        return bool(abs(newest.value - oldest.value) <= 3 * noise + question.tolerance)
+        before, now = (np.average(each.residuals**2, weights=self._action_weights) for each in (oldest, newest))
+        still_learning = before - now > max(0.1 * before, (0.05 * question.scale) ** 2)
+        return bool(abs(newest.value - oldest.value) <= 3 * noise + question.tolerance and not still_learning)
 
     def _is_done(self) -> bool:
         if self._cycles < self._fewest_cycles:

@@ -35,8 +35,8 @@ class Measurement:
         sampling = self.sampling_variance
         if not (total := sampling + self.fit_variance):
             return self.value, self.value
-        freedom = 1 / ((sampling / total) ** 2 / self._freedom() + (self.fit_variance / total) ** 2 / self.fit_freedom)
-        margin = float(special.stdtrit(freedom, (1 + _CONFIDENCE) / 2) * np.sqrt(total))
+        doubt = (sampling / total) ** 2 / self._freedom() + (self.fit_variance / total) ** 2 / self.fit_freedom
+        margin = float(special.stdtrit(1 / max(doubt, 1e-9), (1 + _CONFIDENCE) / 2) * np.sqrt(total))
         return self.value - margin, self.value + margin
 
     def __sub__(self, other: Measurement) -> Measurement:

@@ -42,15 +42,21 @@ class Propensities:
             return None
         if self.log.num_actions and claimed.max() > 1 + 1e-4:
             return f"row {claimed.argmax()} has a probability of {claimed.max():.4g}"
-        # If the claims are right, no model predicts the actions better, and any model's ratio to them has mean 1.
-        gain = np.log(self._likelihoods() / claimed)
-        if _exceeds(gain, 0.02):
+        if _exceeds(np.log(self._likelihoods() / claimed), 0.02):
             return "a model of the logged actions predicts them better than those probabilities do"
-        if self.log.num_actions:
-            ratio = np.exp(gain)
-            strays = (self.fitted * (self.fitted < 10 * _RAREST_CHANCE)).sum(1).mean()  # Perhaps never taken at all.
-            if _exceeds(ratio - 1, 0.03) or _exceeds(1 - ratio, 0.03 + strays):
-                return f"importance ratios made with them average {ratio.mean():.2f}, not 1"
+        return self._unbalanced(claimed) if self.log.num_actions else None
+
+    def _unbalanced(self, claimed: np.ndarray) -> str | None:
+        """Under true probabilities, the ratio of any policy that keeps to the logger's actions has mean 1."""
+        certain = claimed > 1 - 1e-4  # There the logger has one action, and any doubt of the model's is its own fault.
+        if _exceeds(certain * (0.75 - self._likelihoods()), 0):
+            return "they call actions certain that the observations do not predict"
+        plausible = self.fitted >= np.minimum(0.05, 0.5 * self.fitted.max(1, keepdims=True))
+        for policy in (plausible, plausible * self.fitted):
+            chances = policy[np.arange(len(claimed)), self.log.actions] / policy.sum(1)
+            ratios = np.where(certain, 1, chances / claimed)
+            if _exceeds(ratios - 1, 0.05) or _exceeds(1 - ratios, 0.05):
+                return f"importance ratios made with them average {ratios.mean():.2f}, not 1"
         return None
 
     def ratios(self, target: Target, trust_log: bool) -> np.ndarray:

@@ -101,7 +101,7 @@ def train(
         _refuse(
             "in an environment", held_out=held_out != 0.2, **{k: v for k, v in options.items() if k != "time_limit"}
         )
-        source = {"env": _identify(env)}
+        source: dict[str, Any] = {"env": _identify(env)}
         source |= {"replay": replay if replay == "memory" else "reverb", "action_noise": action_noise}
         world = {"action_noise": action_noise, **options}
     else:

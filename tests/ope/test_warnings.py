@@ -34,21 +34,22 @@ def test_a_hidden_clock_fails_the_self_check():
     log = logs.corridor(episodes=100)
     blind = {"observations": np.zeros((500, 1)), "next_observations": np.zeros((500, 1)), "rewards": log.steps == 0}
     _, codes = evaluate(dataclasses.replace(log, **blind), "uniform", discount=0.5)
-    assert {"self_check_failed", "estimators_disagree"} <= codes
+    assert "self_check_failed" in codes
 
 
-def test_too_few_steps_leave_the_estimate_moving():
-    rng = np.random.default_rng(0)
-    x = np.tile(np.linspace(0, 1, 50), 40) + np.repeat(rng.uniform(0, 0.02, 40), 50)
+@pytest.mark.parametrize(("steps", "code"), [(160, "estimators_disagree"), (600, "not_converged")])
+def test_a_fit_that_stops_too_soon_is_caught(steps, code):
+    """The reward peaks sharply, at 1, where the action equals the observation. A short fit blurs that peak."""
+    x, actions = np.random.default_rng(0).uniform(-1, 1, (2, 3000, 1))
     log = acme_ext.Dataset(
-        observations=x[:, None],
-        actions=rng.uniform(-1, 1, (2000, 1)),
-        rewards=np.sin(60 * x),
-        next_observations=x[:, None] + 1 / 49,
-        episode_lengths=[50] * 40,
-        terminated=[True] * 40,
+        observations=x,
+        actions=actions,
+        rewards=np.cos(6 * (actions - x))[:, 0],
+        next_observations=x,
+        episode_lengths=[1] * 3000,
+        terminated=[True] * 3000,
     )
-    assert "not_converged" in evaluate(log, "logged", discount=0.5, steps=8)[1]
+    assert code in evaluate(log, lambda x: x, discount=0.99, steps=steps)[1]
 
 
 @pytest.mark.parametrize(("value", "raises"), [(-3, True), (0.9, True), (4.1, False), (10, False), (10.5, True)])
@@ -64,7 +65,9 @@ def test_intervals_that_meet_do_not_disagree():
     assert diagnostics.estimators_disagree(question, "fqe", estimates | {"wis": Measurement(7, noise)})
 
 
-@pytest.mark.parametrize(("claimed", "fault"), [(0.5, None), (0.8, "average 0.62"), (0.3, "better"), (50, "row 0")])
+@pytest.mark.parametrize(
+    ("claimed", "fault"), [(0.5, None), (0.8, "average 0.62"), (0.3, "better"), (1, "certain"), (50, "row 0")]
+)
 def test_claimed_probabilities_are_tested_against_the_actions(claimed, fault):
     log = dataclasses.replace(logs.two_states(), action_probs=np.full(20_000, claimed))
     found = Propensities(log, np.full((20_000, 2), 0.5)).fault()

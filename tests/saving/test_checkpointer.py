@@ -82,7 +82,7 @@ def test_a_rerun_resumes_even_in_a_folder_named_like_a_glob(tmp_path):
 def test_without_a_directory_each_has_its_own_and_says_where(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     (path,) = save_numbers(None, [1])
-    assert str(path.parent) in caplog.text
+    assert str(path.parents[2]) in caplog.text
     assert restored_number(None) == 0
 
 

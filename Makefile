@@ -24,7 +24,7 @@ demo: setup
 	$(BIN)/python experiments/demo.py
 
 test: lint
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest $(PYTEST_FLAGS) $(if $(QUICK),-m "not slow")
 
 lint: setup
 	$(BIN)/ruff check .

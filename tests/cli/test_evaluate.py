@@ -24,24 +24,8 @@ def wide(observations):
     return np.full((len(observations), 3), 1 / 3)
 """
 SEEK = logs.two_state_value([[0, 1], [1, 0]], 0.9)
-
-
-def launch(folder, *flags):
-    call = [
-        sys.executable,
-        "-m",
-        "acme_ext",
-        "evaluate",
-        "--data=log.csv",
-        "--discount=0.9",
-        "--out=run",
-        "--steps=100",
-        f"--true_values=seek={SEEK}",
-        *flags,
-    ]
-    return subprocess.run(
-        [*call, "--policy=uniform", "--policy=mine.py:seek"], cwd=folder, capture_output=True, text=True
-    )
+COMMAND = ["evaluate", "--data=log.csv", "--policy=uniform", "--policy=mine.py:seek", "--discount=0.9", "--out=run"]
+COMMAND += ["--steps=100", f"--true_values=seek={SEEK}"]
 
 
 def prepare(folder):
@@ -53,7 +37,7 @@ def prepare(folder):
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
     folder = prepare(tmp_path_factory.mktemp("evaluate"))
-    done = launch(folder)
+    done = subprocess.run([sys.executable, "-m", "acme_ext", *COMMAND], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return SimpleNamespace(folder=folder, run=folder / "run", done=done)
 
@@ -76,6 +60,11 @@ def test_results_keep_the_order_of_the_command_line(ran):
         assert value == pytest.approx(SEEK, rel=0.02)
 
 
+def test_the_page_holds_the_command(ran):
+    assert "mine.py:seek" in (ran.run / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
 def test_snapshots_give_the_logs_units_with_tensorflow_alone(ran):
     code = """
 import sys, tensorflow as tf
@@ -86,16 +75,18 @@ print(float(load("value_func")[0, 0]), load("instrumental_feature").shape[0], "a
     assert (float(value), rows, imported) == (pytest.approx(SEEK, rel=0.02), "1", "False")
 
 
-def test_the_same_command_resumes_and_another_is_refused_by_name(ran):
+@pytest.mark.slow
+def test_the_same_command_resumes_and_another_is_refused_by_name(ran, monkeypatch, capsys):
     curves = (ran.run / "metrics.csv").read_text()
     assert {row["policy"] for row in csv.DictReader(curves.splitlines())} == {"seek", "uniform", "(baseline)"}
-    again = launch(ran.folder)
-    assert again.stdout == ran.done.stdout
-    assert "Resuming" in again.stderr
+    monkeypatch.chdir(ran.folder)
+    assert main(COMMAND) == 0
+    again = capsys.readouterr()
+    assert again.out == ran.done.stdout
+    assert "Resuming" in again.err
     assert (ran.run / "metrics.csv").read_text() == curves
-    other = launch(ran.folder, "--seed=1")
-    assert other.returncode == 2
-    assert "seed was 0 and is now 1" in other.stderr
+    assert main([*COMMAND, "--seed=1"]) == 2
+    assert "seed was 0 and is now 1" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -119,11 +110,12 @@ def test_bad_input_exits_2_names_the_cause_and_writes_nothing(tmp_path, monkeypa
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_more_steps_refit_both_estimators(tmp_path):
     options = {"discount": 0.9, "out": tmp_path, "estimator": "dfiv"}
     log = logs.two_states(episodes=40)
     with warnings.catch_warnings(action="ignore"):
-        short, long = (acme_ext.evaluate(log, "uniform", steps=steps, **options)["uniform"] for steps in (2, 40))
+        short, long = (acme_ext.evaluate(log, "logged", steps=steps, **options)["logged"] for steps in (2, 40))
     assert all(short.estimates[name] != long.estimates[name] for name in ("fqe", "dfiv"))
 
 

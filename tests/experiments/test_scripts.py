@@ -19,6 +19,7 @@ def launch(name, *flags):
 
 
 @pytest.mark.parametrize("estimator", ["dfiv", "fqe"])
+@pytest.mark.slow
 def test_an_estimators_script(estimator, tmp_path):
     log = logs.write_csv(logs.corridor(), tmp_path / "log.csv")
     launch(f"run_{estimator}", f"--data={log}", "--discount=0.9", "--steps=100", f"--out={tmp_path / 'run'}")
@@ -26,10 +27,12 @@ def test_an_estimators_script(estimator, tmp_path):
     assert logged["value"] == logged["estimates"][estimator]["value"] == pytest.approx(4.0951, rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_dqn_script(tmp_path):
     assert "mean return" in launch("run_dqn", "--steps=50", f"--out={tmp_path}")
     assert (tmp_path / "snapshots" / "policy" / "saved_model.pb").is_file()
 
 
+@pytest.mark.slow
 def test_the_ddpg_script():
     assert "cut by the time limit of 200 steps" in launch("run_ddpg", "--steps=1002")

@@ -24,10 +24,12 @@ def both(value, rel=0.02):
 
 
 @pytest.mark.parametrize(("log", "value"), [(logs.corridor, 4.0951), (logs.treadmill, 10), (logs.lottery, 10)])
+@pytest.mark.slow
 def test_ends_time_limits_and_rare_rewards(log, value):
     assert values(log(), "uniform") == both(value)
 
 
+@pytest.mark.slow
 def test_a_policy_that_differs_by_state_and_is_unaffected_by_its_company():
     log, policies = logs.two_states(), {"seek": logs.by_state(SEEK), "mixed": logs.by_state(MIXED)}
     together = acme_ext.evaluate(log, policies, discount=0.9, steps=200)
@@ -39,15 +41,18 @@ def test_a_policy_that_differs_by_state_and_is_unaffected_by_its_company():
     assert acme_ext.evaluate(log, {"mixed": policies["mixed"]}, discount=0.9, steps=200)["mixed"] == together["mixed"]
 
 
+@pytest.mark.slow
 def test_a_horizon_may_outlast_the_logged_episodes():
     found = values(logs.two_states(length=8, episodes=2000), logs.by_state(SEEK), discount=1, horizon=12, steps=800)
     assert found == both(logs.two_state_value(SEEK, 1, horizon=12))
 
 
+@pytest.mark.slow
 def test_the_logging_policy_is_fitted_beyond_the_time_limit():
     assert values(logs.two_states(length=8, episodes=2000), "logged", steps=100) == both(logs.two_state_value(0.5, 0.9))
 
 
+@pytest.mark.slow
 def test_dfiv_without_a_warm_start():
     found = values(logs.two_states(), logs.by_state(SEEK), estimator="dfiv", warm_start=False, steps=20)
     assert found == pytest.approx({"dfiv": logs.two_state_value(SEEK, 0.9)}, rel=0.02)

@@ -20,6 +20,7 @@ def evaluate(log, policy, **options):
     return found, {caveat.code for caveat in found.warnings}
 
 
+@pytest.mark.slow
 def test_an_action_that_was_never_logged_gets_no_verdict():
     log = logs.corridor(episodes=200)
     log = dataclasses.replace(log, actions=np.zeros(1000, int), action_probs=np.ones(1000))
@@ -29,6 +30,7 @@ def test_an_action_that_was_never_logged_gets_no_verdict():
     assert found.decision == "cannot_tell"
 
 
+@pytest.mark.slow
 def test_a_hidden_clock_fails_the_self_check():
     """Only the first step pays, and the observation does not show which step it is."""
     log = logs.corridor(episodes=100)
@@ -38,6 +40,7 @@ def test_a_hidden_clock_fails_the_self_check():
 
 
 @pytest.mark.parametrize(("steps", "code"), [(160, "estimators_disagree"), (600, "not_converged")])
+@pytest.mark.slow
 def test_a_fit_that_stops_too_soon_is_caught(steps, code):
     """The reward peaks sharply, at 1, where the action equals the observation. A short fit blurs that peak."""
     x, actions = np.random.default_rng(0).uniform(-1, 1, (2, 3000, 1))
@@ -74,6 +77,7 @@ def test_claimed_probabilities_are_tested_against_the_actions(claimed, fault):
     assert found is None if fault is None else fault in found
 
 
+@pytest.mark.slow
 def test_bad_propensities_give_way_to_a_fitted_model():
     log = logs.two_states(episodes=1000, length=3)
     log = dataclasses.replace(log, action_probs=np.where(log.actions, 0.9, 0.5))

@@ -33,6 +33,7 @@ def test_dqn_learns_from_nested_observations_and_never_tries_an_illegal_action(t
     assert b"episode_return" in events.read_bytes()
 
 
+@pytest.mark.slow
 def test_ddpg_finds_the_best_action_and_an_interrupted_run_ends_the_same(tmp_path, monkeypatch, capsys):
     def run(name, **options):
         return acme_ext.train("ddpg", env=Dial, steps=600, noise="parameter", out=tmp_path / name, **ONLINE | options)
@@ -73,6 +74,7 @@ def test_cql_finds_the_best_policy_in_a_uniform_log_whatever_its_units(tmp_path)
     )
 
 
+@pytest.mark.slow
 def test_td3_bc_beats_the_logger_and_bc_copies_it(tmp_path):
     def timid(x):
         return 20 + x
@@ -86,6 +88,7 @@ def test_td3_bc_beats_the_logger_and_bc_copies_it(tmp_path):
     np.testing.assert_allclose(acme_ext.train("bc", log, steps=500, held_out=0, **SMALL)(x), timid(x), atol=0.5)
 
 
+@pytest.mark.slow
 def test_the_command_warns_of_plain_dqn_on_a_log_and_judges_it(tmp_path, capsys):
     log = logs.write_csv(logs.two_states(episodes=200), tmp_path / "log.csv")
     call = [
@@ -107,6 +110,7 @@ def test_the_command_warns_of_plain_dqn_on_a_log_and_judges_it(tmp_path, capsys)
     assert "learning_rate was 0.01" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_folder_carries_on_but_never_goes_back(tmp_path, capsys):
     def run(steps):
         return acme_ext.train("bc", logs.corridor(), steps=steps, held_out=0, out=tmp_path, **SMALL)
@@ -120,6 +124,7 @@ def test_a_folder_carries_on_but_never_goes_back(tmp_path, capsys):
         run(4)
 
 
+@pytest.mark.slow
 def test_an_environment_instance_stays_open_and_another_is_refused(tmp_path):
     env, options = Dial(), {"steps": 3, "min_observations": 2, "hidden_sizes": [2], "out": tmp_path}
     env.close = lambda: pytest.fail("closed")

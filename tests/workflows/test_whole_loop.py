@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.slow
 def test_the_manuals_loop_estimates_what_a_rollout_measures(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)

@@ -45,10 +45,15 @@ class Assessment:
     def answer(self) -> Measurement:
         return self.estimates[self.chosen]
 
-    def decide(self, question: Question, baseline: Measurement) -> Decision:
-        """Compares the answer with the logging policy's. An interval means nothing beyond the log's reach."""
-        low, high = (self.answer - baseline).interval()
-        if {caveat.code for caveat in self.caveats} & {"poor_coverage", "out_of_range"}:
+    @property
+    def grave_caveats(self) -> list[Caveat]:
+        """Those that void the interval: it means nothing beyond the log's reach."""
+        return [caveat for caveat in self.caveats if caveat.code in ("poor_coverage", "out_of_range")]
+
+    def decide(self, question: Question, baseline: Assessment) -> Decision:
+        """Compares the answer with the logging policy's."""
+        low, high = (self.answer - baseline.answer).interval()
+        if self.grave_caveats or baseline.grave_caveats:
             return "cannot_tell"
         return "better" if low > question.rounding else "worse" if high < -question.rounding else "cannot_tell"
 
@@ -81,10 +86,11 @@ def assess(
         "wis": weights.weighted(solution, fitted),
         "pdis": weights.per_decision(solution, fitted),
     }
-    exact_ratios = target.is_logged or question.log.num_actions is not None
+    unblurred = target.is_logged or question.log.num_actions is not None
+    exact_ratios = target.is_logged or (unblurred and question.log.action_probs is not None and fault is None)
     suited = ["mis"]
-    if diagnostics.can_reweight(question, coverage):  # Blurred ratios bias the sum of rewards, but hardly of residuals.
-        suited += _REWEIGHTING if exact_ratios else ["dr"]
+    if diagnostics.can_reweight(coverage):  # Blurred ratios bias the sum of rewards, but hardly of residuals.
+        suited += _REWEIGHTING if unblurred else ["dr"]
     sound = estimates | {name: others[name] for name in suited}
     if estimator in ("auto", "all"):
         chosen, reason = _choose(sound, exact_ratios)
@@ -110,7 +116,7 @@ def _choose(sound: Mapping[str, Measurement], exact_ratios: bool) -> tuple[str, 
         return "fqe", "Importance sampling was left out, since too few episodes keep any weight."
     fitted, robust = sound["fqe"].interval(), sound["dr"].interval()
     if robust[0] > fitted[1] or robust[1] < fitted[0]:
-        return "dr", "It contradicts the fitted value, and does not depend on the fit."
+        return "dr", "It contradicts the fitted value, and leans less on the fit."
     if exact_ratios and np.ptp(robust) < np.ptp(fitted):
-        return "dr", "It does not depend on the fit, and its interval is the narrower."
+        return "dr", "It leans less on the fit, and its interval is the narrower."
     return "fqe", "The doubly robust estimate agrees with it, and is no better."

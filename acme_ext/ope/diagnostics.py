@@ -11,7 +11,7 @@ from acme_ext.ope.intervals import Measurement
 from acme_ext.ope.question import Question
 from acme_ext.ope.solution import Solution
 
-FEWEST_EFFECTIVE_EPISODES = 30
+_FEWEST_EFFECTIVE_EPISODES = 30
 _COLLECT = "Log episodes of a policy closer to this one, or with more exploration."
 
 
@@ -73,18 +73,18 @@ def poor_coverage(question: Question, coverage: Coverage, reweights_episodes: bo
         )
         if question.discount == 1 and question.horizon is None:
             seen += " If it never terminates, its value has no end: give --horizon."
-    elif coverage.effective_share < 0.25 and rows < 5 * FEWEST_EFFECTIVE_EPISODES:
+    elif rows < _FEWEST_EFFECTIVE_EPISODES * (5 if coverage.effective_share < 0.25 else 1):
         seen = f"The estimate rests on about {rows:.0f} of the logged steps."
-    elif reweights_episodes and not can_reweight(question, coverage):
+    elif reweights_episodes and not can_reweight(coverage):
         seen = f"Importance sampling leaves {coverage.effective_episodes:.1f} effective episodes. Try --estimator=auto."
     else:
         return None
     return Caveat("poor_coverage", f"{seen} {_COLLECT}")
 
 
-def can_reweight(question: Question, coverage: Coverage) -> bool:
+def can_reweight(coverage: Coverage) -> bool:
     """Whether enough episodes keep their weight for importance sampling and its interval to mean something."""
-    return coverage.effective_episodes >= min(FEWEST_EFFECTIVE_EPISODES, 0.9 * question.log.num_episodes)
+    return coverage.effective_episodes >= _FEWEST_EFFECTIVE_EPISODES
 
 
 def not_converged(converged: bool, steps: int) -> Caveat | None:
@@ -141,7 +141,7 @@ def self_check(question: Question, logged: Solution) -> tuple[float, Measurement
     weights = question.discount**log.steps * (log.steps < (question.horizon or np.inf))
     gaps = np.bincount(log.episode_indices, weights * logged.residuals[: log.num_transitions])
     observed = float(weights @ log.rewards / log.num_episodes)
-    noise = question.by_row(logged.density_ratios * logged.residuals) if log.num_episodes < 3 else 0
+    noise = question.by_row(logged.density_ratios * logged.residuals) if question.has_few_episodes else 0
     return observed, Measurement(float(gaps.mean()), question.by_start(gaps) + noise)
 
 

@@ -27,7 +27,9 @@ def fitted_value(question: Question, members: Sequence[Solution], affinity: np.n
     """
     mean = Solution.mean(members)
     influence = question.by_start(mean.start_values) + question.by_row(mean.density_ratios * mean.residuals)
-    shared = shared_error(question, mean, affinity).value ** 2
+    bias = shared_error(question, mean, affinity)
+    # A few episodes give a few first rows so much weight that their noise would swamp the rest.
+    shared = max(0.0, bias.value**2 - bias.sampling_variance * question.has_few_episodes)
     if len(members) == 1:
         return Measurement(mean.value, influence, shared)
     apart = float(np.var([member.value for member in members], ddof=1)) * (1 + 1 / len(members))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import numpy as np
 
 from acme_ext.ope.intervals import Measurement
@@ -46,17 +44,17 @@ class ImportanceWeights:
         """Weights each reward by the steps that led to it (Precup et al. 2000). Unbiased, and often very noisy."""
         count = self._question.log.num_episodes
         returns = np.bincount(self._episodes, self._discounts[self._steps] * self._weights * self._rewards(solution))
-        return self._closed(returns.mean(), (returns - returns.mean()) / count, fitted)
+        return self._closed(returns.mean(), (returns - returns.mean()) / count, solution, fitted)
 
     def weighted(self, solution: Solution, fitted: Measurement) -> Measurement:
         """Likewise, with each step's weights scaled to sum to 1."""
-        return self._closed(*self._normalised_sum(self._rewards(solution)), fitted)
+        return self._closed(*self._normalised_sum(self._rewards(solution)), solution, fitted)
 
     def doubly_robust(self, solution: Solution, fitted: Measurement) -> Measurement:
         """Corrects the fitted value by the weighted sum of its residuals (Thomas and Brunskill 2016)."""
         correction, influence = self._normalised_sum(solution.residuals[self._rows])
         influence += (solution.start_values - solution.value) / len(influence)
-        return self._closed(solution.value + correction, influence, fitted)
+        return self._closed(solution.value + correction, influence, solution, fitted)
 
     def _rewards(self, solution: Solution) -> np.ndarray:
         rewards = self._question.log.rewards[self._rows].copy()
@@ -72,15 +70,18 @@ class ImportanceWeights:
         influence -= self._weights[self._last] * afterwards[self._steps[self._last] + 1]
         return float(self._discounts @ means), influence
 
-    def _closed(self, value: float, influence: np.ndarray, fitted: Measurement) -> Measurement:
+    def _closed(self, value: float, influence: np.ndarray, solution: Solution, fitted: Measurement) -> Measurement:
         """Adds the error of the fitted values, in the share that they contribute."""
-        steps = self._steps[self._last]
-        closing = self._question.discount * self._discounts[steps] * self._weights[self._last] * self._cut
+        question, steps = self._question, self._steps[self._last]
+        closing = question.discount * self._discounts[steps] * self._weights[self._last] * self._cut
         share = min(1.0, float(np.sum(closing / self._safe(self._totals)[steps])))
-        influence = self._question.by_episode(influence) + share * fitted.influence
-        return dataclasses.replace(
-            fitted, value=value, influence=influence, fit_variance=share**2 * fitted.fit_variance
+        influence = question.by_episode(influence) + share * (
+            fitted.influence - question.by_start(solution.start_values)
         )
+        # No estimator samples better than the fitted value. One that seems to has lost the episodes that would tell.
+        unseen = max(0.0, fitted.sampling_variance - Measurement(value, influence).sampling_variance)
+        freedom = np.inf if unseen > share**2 * fitted.fit_variance else fitted.fit_freedom
+        return Measurement(value, influence, share**2 * fitted.fit_variance + unseen, freedom)
 
     def _by_step(self, values: np.ndarray) -> np.ndarray:
         """Sums over episodes at each step `[T]`, those that have ended included."""

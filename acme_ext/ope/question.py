@@ -47,11 +47,16 @@ class Question:
         copies = self.data.num_transitions // self.log.num_transitions
         return per_row if copies == 1 else np.concatenate([per_row] * copies)
 
+    @property
+    def has_few_episodes(self) -> bool:
+        """Whether there are too few for their spread to measure an error."""
+        return self.log.num_episodes < _FEWEST_UNITS
+
     @functools.cached_property
     def units(self) -> np.ndarray:
         """The independent part of the log that each row is in: its episode, or a stretch of one if they are few."""
         log = self.log
-        if log.num_episodes >= _FEWEST_UNITS:
+        if not self.has_few_episodes:
             return log.episode_indices
         return np.cumsum(log.steps % math.ceil(log.num_transitions / _FEWEST_UNITS) == 0) - 1
 

@@ -64,7 +64,7 @@ class Evaluation:
             horizon=question.horizon,
             estimator=self.estimator,
             policies=tuple(
-                self._describe(name, results[name][0], None if target is None else baseline.answer, failed)
+                self._describe(name, results[name][0], None if target is None else baseline, failed)
                 for name, target in targets.items()
             ),
             baseline=self._feasible(baseline.answer),
@@ -94,16 +94,20 @@ class Evaluation:
         return found, Solution.mean(next(iter(solutions.values())))
 
     def _describe(
-        self, name: str, found: Assessment, baseline: Measurement | None, failed: diagnostics.Caveat | None
+        self, name: str, found: Assessment, baseline: Assessment | None, failed: diagnostics.Caveat | None
     ) -> PolicyReport:
         answer = self._feasible(found.answer)
+        inherited = [
+            diagnostics.Caveat(caveat.code, f"For the logging policy, with which this is compared: {caveat.message}")
+            for caveat in (baseline.grave_caveats if baseline and not found.grave_caveats else [])
+        ]
         return PolicyReport(
             name=name,
             value=answer.value,
             interval=answer.interval,
             decision=None if baseline is None else found.decide(self.question, baseline),
-            difference=None if baseline is None else _estimate(found.answer - baseline),
-            warnings=(*found.caveats, *filter(None, [failed])),
+            difference=None if baseline is None else _estimate(found.answer - baseline.answer),
+            warnings=(*found.caveats, *inherited, *filter(None, [failed])),
             estimator=found.chosen,
             reason=found.reason,
             estimates={method: _estimate(each) for method, each in found.estimates.items()},

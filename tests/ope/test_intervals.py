@@ -3,10 +3,13 @@ import pytest
 from scipy import stats
 
 from acme_ext.ope import direct, last_layer
+from acme_ext.ope.assessment import assess
 from acme_ext.ope.intervals import Measurement
+from acme_ext.ope.propensities import Propensities
 from acme_ext.ope.question import Question
 from acme_ext.ope.scores import Scores
 from acme_ext.ope.solution import Solution
+from acme_ext.ope.target import Target
 from tests import logs
 
 SEEK = np.array([[0.0, 1], [1, 0]])
@@ -38,7 +41,10 @@ def lstd(question, features):
     values = np.full(log.num_episodes, expected[0] @ weight)
     ratios = affinity * (phi @ alpha)
     return Solution(
-        start_values=values, final_values=values, density_ratios=ratios, residuals=log.rewards - x @ weight
+        start_values=values,
+        final_values=expected[after[log.last_rows]] @ weight,
+        density_ratios=ratios,
+        residuals=log.rewards - x @ weight,
     ), affinity
 
 
@@ -51,6 +57,20 @@ def test_the_fitted_values_interval_covers_in_95_logs_of_100(episodes, length):
         low, high = direct.fitted_value(question, [solution], affinity).interval()
         covered.append(low <= truth <= high)
     assert 0.91 <= np.mean(covered) <= 1
+
+
+@pytest.mark.parametrize(("episodes", "length", "chosen"), [(1, 1000, {"fqe"}), (300, 3, {"fqe", "dr"})])
+def test_the_chosen_estimate_covers_on_one_long_episode_and_on_many_cut_ones(episodes, length, chosen):
+    truth, covered = logs.two_state_value(SEEK, 0.9), []
+    for seed in range(60):
+        log = logs.two_states(episodes, length, seed)
+        question, policy = Question.ask(log, 0.9), logs.by_state(SEEK)
+        target = Target(policy(log.observations), policy(log.next_observations))
+        fits = {"fqe": [lstd(question, np.eye(4).reshape(2, 2, 4))[0]]}
+        found = assess(question, target, Propensities(log, np.full((episodes * length, 2), 0.5)), fits, "auto")
+        assert found.chosen in chosen
+        covered.append(found.answer.interval()[0] <= truth <= found.answer.interval()[1])
+    assert np.mean(covered) >= 0.88
 
 
 def test_features_that_confuse_two_states_show_as_shared_error():

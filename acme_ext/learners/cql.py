@@ -12,7 +12,7 @@ from acme_ext.learners import batches, losses, networks
 from acme_ext.learners.base import Learner, Metrics
 from acme_ext.learners.optimizers import LearningRate, make_optimizer
 from acme_ext.learners.targets import Targets
-from acme_ext.networks.actions import legal_actions, mask_illegal
+from acme_ext.networks.actions import mask_illegal
 from acme_ext.networks.variables import trainable_variables
 
 
@@ -68,9 +68,7 @@ class CQLLearner(Learner):
             q_tm1 = networks.q_values(self._network, batch.observation, is_training=True)
             with tape.stop_recording():
                 self._targets.prime(self._steps)
-                q_t = networks.q_values(self._target_network, batch.next_observation)
-                selector = networks.q_values(self._network, batch.next_observation)
-                v_t = losses.greedy_value(q_t, selector, legal_actions(batch.next_observation))
+                v_t = networks.best_value(self._network, self._target_network, batch.next_observation)
             error = losses.td_error(losses.at(q_tm1, batch.action), batch.reward, self._discount * batch.discount, v_t)
             td_loss = tf.reduce_mean(losses.huber(error, self._huber))
             gap = tf.reduce_mean(losses.cross_entropy(mask_illegal(q_tm1, batch.observation), batch.action))

@@ -14,7 +14,6 @@ from acme_ext.learners.base import Learner, Metrics
 from acme_ext.learners.optimizers import LearningRate, make_optimizer
 from acme_ext.learners.priorities import Priorities
 from acme_ext.learners.targets import Targets
-from acme_ext.networks.actions import legal_actions
 from acme_ext.networks.variables import trainable_variables
 
 
@@ -84,9 +83,7 @@ class DQNLearner(Learner):
             q_tm1 = networks.q_values(self._network, batch.observation, is_training=True)
             with tape.stop_recording():
                 self._targets.prime(self._steps)
-                q_t = networks.q_values(self._target_network, batch.next_observation)
-                selector = networks.q_values(self._network, batch.next_observation) if self._double_q else q_t
-                v_t = losses.greedy_value(q_t, selector, legal_actions(batch.next_observation))
+                v_t = networks.best_value(self._network, self._target_network, batch.next_observation, self._double_q)
             error = losses.td_error(losses.at(q_tm1, batch.action), batch.reward, self._discount * batch.discount, v_t)
             loss = tf.reduce_mean(batch.weight * losses.huber(error, self._huber))
             objective = loss + losses.regularization(self._network)

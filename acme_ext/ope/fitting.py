@@ -74,7 +74,7 @@ class Watcher:
 
 
 @dataclasses.dataclass(frozen=True)
-class Session:
+class Plan:
     """How one fit is run and watched. None of it but the first three changes the result.
 
     Attributes:
@@ -101,14 +101,14 @@ def cycle_steps(question: Question) -> int:
     return 20 * round(size * (40 + 12 * math.log2(max(reach, 5) / 5)))
 
 
-def fit_fqe(problem: Problem, session: Session) -> Fit:
+def fit_fqe(problem: Problem, plan: Plan) -> Fit:
     """Trains by FQE, and every few hundred steps moves the last layer to the fixed point of its backups."""
-    return _FQETraining(problem, session).finish()
+    return _FQETraining(problem, plan).finish()
 
 
-def fit_dfiv(problem: Problem, session: Session, warm_start: Fit | None = None) -> Fit:
+def fit_dfiv(problem: Problem, plan: Plan, warm_start: Fit | None = None) -> Fit:
     """Trains by the two-stage objective, from random features or from the newest member of another fit."""
-    return _DFIVTraining(problem, session, warm_start).finish()
+    return _DFIVTraining(problem, plan, warm_start).finish()
 
 
 class _Training(acme.Saveable):
@@ -120,11 +120,11 @@ class _Training(acme.Saveable):
     _learner: Learner
     _instruments: StateActionFeatures | None = None
 
-    def __init__(self, problem: Problem, session: Session, features: StateActionFeatures, batch_size: int) -> None:
-        self._problem, self._session = problem, session
-        self._fewest_cycles = 1 if session.brief else 1 + FOLDS
-        usual = cycle_steps(problem.question) // (2 if session.brief else 1)
-        self._cycle = math.ceil(session.steps / self._fewest_cycles) if session.steps else usual
+    def __init__(self, problem: Problem, plan: Plan, features: StateActionFeatures, batch_size: int) -> None:
+        self._problem, self._plan = problem, plan
+        self._fewest_cycles = 1 if plan.brief else 1 + FOLDS
+        usual = cycle_steps(problem.question) // (2 if plan.brief else 1)
+        self._cycle = math.ceil(plan.steps / self._fewest_cycles) if plan.steps else usual
         self._value_func = ValueFunction(features)
         self._solver = Solver(problem, features)
         self._batches = InMemoryBatches(problem.transitions, batch_size)
@@ -142,25 +142,25 @@ class _Training(acme.Saveable):
 
     def finish(self) -> Fit:
         """Trains, or resumes training, to the end."""
-        session, learner = self._session, self._learner
+        plan, learner = self._plan, self._learner
         checkpointer = Checkpointer(
             {"learner": learner, "training": self},
-            directory=session.directory,
-            subdirectory=session.name,
-            enable_checkpointing=session.directory is not None,
+            directory=plan.directory,
+            subdirectory=plan.name,
+            enable_checkpointing=plan.directory is not None,
         )
-        session.watcher.start(learner.num_steps)
+        plan.watcher.start(learner.num_steps)
         self._members = [self._member(kept) for kept in self._kept]
         while not self._is_done():
             self._train(fold=self._cycles % FOLDS if self._cycles else -1)
             self._cycles += 1
-            if self._cycles > 1 or session.brief:
+            if self._cycles > 1 or plan.brief:
                 kept = [variable.numpy() for variable in self._value_func.variables]
                 self._kept = [*self._kept, kept][-FOLDS:]
                 self._members = [*self._members, self._member(kept)][-FOLDS:]
-                session.watcher.record({"steps": learner.num_steps, "value": self._members[-1].solution.value})
+                plan.watcher.record({"steps": learner.num_steps, "value": self._members[-1].solution.value})
             checkpointer.save(force=True)
-        session.watcher.advance(1)
+        plan.watcher.advance(1)
         return Fit(tuple(self._members), self._row_weights, learner.num_steps, self._settled(), self._instruments)
 
     def _train(self, fold: int) -> None:
@@ -171,8 +171,8 @@ class _Training(acme.Saveable):
             self._before_round()
             self._batches.reweight(self._row_weights * seen if seen.any() else self._row_weights)
             self._learner.run(int(mark) - self._learner.num_steps)
-            self._session.watcher.record({"steps": int(mark), **self._learner.metrics})
-            self._session.watcher.advance(0.95 * mark / max(stop, self._fewest_cycles * self._cycle))
+            self._plan.watcher.record({"steps": int(mark), **self._learner.metrics})
+            self._plan.watcher.advance(0.95 * mark / max(stop, self._fewest_cycles * self._cycle))
 
     def _before_round(self) -> None:
         """Lets a method adjust itself between updates."""
@@ -198,14 +198,14 @@ class _Training(acme.Saveable):
     def _is_done(self) -> bool:
         if self._cycles < self._fewest_cycles:
             return False
-        if self._session.steps is not None:
-            return self._learner.num_steps >= self._session.steps
+        if self._plan.steps is not None:
+            return self._learner.num_steps >= self._plan.steps
         return self._settled() or self._cycles >= _MOST_CYCLES
 
 
 class _FQETraining(_Training):
-    def __init__(self, problem: Problem, session: Session) -> None:
-        super().__init__(problem, session, _new_features(problem, session.seed), batch_size=256)
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        super().__init__(problem, plan, _new_features(problem, plan.seed), batch_size=256)
         self._learner = FQELearner(
             self._value_func,
             None,
@@ -213,7 +213,7 @@ class _FQETraining(_Training):
             self._batches,
             learning_rate=annealed(6e-3, self._cycle),
             checkpoint=False,
-            seed=session.seed,
+            seed=plan.seed,
             jit_compile=self._cycle * self._fewest_cycles >= _STEPS_WORTH_COMPILING,
         )
 
@@ -222,7 +222,7 @@ class _FQETraining(_Training):
         assert isinstance(self._learner, FQELearner)
         if not (step := self._learner.num_steps):
             return
-        rng = np.random.default_rng([self._session.seed, step])
+        rng = np.random.default_rng([self._plan.seed, step])
         weight, density_ratios, noise = self._solver.rough(self._prior(), self._row_weights, rng)
         self._value_func.weight.assign(weight[:, None].astype(np.float32))
         update_target(self._learner.target_value_func, self._learner.value_func)
@@ -232,15 +232,15 @@ class _FQETraining(_Training):
 
 
 class _DFIVTraining(_Training):
-    def __init__(self, problem: Problem, session: Session, warm_start: Fit | None) -> None:
+    def __init__(self, problem: Problem, plan: Plan, warm_start: Fit | None) -> None:
         if warm_start is None:
-            features, instruments = (_new_features(problem, [session.seed, role]) for role in range(2))
+            features, instruments = (_new_features(problem, [plan.seed, role]) for role in range(2))
         else:
             features, instruments = (copy.deepcopy(warm_start.members[-1].features) for _ in range(2))
-            name = f"{session.name}-after-{warm_start.steps}"  # A longer first fit is another start.
+            name = f"{plan.name}-after-{warm_start.steps}"  # A longer first fit is another start.
             steps = min(_WARM_DFIV_STEPS, math.ceil(warm_start.steps / 40))
-            session = dataclasses.replace(session, steps=steps, brief=True, name=name)
-        super().__init__(problem, session, features, batch_size=1024)
+            plan = dataclasses.replace(plan, steps=steps, brief=True, name=name)
+        super().__init__(problem, plan, features, batch_size=1024)
         if warm_start is not None:
             self._row_weights = warm_start.row_weights
         rate = 3e-3 if warm_start is None else 1e-4
@@ -260,7 +260,7 @@ class _DFIVTraining(_Training):
             value_iter=1,
             dataset=self._batches,
             checkpoint=False,
-            seed=session.seed,
+            seed=plan.seed,
         )
 
 

@@ -77,10 +77,10 @@ class Evaluation:
         wants_dfiv = self.estimator in ("auto", "all", "dfiv") and name is not None
         fits = {}
         if self.estimator != "dfiv" or self.warm_start or name is None:
-            fits["fqe"] = fitting.fit_fqe(problem, self._session(name, target, "fqe", 0.25 if name is None else 0.85))
+            fits["fqe"] = fitting.fit_fqe(problem, self._plan(name, target, "fqe", 0.25 if name is None else 0.85))
         if wants_dfiv:
-            session = self._session(name, target, "dfiv", 0.15 if fits else 1)
-            fits["dfiv"] = fitting.fit_dfiv(problem, session, fits["fqe"] if self.warm_start else None)
+            plan = self._plan(name, target, "dfiv", 0.15 if fits else 1)
+            fits["dfiv"] = fitting.fit_dfiv(problem, plan, fits["fqe"] if self.warm_start else None)
 
         if self.folder is not None and name is not None:
             modules = export.snapshots(self.question, fits.get(self.estimator) or fits["fqe"], fits.get("dfiv"))
@@ -121,10 +121,10 @@ class Evaluation:
         value, low, high = np.clip([measurement.value, *(bounds if lost else measurement.interval())], *bounds).tolist()
         return Estimate(value, (low - self.question.rounding, high + self.question.rounding))
 
-    def _session(self, name: str | None, target: Target, method: str, share: float) -> fitting.Session:
+    def _plan(self, name: str | None, target: Target, method: str, share: float) -> fitting.Plan:
         """The checkpoint is filed under what the policy does, so a policy that was edited is fitted anew."""
         labels = {"policy": name or "(baseline)", "estimator": method}
-        return fitting.Session(
+        return fitting.Plan(
             seed=self.seed,
             steps=self.steps if name is not None else None,
             brief=name is None,

@@ -23,7 +23,8 @@ def main(argv: Sequence[str]) -> None:
     print(f"{report.question}\n\n{'policy':10}{'dfiv':>8}{'fqe':>8}{'truth':>8}   95% interval, and the decision")
     for name, policy in reservoir.CANDIDATES.items():
         dfiv, fqe = (report[name].estimates[estimator].value for estimator in ("dfiv", "fqe"))
-        verdict = "{:.2f} to {:.2f}, {}".format(*report[name].interval, report[name].decision)
+        low, high = report[name].interval
+        verdict = f"{low:.2f} to {high:.2f}, {report[name].decision}"
         print(f"{name:10}{dfiv:8.2f}{fqe:8.2f}{reservoir.true_value(policy):8.2f}   {verdict}")
     print("\nThe truth comes from the simulator, which the estimators never saw.")
 

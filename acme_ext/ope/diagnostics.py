@@ -50,8 +50,7 @@ class Coverage:
         data, ratios = question.data, solution.density_ratios
         positive, carry = np.maximum(ratios, 0), question.discount * data.discounts
         missing = abs(1 - np.mean(ratios * (1 - carry)))  # All that starts must end or be discounted away.
-        arrivals = np.roll(positive * carry, 1) * (data.steps > 0)
-        arrivals[question.log.first_rows] += data.num_transitions / question.log.num_episodes
+        arrivals = np.roll(positive * carry, 1) * (data.steps > 0) + question.start_mass()
         return cls(
             effective_share=float(ratios.mean() ** 2 / max(np.mean(ratios**2), 1e-300)),
             extrapolated_share=float(min(1, max(missing, 1 - positive.sum() / max(abs(ratios).sum(), 1e-300)))),

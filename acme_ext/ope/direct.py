@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from acme_ext.ope.intervals import Measurement
-from acme_ext.ope.question import Question, sums_to_go
+from acme_ext.ope.question import Question, sums_so_far
 from acme_ext.ope.solution import Solution
 
 _TRACE_MOMENT = 0.8  # The second moment of a trace falls by this factor each step, so that its variance stays bounded.
@@ -45,12 +45,10 @@ def shared_error(question: Question, solution: Solution, affinity: np.ndarray) -
     ratio, and now also tells apart the states that the features confuse.
     """
     data, decay = question.data, np.sqrt(_TRACE_MOMENT / max(1.0, np.mean(affinity**2)))
-    starts = np.zeros(data.num_transitions)
-    starts[question.log.first_rows] = data.num_transitions / question.log.num_episodes
-    inflow = (1 - decay) * solution.density_ratios + decay * affinity * starts
+    inflow = (1 - decay) * solution.density_ratios + decay * affinity * question.start_mass()
     growth = 2 if data.num_actions else 1  # A continuous action's ratio is blurred, and its errors would compound.
     carry = np.minimum(decay * question.discount * affinity, growth) * (data.steps > 0)
-    terms = question.by_row(sums_to_go(inflow[::-1], carry[::-1])[::-1] * solution.residuals)
+    terms = question.by_row(sums_so_far(inflow, carry) * solution.residuals)
     balanced = question.by_row(solution.density_ratios * solution.residuals)
     return Measurement(float(terms.sum()), terms - balanced)
 

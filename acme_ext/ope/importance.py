@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from acme_ext.ope.intervals import Measurement
-from acme_ext.ope.question import Question, sums_to_go
+from acme_ext.ope.question import Question, sums_so_far
 from acme_ext.ope.solution import Solution
 
 _LOG_LIMIT = 150.0  # Keeps the fourth power of a weight finite.
@@ -31,13 +31,14 @@ class ImportanceWeights:
         self._discounts = question.discount ** np.arange(self._steps.max() + 1.0)
 
         logs = np.log(np.maximum(ratios[self._rows], 1e-300))
-        logs = sums_to_go(logs[::-1], (self._steps > 0)[::-1].astype(float))[::-1]
+        logs = sums_so_far(logs, (self._steps > 0).astype(float))
         self._weights = np.where(logs < -_LOG_LIMIT, 0, np.exp(np.minimum(logs, _LOG_LIMIT)))
-        self._totals = self._by_step(self._weights)
+        totals = self._by_step(self._weights)
+        self._totals = np.where(totals > 0, totals, 1)  # What each step's weights are divided by.
 
         # Where no weight is left, the target's episodes may go on unseen.
-        alive = np.where(self._totals > 0, np.bincount(self._steps, self._weights) / self._safe(self._totals), 1)
-        crowding = np.where(self._totals > 0, self._by_step(self._weights**2) / self._safe(self._totals) ** 2, 1)
+        alive = np.where(totals > 0, np.bincount(self._steps, self._weights) / self._totals, 1)
+        crowding = np.where(totals > 0, self._by_step(self._weights**2) / self._totals**2, 1)
         self.effective_episodes = float(1 / np.average(crowding, weights=self._discounts * alive))
 
     def per_decision(self, solution: Solution, fitted: Measurement) -> Measurement:
@@ -63,8 +64,8 @@ class ImportanceWeights:
 
     def _normalised_sum(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         """Returns the discounted sum of each step's weighted mean, and each episode's influence on it `[E]`."""
-        scale = self._discounts / self._safe(self._totals)
-        means = np.bincount(self._steps, self._weights * values) / self._safe(self._totals)
+        scale = self._discounts / self._totals
+        means = np.bincount(self._steps, self._weights * values) / self._totals
         influence = np.bincount(self._episodes, scale[self._steps] * self._weights * (values - means[self._steps]))
         afterwards = np.append(np.cumsum((scale * means)[::-1])[::-1], 0)
         influence -= self._weights[self._last] * afterwards[self._steps[self._last] + 1]
@@ -74,7 +75,7 @@ class ImportanceWeights:
         """Adds the error of the fitted values, in the share that they contribute."""
         question, steps = self._question, self._steps[self._last]
         closing = question.discount * self._discounts[steps] * self._weights[self._last] * self._cut
-        share = min(1.0, float(np.sum(closing / self._safe(self._totals)[steps])))
+        share = min(1.0, float(np.sum(closing / self._totals[steps])))
         influence = question.by_episode(influence) + share * (
             fitted.influence - question.by_start(solution.start_values)
         )
@@ -87,7 +88,3 @@ class ImportanceWeights:
         """Sums over episodes at each step `[T]`, those that have ended included."""
         ended = np.bincount(self._steps[self._last] + 1, values[self._last], minlength=len(self._discounts) + 1)
         return np.bincount(self._steps, values) + np.cumsum(ended)[:-1]
-
-    @staticmethod
-    def _safe(totals: np.ndarray) -> np.ndarray:
-        return np.where(totals > 0, totals, 1)

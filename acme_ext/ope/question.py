@@ -65,6 +65,12 @@ class Question:
         """Deals the rows of `data` into `FOLDS` parts, a unit at a time."""
         return self.repeat(np.random.default_rng(0).permutation(self.units[-1] + 1)[self.units] % FOLDS)
 
+    def start_mass(self) -> np.ndarray:
+        """Returns the ratio of the start states' density to the log's, for each row of `data`."""
+        mass = np.zeros(self.data.num_transitions)
+        mass[self.log.first_rows] = self.data.num_transitions / self.log.num_episodes
+        return mass
+
     def by_row(self, terms: np.ndarray) -> np.ndarray:
         """Returns each unit's share `[U]` of the mean of `terms` over the rows of `data`."""
         return np.bincount(self.repeat(self.units), terms) / len(terms)
@@ -132,6 +138,11 @@ def sums_to_go(values: np.ndarray, carry: np.ndarray) -> np.ndarray:
     """Returns x with x[t] = values[t] + carry[t]·x[t + 1], by solving that bidiagonal system."""
     bands = np.stack([-np.roll(carry, 1), np.ones(len(carry))])
     return lapack.dtbtrs(bands, values, uplo="U", diag="U")[0]
+
+
+def sums_so_far(values: np.ndarray, carry: np.ndarray) -> np.ndarray:
+    """Returns x with x[t] = values[t] + carry[t]·x[t - 1]."""
+    return sums_to_go(values[::-1], carry[::-1])[::-1]
 
 
 def with_clock(observations: Nest, clock: np.ndarray) -> Nest:

@@ -22,6 +22,7 @@ CORE = [
     "lz4",
     "matplotlib",
     "numpy>=1.26",
+    "pillow",
     "pyarrow>=15",
     "scipy",
     "setuptools",  # Provides the distutils that TensorFlow Probability imports.

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from acme_ext.data import episodes, roles, saved, sources, steps
+from acme_ext.data import episodes, joining, roles, saved, sources, steps
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.notes import Notes
 from acme_ext.data.table import Table
@@ -56,10 +56,12 @@ def load_dataset(
         return data
     notes = Notes()
     if isinstance(data, str | os.PathLike):
-        if not os.fspath(data):
-            raise InputError("The path of the log is empty. Give a log file, a folder of shards or a glob.")
-        data = sources.read_shards(os.fspath(data), notes)
-        data = saved.read(data, notes, as_table=bool(columns)) or sources.join(data, notes)
+        data = list(sources.read_shards(os.fspath(data), notes))
+        settled = data[0].options
+        as_table, columns = bool(columns), {**settled.get("columns", {}), **(columns or {})}
+        if action_type is None and num_actions is None:
+            action_type, num_actions = settled.get("action_type"), settled.get("num_actions")
+        data = saved.read(data, notes, as_table=as_table) or joining.join(data, notes)
     if isinstance(data, Dataset):
         dataset = _as_saved(data, time_limit, action_type, num_actions)
     else:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def read(shards: Sequence[Shard], notes: Notes, *, as_table: bool) -> Dataset | 
         notes.warn(f"Because of --columns, {shards[0].name} {plain}.")
         return None
     headers, parts = [], []
-    for shard in shards:
+    for shard in _by_file(shards):
         try:
             headers.append(_header(shard))
             parts.append(_dataset(shard.rows, headers[-1]))
@@ -47,6 +48,12 @@ def read(shards: Sequence[Shard], notes: Notes, *, as_table: bool) -> Dataset | 
                 "To leave files out, give a glob such as 'logs/cartpole*.parquet'."
             )
     return dataclasses.replace(_concatenate(parts, notes), reading=_reading(shards[0].rows, headers[0], notes))
+
+
+def _by_file(shards: Sequence[Shard]) -> Iterator[Shard]:
+    for _, group in itertools.groupby(shards, lambda shard: shard.name):
+        first, *others = group
+        yield dataclasses.replace(first, rows=pa.concat_tables([first.rows, *(shard.rows for shard in others)]))
 
 
 def _header(shard: Shard) -> dict[str, Any]:

@@ -3,47 +3,64 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Generic, TypeVar
 
 import pyarrow as pa
 
 from acme_ext.data.formats import delimited, json_lines, npz, parquet
+from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import Shard
 from acme_ext.errors import InputError
 
+_Source = TypeVar("_Source", File, Path)
+
 
 @dataclasses.dataclass(frozen=True)
-class Format:
-    """A way to store a log.
+class Format(Generic[_Source]):
+    """A way to store a log, in a file or in a folder.
 
     Attributes:
       name: What users call it.
-      matches: Whether a file's content is in this format.
-      read: Reads a file, given its name and content.
+      matches: Whether a source is in this format. It is quick, and does not raise.
+      reader: Yields a source's rows.
     """
 
     name: str
-    matches: Callable[[bytes], bool]
-    read: Callable[[str, bytes], Shard]
+    matches: Callable[[_Source], bool]
+    reader: Callable[[_Source], Iterator[Shard]]
+
+    def read(self, source: _Source) -> Iterator[Shard]:
+        """Yields a source's rows, and explains what a library raises on a damaged one."""
+        try:
+            yield from self.reader(source)
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            raise InputError(
+                f"{source.name if isinstance(source, File) else source} cannot be read as {self.name}: "
+                f"{str(error).strip().rstrip('.')}. Correct the file, or export it again."
+            ) from None
 
 
-FORMATS = (  # The first match wins.
+FOLDER_FORMATS: list[Format[Path]] = [  # Any other folder is one of shards.
+]
+
+FORMATS: list[Format[File]] = [  # The first match wins.
     Format("Parquet", parquet.matches, parquet.read),
     Format("NPZ", npz.matches, npz.read),
     Format("JSON Lines", json_lines.matches, json_lines.read),
     Format("CSV", delimited.matches, delimited.read),
-)
+]
 
 
-def read_shard(name: str, content: bytes) -> Shard:
-    """Reads one file in whichever format it has."""
-    for candidate in FORMATS:
-        if candidate.matches(content):
-            try:
-                return candidate.read(name, content)
-            except (pa.ArrowException, OSError, UnicodeError) as error:
-                raise InputError(
-                    f"{name} cannot be read as {candidate.name}: {str(error).strip().rstrip('.')}. "
-                    "Correct the file, or export it again."
-                ) from None
-    raise InputError(f"{name} is in no known format. Save it as one of: {', '.join(f.name for f in FORMATS)}.")
+def folder_format(folder: Path) -> Format[Path] | None:
+    """Returns the format whose files a folder holds, if it is one log as a whole."""
+    return next((candidate for candidate in FOLDER_FORMATS if candidate.matches(folder)), None)
+
+
+def file_format(file: File) -> Format[File]:
+    """Returns the format of a file."""
+    if found := next((candidate for candidate in FORMATS if candidate.matches(file)), None):
+        return found
+    names = ", ".join(dict.fromkeys(candidate.name for candidate in FORMATS))
+    raise InputError(f"{file.name} is in no known format. Save it as one of: {names}.")

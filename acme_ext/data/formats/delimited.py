@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import csv
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from acme_ext.data.cells import is_text, numbers
+from acme_ext.data.formats.file import HEAD_BYTES, File
 from acme_ext.data.formats.shard import Shard, reader
-from acme_ext.data.formats.text import HEAD_BYTES, as_utf8
+from acme_ext.data.formats.text import as_utf8
 from acme_ext.data.notes import count
 from acme_ext.errors import InputError
 
@@ -29,14 +31,14 @@ _SPACES_ONLY = re.compile(rb"^[ \t]+(?=\r?$)", re.MULTILINE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def matches(content: bytes) -> bool:
+def matches(file: File) -> bool:
     """Returns whether the content is text."""
-    return b"\0" not in as_utf8(content[:1024])
+    return b"\0" not in as_utf8(file.head[:1024])
 
 
-def read(name: str, content: bytes) -> Shard:
+def read(file: File) -> Iterator[Shard]:
     """Reads delimited text, finding its delimiter, header and decimal mark from the first lines."""
-    content = as_utf8(content)
+    name, content = file.name, as_utf8(file.read())
     lines = content[:HEAD_BYTES].splitlines(keepends=True)[:_SAMPLE_LINES]
     samples = {delimiter: [_split(line, delimiter) for line in lines] for delimiter in _DELIMITERS}
     headers = {delimiter: _find_header(sample) for delimiter, sample in samples.items()}
@@ -59,7 +61,7 @@ def read(name: str, content: bytes) -> Shard:
     rows = _parse(name, body, names, delimiter, decimal_comma, header + 2)
     shard = Shard(name, rows, first_row=header + 2, typed=False, notes=tuple(notes))
     _check_text(shard, delimiter, decimal_comma)
-    return shard
+    yield shard
 
 
 def _split(line: bytes, delimiter: str) -> list[str]:

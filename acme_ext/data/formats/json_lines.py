@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.json
 
+from acme_ext.data.formats.file import HEAD_BYTES, File
 from acme_ext.data.formats.shard import Shard, reader
-from acme_ext.data.formats.text import HEAD_BYTES, as_utf8
+from acme_ext.data.formats.text import as_utf8
 from acme_ext.errors import InputError
 
 _START = re.compile(rb"\s*((#|//|```).*\n\s*)*(\[\s*)?\{")
 _BLOCK_BYTES = 1 << 26  # No line may be longer than a block.
 
 
-def matches(content: bytes) -> bool:
+def matches(file: File) -> bool:
     """Returns whether the content starts like JSON, perhaps below a comment, which `read` then points out."""
-    return bool(_START.match(as_utf8(content[:HEAD_BYTES])))
+    return bool(_START.match(as_utf8(file.head)))
 
 
-def read(name: str, content: bytes) -> Shard:
+def read(file: File) -> Iterator[Shard]:
     """Reads a JSON Lines file."""
-    content = as_utf8(content)
+    name, content = file.name, as_utf8(file.read())
     if content[:HEAD_BYTES].lstrip().startswith(b"["):
         raise InputError(f"{name} is one JSON array. Save it as JSON Lines, with one object a line.")
     try:
@@ -31,7 +33,7 @@ def read(name: str, content: bytes) -> Shard:
     except pa.ArrowInvalid:
         _find_broken_line(name, content)
         raise
-    return Shard(name, rows, typed=False)
+    yield Shard(name, rows, typed=False)
 
 
 def _find_broken_line(name: str, content: bytes) -> None:

@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-import io
 import zipfile
 import zlib
+from collections.abc import Iterator
 
 import numpy as np
 
 from acme_ext.data.formats import arrays
+from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import listing
 from acme_ext.data.roles import role_of
 from acme_ext.errors import InputError
 
 
-def matches(content: bytes) -> bool:
+def matches(file: File) -> bool:
     """Returns whether the content is a zip archive of nothing but arrays."""
-    if not content.startswith(b"PK\3\4"):
+    if not file.head.startswith(b"PK\3\4"):
         return False
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        with file.open_seekable() as stream, zipfile.ZipFile(stream) as archive:
             return all(member.endswith(".npy") for member in archive.namelist())
     except zipfile.BadZipFile:
         return False
 
 
-def read(name: str, content: bytes) -> Shard:
+def read(file: File) -> Iterator[Shard]:
     """Reads the arrays of numbers and text. One of Python objects is a pickle, and is never opened."""
-    found, skipped = {}, []
+    name, found, skipped = file.name, {}, []
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        with file.open_seekable() as content, zipfile.ZipFile(content) as archive:
             for member in archive.namelist():
                 key = member.removesuffix(".npy")
                 if _is_plain(archive, member):
@@ -46,7 +47,7 @@ def read(name: str, content: bytes) -> Shard:
             "arrays with the episodes end to end, and the parts of a dict under names such as 'observations/arm'."
         )
     notes = [f"Skipped arrays that hold neither numbers nor text: {listing(skipped)}."] if skipped else []
-    return arrays.as_shard(name, found, notes)
+    yield arrays.as_shard(name, found, notes)
 
 
 def _is_plain(archive: zipfile.ZipFile, member: str) -> bool:

@@ -2,16 +2,41 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
+
+import pyarrow as pa
 import pyarrow.parquet as pq
 
-from acme_ext.data.formats.shard import Shard, reader
+from acme_ext.data import limits
+from acme_ext.data.formats.file import File
+from acme_ext.data.formats.shard import SHARD_BYTES, Shard, reader
+
+_PAGE_BUFFER = 1 << 18
 
 
-def matches(content: bytes) -> bool:
+def matches(file: File) -> bool:
     """Returns whether the content starts like Parquet."""
-    return content.startswith(b"PAR1")
+    return file.head.startswith(b"PAR1")
 
 
-def read(name: str, content: bytes) -> Shard:
-    """Reads a Parquet file."""
-    return Shard(name, pq.ParquetFile(reader(content)).read())
+def read(file: File) -> Iterator[Shard]:
+    """Reads a Parquet file a few pages at a time, however large its row groups are."""
+    with pq.ParquetFile(
+        file.path if file.is_plain else reader(file.read()), buffer_size=_PAGE_BUFFER, pre_buffer=False
+    ) as parquet:
+        metadata, first_row = parquet.metadata, 1
+        limits.check_columns(file.name, metadata.num_columns)
+        sizes = [_decoded_size(metadata.row_group(index)) for index in range(metadata.num_row_groups)]
+        limits.check_declared(file.name, file.size, sum(sizes))
+        batch_size = max(1, SHARD_BYTES * metadata.num_rows // max(1, sum(sizes)))
+        # One reader for all groups would keep every page that it has read.
+        groups = (parquet.iter_batches(batch_size, [index]) for index in range(len(sizes)))
+        for batch in itertools.chain.from_iterable(groups):
+            yield Shard(file.name, pa.Table.from_batches([batch]), first_row)
+            first_row += batch.num_rows
+
+
+def _decoded_size(group: pq.RowGroupMetaData) -> int:
+    """Counts 4 bytes a value, since a run of equal values is stored in next to nothing."""
+    return max(group.total_byte_size, 4 * sum(group.column(index).num_values for index in range(group.num_columns)))

@@ -1,15 +1,20 @@
-"""What the reader of a format returns."""
+"""What the reader of a format yields."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any
 
 import pyarrow as pa
+
+SHARD_BYTES = 1 << 24
+"""About how much a reader holds before it yields, so that a file of any size can stream."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Shard:
-    """The rows of one file.
+    """Consecutive rows of one file. An episode may go on in the next shard.
 
     Attributes:
       name: The file's name, for messages.
@@ -17,6 +22,7 @@ class Shard:
       first_row: The number by which the user knows the first of them: in a CSV file, the one after the header's.
       typed: Whether the format tells integers from floats.
       notes: What the reader decided.
+      options: What the file itself settles of `columns`, `action_type` and `num_actions`. The user's options win.
     """
 
     name: str
@@ -24,6 +30,7 @@ class Shard:
     first_row: int = 1
     typed: bool = True
     notes: tuple[str, ...] = ()
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 def reader(content: bytes | memoryview) -> pa.BufferReader:

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import codecs
 
-HEAD_BYTES = 1 << 20
-"""How much of a file is looked at to learn its layout."""
-
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF32_LE: "utf-32",

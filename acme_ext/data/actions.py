@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from acme_ext.data import categories, features
 from acme_ext.data.notes import Notes, count, listing
+from acme_ext.data.table import Table
 from acme_ext.errors import InputError
+
+Labels = tuple[str | int | float, ...]
 
 _MANY_ACTIONS = 100  # With more than this, whole numbers may well be amounts.
 
@@ -18,32 +22,88 @@ class Actions(NamedTuple):
 
     values: np.ndarray
     num_actions: int | None = None
-    labels: tuple[str | int | float, ...] | None = None
+    labels: Labels | None = None
 
 
-def from_numbers(values: np.ndarray, action_type: str | None, num_actions: int | None, notes: Notes) -> Actions:
-    """Reads finite numbers `[N, K]`. Whole numbers are discrete only where no other reading is likely."""
-    if num_actions is not None:
-        action_type = "discrete"
-    whole = bool((values == np.floor(values.astype(float))).all())
-    if action_type == "continuous" or (action_type is None and not whole):
-        return Actions(values.astype(np.float32))
-    if values.shape[1] > 1:
-        if action_type == "discrete":
-            raise InputError(
-                f"A discrete action is one number, but this log has {values.shape[1]} a step. "
-                "Combine them into one column, or pass --action_type=continuous."
+class Survey:
+    """Gathers what decides the reading of actions, a part of the log at a time. Blanks are passed over."""
+
+    def __init__(self, action_type: str | None, num_actions: int | None):
+        self._type = "discrete" if num_actions is not None else action_type
+        self._num_actions = num_actions
+        self._text = categories.Tally()
+        self._numbers: set[int | float] = set()
+        self._width = 1
+        self._whole = True
+        self._slip: InputError | None = None
+
+    def add(self, table: Table, names: Sequence[str]) -> None:
+        """Takes in the action columns of some rows."""
+        if self._type == "continuous":
+            return
+        if len(names) == 1 and not isinstance(column := table.columns[names[0]], Mapping):
+            self._text.add(column)
+        try:
+            values = _numbers(table, names)
+        except InputError as error:  # It is no slip if the actions turn out to be names.
+            self._slip = self._slip or error
+            return
+        self._width = max(self._width, values.shape[1])
+        if values.dtype.kind == "f":
+            values = values[np.isfinite(values)]
+            self._whole &= bool((values == np.floor(values)).all())
+        if (self._whole or self._type == "discrete") and len(self._numbers) <= categories.MOST_TALLIED:
+            self._numbers.update(np.unique(values)[: categories.MOST_TALLIED + 1].tolist())
+
+    def decide(self, notes: Notes) -> tuple[int | None, Labels | None]:
+        """Returns the number of discrete actions, if they are discrete, and their labels, if they need any."""
+        # One word among numbers is a slip, unless the actions are said to be names.
+        if self._text.words and (self._type == "discrete" or not self._text.number_cells):
+            if self._text.number_cells:
+                self._text.numerals |= {f"{value:g}" for value in self._numbers}
+            return _from_labels(self._text.labels(), self._num_actions, notes)
+        if self._slip:
+            raise self._slip
+        if self._type == "continuous" or (self._type is None and not self._whole) or not self._numbers:
+            return None, None
+        if self._width > 1:
+            if self._type == "discrete":
+                raise InputError(
+                    f"A discrete action is one number, but this log has {self._width} a step. "
+                    "Combine them into one column, or pass --action_type=continuous."
+                )
+            notes.warn(
+                f"Each action is {self._width} whole numbers, which were read as continuous. Confirm that with "
+                "--action_type=continuous, or combine them into one column of discrete actions."
             )
-        notes.warn(
-            f"Each action is {values.shape[1]} whole numbers, which were read as continuous. Confirm that with "
-            "--action_type=continuous, or combine them into one column of discrete actions."
-        )
-        return Actions(values.astype(np.float32))
+            return None, None
+        labels = tuple(int(value) if self._whole else float(value) for value in sorted(self._numbers))
+        return _from_numbers(labels, self._type, self._num_actions, notes)
 
-    distinct, ranks = np.unique(values[:, 0], return_inverse=True)
-    labels = [int(value) if whole else float(value) for value in distinct]
+
+def read(table: Table, names: Sequence[str], labels: Labels | None) -> np.ndarray:
+    """Returns the actions `[N, K]`, with each label replaced by its number. A blank is NaN."""
+    if labels and isinstance(labels[0], str):
+        texts = [str(label) for label in labels]
+        return table.map(names[0], lambda _, column: categories.number(column, texts))[:, None]
+    values = _numbers(table, names)
+    return np.where(np.isfinite(values), np.searchsorted(labels, values), values) if labels else values
+
+
+def _numbers(table: Table, names: Sequence[str]) -> np.ndarray:
+    values = features.gather(table, names, {})
+    if isinstance(values, Mapping):
+        raise table.refuse(0, names[0], "holds a nested action", "An action is a number, a name or a list of numbers.")
+    return values.reshape(table.num_rows, -1)
+
+
+def _from_numbers(
+    labels: tuple[int | float, ...], action_type: str | None, num_actions: int | None, notes: Notes
+) -> tuple[int, Labels | None]:
+    """Reads sorted numbers. Whole ones are discrete only where no other reading is likely."""
+    _check_count(labels)
     size = num_actions or int(labels[-1]) + 1
-    fits = whole and labels[0] >= 0 and labels[-1] < size
+    fits = isinstance(labels[0], int) and labels[0] >= 0 and labels[-1] < size
     if fits and (num_actions is not None or (labels[0] == 0 and 2 * len(labels) > size)):
         if len(labels) < size and num_actions is None:
             notes.warn(
@@ -53,20 +113,19 @@ def from_numbers(values: np.ndarray, action_type: str | None, num_actions: int |
             )
         elif size > _MANY_ACTIONS and action_type is None:
             notes.warn(f"The log was read as having {size} discrete actions. Pass --action_type to say if it does.")
-        return Actions(values[:, 0].astype(np.int32), size)
+        return size, None
     if action_type is None:
         from_zero = "--num_actions=N if they are some of 0..N-1, " if fits else ""
         raise InputError(
             f"The actions are the whole numbers {listing(labels)}, which do not count up from 0. Pass {from_zero}"
             "--action_type=discrete if they name all the choices, or --action_type=continuous if they are amounts."
         )
-    return from_labels(ranks, labels, num_actions, notes)
+    return _from_labels(labels, num_actions, notes)
 
 
-def from_labels(
-    ranks: np.ndarray, labels: Sequence[str | int | float], num_actions: int | None, notes: Notes
-) -> Actions:
+def _from_labels(labels: Labels, num_actions: int | None, notes: Notes) -> tuple[int, Labels]:
     """Numbers actions by the rank of their labels."""
+    _check_count(labels)
     if num_actions not in (None, len(labels)):
         raise InputError(
             f"--num_actions is {num_actions}, but the log has {count(len(labels), 'action')}, not all of them in "
@@ -76,4 +135,12 @@ def from_labels(
         f"The actions {listing(labels)} were numbered 0..{len(labels) - 1}, in that order. "
         "A policy must return those numbers, or probabilities in that order."
     )
-    return Actions(ranks.astype(np.int32), len(labels), tuple(labels))
+    return len(labels), labels
+
+
+def _check_count(labels: Labels) -> None:
+    if len(labels) > categories.MOST_TALLIED:
+        raise InputError(
+            f"The log has over {categories.MOST_TALLIED:,} different actions, too many to be discrete. If they are "
+            "amounts, pass --action_type=continuous. Otherwise choose another column with --columns=action=NAME."
+        )

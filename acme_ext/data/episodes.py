@@ -9,7 +9,9 @@ import numpy as np
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.frozen import Nest, map_nest, seal
 from acme_ext.data.notes import Notes, count
-from acme_ext.data.steps import Steps
+from acme_ext.data.roles import Roles
+from acme_ext.data.steps import Steps, find_ends
+from acme_ext.data.table import Table
 from acme_ext.errors import InputError
 
 _REUSED_IDS = (
@@ -34,6 +36,19 @@ def assemble(steps: Steps, time_limit: int | None, reading: Reading, notes: Note
     _check_sequence(steps, flagged, last, notes)
     terminated = _terminated(steps, last, time_limit, notes) if flags else _unflagged(steps, last, time_limit, notes)
     return _transitions(steps, last, terminated, reading, notes)
+
+
+def finished_rows(table: Table, roles: Roles, time_limit: int | None) -> int:
+    """Returns how many leading rows surely form whole episodes if more may follow, each episode's rows together."""
+    if not table.num_rows:
+        return 0
+    ends = np.flatnonzero(find_ends(table, roles))
+    finished = int(ends[-1]) + 1 if ends.size else 0
+    if roles.keys() & {"episode", "episode_start", "step", "truncated", "done"}:
+        return finished
+    if time_limit is not None:  # Nothing in such a log marks the time limit.
+        return table.num_rows - (table.num_rows - finished) % time_limit
+    return finished if "terminated" in roles else table.num_rows
 
 
 def _in_order(steps: Steps, notes: Notes) -> Steps:

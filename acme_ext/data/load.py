@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from acme_ext.data import episodes, joining, roles, saved, sources, steps
+from acme_ext.data.coding import Coding
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.notes import Notes
 from acme_ext.data.table import Table
@@ -85,7 +86,8 @@ def _read_table(
     assigned = roles.assign_roles(list(table.columns), columns, notes)
     used = {name for names in assigned.values() for name in names}
     reading = Reading(tuple(assigned.items()), tuple(name for name in table.columns if name not in used))
-    return steps.read_steps(table, assigned, action_type, num_actions, notes), reading
+    coding = Coding.survey([table], assigned, action_type, num_actions, notes)
+    return steps.read_steps(table, assigned, coding), reading
 
 
 def _as_saved(data: Dataset, time_limit: int | None, action_type: str | None, num_actions: int | None) -> Dataset:

@@ -11,12 +11,18 @@ import numpy as np
 import pyarrow as pa
 
 from acme_ext.data import cells
-from acme_ext.data.frozen import Nest
+from acme_ext.data.frozen import Nest, map_nest
 from acme_ext.data.notes import listing
 from acme_ext.errors import InputError
 
 Column = Any
 """An Arrow column, a NumPy array `[N, ...]`, or a dict of columns."""
+
+Path = tuple[Any, ...]
+"""A column's name, and then the keys that lead into its dicts."""
+
+_WINDOW_ROWS = 2**16
+_WINDOW_BYTES = 2**24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,18 +70,42 @@ class Table:
         """Returns the error for one cell."""
         return InputError(f"Column {name!r} {problem} in {self.locate(int(row))}. {remedy}")
 
-    def numbers(self, name: str) -> Nest:
-        """Returns a column as an array `[N, ...]`, or dicts of them, that may share the source's memory."""
+    def slice(self, start: int, stop: int, names: Sequence[str] | None = None) -> Table:
+        """Returns a run of rows, of all columns or of the named ones, without a copy."""
+        chosen = self.columns if names is None else {name: self.columns[name] for name in names}
+        locate = self.locate
+        columns = map_nest(lambda column: column[start:stop], chosen)
+        return Table(columns, min(stop, self.num_rows) - start, lambda row: locate(start + row), self.typed)
 
-        def convert(path: str, column: Column) -> Nest:
+    def windows(self, names: Sequence[str]) -> Iterator[tuple[int, Table]]:
+        """Yields the named columns in runs of rows that are cheap to copy, each with its first row."""
+        size = sum(column[:64].nbytes for name in names for _, column in self.leaves(name))
+        rows = int(np.clip(_WINDOW_BYTES * min(64, self.num_rows) // max(size, 1), 1024, _WINDOW_ROWS))
+        for start in range(0, self.num_rows, rows):
+            yield start, self.slice(start, start + rows, names)
+
+    def map(self, name: str, function: Callable[[Path, Column], Any]) -> Nest:
+        """Applies a function to a column, or to each column within its dicts, and names the cell that it refuses."""
+
+        def visit(path: Path, column: Column) -> Nest:
             if isinstance(column, pa.ChunkedArray | pa.Array) and pa.types.is_struct(column.type):
                 column = dict(zip((field.name for field in column.type), column.flatten(), strict=True))
             if isinstance(column, Mapping):
-                return {key: convert(f"{path}/{key}", value) for key, value in column.items()}
-            with self._naming(path):
-                return column if isinstance(column, np.ndarray) else cells.numbers(column)
+                return {key: visit((*path, key), value) for key, value in column.items()}
+            with self._naming(spell(path)):
+                return function(path, column)
 
-        return convert(name, self.columns[name])
+        return visit((name,), self.columns[name])
+
+    def leaves(self, name: str) -> list[tuple[Path, Column]]:
+        """Returns a column, or each column within its dicts."""
+        found: list[tuple[Path, Column]] = []
+        self.map(name, lambda path, column: found.append((path, column)))
+        return found
+
+    def numbers(self, name: str) -> Nest:
+        """Returns a column as an array `[N, ...]`, or dicts of them, that may share the source's memory."""
+        return self.map(name, lambda _, column: as_numbers(column))
 
     def scalars(self, name: str) -> np.ndarray:
         """Returns a column of one number a row `[N]`."""
@@ -99,6 +129,16 @@ class Table:
                 f"In {self.locate(error.row)}, column {name!r} {error}. "
                 "Correct it, or choose other columns with --columns."
             ) from None
+
+
+def as_numbers(column: Column) -> np.ndarray:
+    """Returns a column that holds no dicts as an array `[N, ...]`. A blank is NaN."""
+    return column if isinstance(column, np.ndarray) else cells.numbers(column)
+
+
+def spell(path: Path) -> str:
+    """Returns a path as `obs/arm/angle`."""
+    return "/".join(map(str, path))
 
 
 def check_distinct(names: Sequence[str], source: str) -> None:

@@ -1,0 +1,84 @@
+"""Columns as the arrays of an observation or an action, converted a window of rows at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import tree
+
+from acme_ext.data import categories
+from acme_ext.data.dataset import first_nonfinite
+from acme_ext.data.frozen import Nest, map_nest
+from acme_ext.data.table import Column, Path, Table, as_numbers, spell
+
+Categories = Mapping[Path, Sequence[str]]
+
+FILL_IN = "Fill in a finite number, or remove that episode."
+_BLOCK_ROWS = 2048  # Columns are interleaved in blocks that stay in the cache.
+
+
+def gather(table: Table, names: Sequence[str], coded: Categories) -> Nest:
+    """Returns plain columns side by side `[N, D]`, one column of arrays or dicts as it is, and a mix as a dict.
+
+    A column of categories is plain, and takes one place for each category. The arrays are new.
+    """
+
+    def convert(path: Path, column: Column) -> np.ndarray:
+        return categories.one_hot(column, coded[path]) if path in coded else as_numbers(column)
+
+    def place(whole: np.ndarray | None, part: np.ndarray) -> np.ndarray:
+        if whole is None:
+            whole = np.empty((table.num_rows, *part.shape[1:]), part.dtype)
+        elif part.shape[1:] != whole.shape[1:] and not np.isnan(part).all():
+            problem = f"has shape {list(part.shape[1:])}, but earlier {list(whole.shape[1:])},"
+            raise table.refuse(start, names[0], problem, "Give every row the same shape.")
+        whole = whole.astype(np.result_type(whole, part), copy=False)  # A blank turns integers into floats.
+        whole[start : start + len(part)] = part if part.shape[1:] == whole.shape[1:] else np.nan
+        return whole
+
+    result = None
+    for start, window in table.windows(names):
+        columns = {name: window.map(name, convert) for name in names}
+        if all(isinstance(x, np.ndarray) and (x.ndim == 1 or (name,) in coded) for name, x in columns.items()):
+            nest = _side_by_side([columns[name] for name in names], table.typed)
+        else:
+            nest = columns[names[0]] if len(names) == 1 else columns
+            nest = map_nest(lambda x: (x[:, None] if x.ndim == 1 else x).astype(_dtype([x], table.typed)), nest)
+        result = map_nest(place, result if start else map_nest(lambda _: None, nest), nest)
+    return result
+
+
+def column_labels(names: Sequence[str], coded: Categories) -> tuple[str, ...]:
+    """Returns a name for each place that plain columns take, such as `speed`, `gear=high` and `gear=low`."""
+    places = ([f"{name}={label}" for label in coded[name,]] if (name,) in coded else [name] for name in names)
+    return tuple(label for labels in places for label in labels)
+
+
+def check_finite(table: Table, names: Sequence[str], nest: Nest, coded: Categories, remedy: str = FILL_IN) -> None:
+    """Refuses the first blank, NaN or infinity in what `gather` returned."""
+    for path, leaf in tree.flatten_with_path(nest):
+        if index := first_nonfinite(leaf):
+            if len(names) == 1:
+                path = (names[0], *path)
+            elif not path:
+                path = ([name for name in names for _ in column_labels([name], coded)][index[1]],)
+            problem = "is blank or NaN" if np.isnan(leaf[index]) else "is infinite"
+            if path in coded:
+                problem, remedy = "is blank", "Fill in a category, such as `unknown`."
+            raise table.refuse(index[0], spell(path), problem, remedy)
+
+
+def _dtype(parts: Sequence[np.ndarray], typed: bool) -> np.dtype:
+    dtype = np.result_type(*{part.dtype for part in parts}) if typed else np.dtype(np.float64)
+    return np.dtype(np.float32) if dtype.kind == "b" else dtype.newbyteorder("=")
+
+
+def _side_by_side(parts: Sequence[np.ndarray], typed: bool) -> np.ndarray:
+    columns = [column for part in parts for column in np.atleast_2d(part.T)]
+    stacked = np.empty((len(parts[0]), len(columns)), _dtype(parts, typed))
+    for start in range(0, len(stacked), _BLOCK_ROWS):
+        block = stacked[start : start + _BLOCK_ROWS]
+        for index, column in enumerate(columns):
+            block[:, index] = column[start : start + _BLOCK_ROWS]
+    return stacked

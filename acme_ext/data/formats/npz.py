@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import math
+import tokenize
 import zipfile
-import zlib
 from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 
+from acme_ext.data import limits
 from acme_ext.data.formats import arrays
-from acme_ext.data.formats.file import File
+from acme_ext.data.formats.arrays import Stored
+from acme_ext.data.formats.damage import explaining
+from acme_ext.data.formats.file import DAMAGE, File
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import listing
-from acme_ext.data.roles import role_of
 from acme_ext.errors import InputError
 
 
@@ -20,38 +26,55 @@ def matches(file: File) -> bool:
     """Returns whether the content is a zip archive of nothing but arrays."""
     if not file.head.startswith(b"PK\3\4"):
         return False
-    try:
-        with file.open_seekable() as stream, zipfile.ZipFile(stream) as archive:
-            return all(member.endswith(".npy") for member in archive.namelist())
-    except zipfile.BadZipFile:
-        return False
+    with file.open_seekable() as stream, contextlib.suppress(*DAMAGE), zipfile.ZipFile(stream) as archive:
+        return all(member.endswith(".npy") for member in archive.namelist())
+    return False
 
 
 def read(file: File) -> Iterator[Shard]:
-    """Reads the arrays of numbers and text. One of Python objects is a pickle, and is never opened."""
-    name, found, skipped = file.name, {}, []
-    try:
-        with file.open_seekable() as content, zipfile.ZipFile(content) as archive:
-            for member in archive.namelist():
-                key = member.removesuffix(".npy")
-                if _is_plain(archive, member):
-                    with archive.open(member) as stream:
-                        found[key] = np.lib.format.read_array(stream, allow_pickle=False)
-                else:
-                    skipped.append(key)
-    except (ValueError, EOFError, RuntimeError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{name} cannot be read as NPZ: {error}. Copy or export it again.") from None
-    if needed := [key for key in skipped if role_of(key.partition("/")[0])]:
-        raise InputError(
-            f"In {name}, {listing(needed)} holds Python objects or records, and nothing is ever unpickled. Save plain "
-            "arrays with the episodes end to end, and the parts of a dict under names such as 'observations/arm'."
-        )
-    notes = [f"Skipped arrays that hold neither numbers nor text: {listing(skipped)}."] if skipped else []
-    yield arrays.as_shard(name, found, notes)
+    """Reads the arrays of numbers and text, in slices. One of Python objects is a pickle, and is never opened."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(explaining(file.name, "NPZ", SyntaxError, tokenize.TokenError))
+        archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(file.open_seekable())))
+        limits.check_columns(file.name, len(archive.infolist()))
+        limits.check_declared(file.name, file.size, sum(member.file_size for member in archive.infolist()))
+        found, skipped = {}, []
+        for member in archive.infolist():
+            key = member.filename.removesuffix(".npy")
+            if array := _open(file.name, stack.enter_context(archive.open(member)), member):
+                found[key] = array
+            else:
+                skipped.append(key)
+        if needed := list(filter(arrays.is_needed, skipped)):
+            raise InputError(
+                f"In {file.name}, {listing(needed)} holds Python objects or records, and nothing is ever unpickled. "
+                "Save plain arrays with the episodes end to end, and the parts of a dict under names such as "
+                "'observations/arm'."
+            )
+        notes = [f"Skipped arrays that hold neither numbers nor text: {listing(skipped)}."] if skipped else []
+        yield from arrays.flat_shards(file.name, found, notes)
 
 
-def _is_plain(archive: zipfile.ZipFile, member: str) -> bool:
-    with archive.open(member) as stream:
-        is_first_version = np.lib.format.read_magic(stream) == (1, 0)
-        read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-        return read_header(stream)[2].kind in "biufSU"
+def _open(name: str, stream: IO[bytes], member: zipfile.ZipInfo) -> Stored | None:
+    """Reads the header of an array, and returns it if it holds numbers or text."""
+    is_first_version = np.lib.format.read_magic(stream) == (1, 0)
+    read_header = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+    shape, by_column, dtype = read_header(stream)
+    if dtype.kind not in "biufSU" or not dtype.itemsize:
+        return None
+    offset, row_bytes, size = stream.tell(), math.prod(shape[1:]) * dtype.itemsize, math.prod(shape) * dtype.itemsize
+    if offset + size != member.file_size or min(shape, default=0) < 0:
+        raise ValueError(f"{member.filename!r} claims the shape {shape}, which is not what it holds")
+
+    @functools.cache
+    def whole() -> np.ndarray:
+        limits.check_memory(name, size)
+        return np.frombuffer(stream.read(size), dtype).reshape(shape, order="F")
+
+    def rows(start: int, stop: int) -> np.ndarray:
+        if by_column:  # No run of rows lies together.
+            return whole()[start:stop]
+        stream.seek(offset + start * row_bytes)
+        return np.frombuffer(stream.read((stop - start) * row_bytes), dtype).reshape(stop - start, *shape[1:])
+
+    return Stored(shape, dtype, rows)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from acme_ext.data import limits
+from acme_ext.data.formats import rllib
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import SHARD_BYTES, Shard, reader
 
@@ -33,7 +34,8 @@ def read(file: File) -> Iterator[Shard]:
         # One reader for all groups would keep every page that it has read.
         groups = (parquet.iter_batches(batch_size, [index]) for index in range(len(sizes)))
         for batch in itertools.chain.from_iterable(groups):
-            yield Shard(file.name, pa.Table.from_batches([batch]), first_row)
+            shard = Shard(file.name, pa.Table.from_batches([batch]), first_row)
+            yield from rllib.from_table(shard) if rllib.has_columns(batch.schema.names) else [shard]
             first_row += batch.num_rows
 
 

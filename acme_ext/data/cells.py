@@ -6,13 +6,26 @@ most logs. So this module reads Arrow's buffers, and passes values to kernels on
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from acme_ext.data import limits, literals
+
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
-_LIST = r"^(\[[^\[\]]*\]|\([^()]*, [^()]*\))$"  # In a spreadsheet, `(5)` and `(0,5)` are negative numbers.
-_SPELLINGS = {"^(true|yes)$": "1", "^(false|no)$": "0", "^$": "nan", "^\N{MINUS SIGN}": "-"}
+_FLAT_LIST = r"^\[\s*([-+]?\d+\.?\d*(e[-+]?\d+)?(\s*,\s*|\s+))*[-+]?\d+\.?\d*(e[-+]?\d+)?\s*\]$"
+_ARRAY = r"^array\((\[[^()]*\])(,\s*dtype=\w+)?\)$"
+_LITERAL = rf"^(\[|\([^()]*(,[\s)]|[\[(])|{literals.WRAPPER})"  # In a spreadsheet, `(5)` and `(0,5)` are negative.
+_DOUBTFUL_COMMAS = r"^[^.]*(\d,\d+,?\s+-?\d|\d,?\s+-?\d+,\d|\d,0\d)[^.]*$"
+_SEPARATED = re.compile(r"[-+]?\d+([,.'\s]\d+)+")
+_SPELLINGS = {
+    r"^(true|yes|np\.true_)$": "1",
+    r"^(false|no|np\.false_)$": "0",
+    "^(none|null|)$": "nan",
+    "^\N{MINUS SIGN}": "-",
+}
 
 
 class CellError(Exception):
@@ -95,8 +108,18 @@ def ranks(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:
 
 def look_numeric(text: pa.Array) -> np.ndarray:
     """Returns whether each cell that is not blank was meant as a number, a list or a flag."""
-    pattern = r"^\s*([-+\x{2212}]?[\d.,]+(e[-+]?\d+)?|[\[(].*|true|false)\s*$"
-    return numbers(pc.match_substring_regex(text.drop_null(), "(?s)" + pattern, ignore_case=True))
+    pattern = r"^\s*([-+\x{2212}]?[\d.,]+(e[-+]?\d+)?|[\[({].*|true|false|np\.(true|false)_)\s*$"
+    return numbers(pc.match_substring_regex(text.drop_null(), f"(?s){pattern}|{_LITERAL}", ignore_case=True))
+
+
+def is_rounded(column: pa.ChunkedArray) -> bool:
+    """Returns whether a column is whole floats so large that different integers, such as ids, may have become one."""
+    if not pa.types.is_float64(column.type) or column.null_count == len(column):
+        return False
+    if not (column[0].as_py() or 0.0).is_integer():
+        return False
+    values = numbers(column.drop_null())
+    return bool(2**53 <= np.abs(values).max() < np.inf and (values == np.floor(values)).all())
 
 
 def repeat(text: str, length: int) -> pa.Array:
@@ -134,12 +157,54 @@ def _unpack(lists: pa.Array) -> np.ndarray:
 
 
 def _parse(cells: pa.Array) -> np.ndarray:
-    """Returns text that spells numbers, flags or flat lists such as `[1, 2]` and `[1. 2.]`."""
+    """Returns text that spells numbers, flags or lists."""
     text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    if pc.all(pc.match_substring_regex(text, _LIST)).as_py():
-        return _unpack(pc.split_pattern_regex(pc.utf8_trim(text, "[](), \n"), r"\s*,\s*|\s+"))
+    if not _unlike(text, _NUMBER).size:
+        return numbers(text.cast(pa.float64()))
+    if (dicts := _like(text, r"^\{")).size:
+        raise CellError(
+            dicts[0], "holds a dict that is broken, is among other values, or differs in keys from the first"
+        )
+    if 2 * _like(text, _LITERAL).size >= len(text) - text.null_count:
+        return _parse_lists(text)
     for spelling, number in _SPELLINGS.items():
         text = pc.replace_substring_regex(text, spelling, number)
-    if (wrong := np.flatnonzero(numbers(pc.match_substring_regex(text, _NUMBER)) == 0)).size:
-        raise CellError(wrong[0], f"holds {cells[int(wrong[0])].as_py()[:60]!r}, which is not a number")
+    if (wrong := _unlike(text, _NUMBER)).size:
+        if re.match(literals.WRAPPER, text[int(wrong[0])].as_py()):  # A few NumPy scalars among Python's.
+            return _parse_lists(text)
+        cell = cells[int(wrong[0])].as_py()[:60]
+        remedy = ". Write it with a decimal point and no thousands separators" if _SEPARATED.fullmatch(cell) else ""
+        raise CellError(wrong[0], f"holds {cell!r}, which is not a number{remedy}")
     return numbers(text.cast(pa.float64()))
+
+
+def _parse_lists(text: pa.Array) -> np.ndarray:
+    """Returns lists of one shape `[N, ...]`. Arrow splits the flat ones, and Python reads the others."""
+    if (wrong := _like(text, _DOUBTFUL_COMMAS)).size:
+        raise CellError(wrong[0], "holds a list whose commas may be decimal marks. Write its numbers with points")
+    text = pc.replace_substring_regex(text, _ARRAY, r"\1")
+    if not _unlike(text, _FLAT_LIST).size:
+        return _unpack(pc.ascii_split_whitespace(pc.utf8_trim(pc.replace_substring(text, ",", " "), "[] \t\r\n\f")))
+    result = None
+    for row in _like(text, "."):
+        try:
+            array = literals.parse(text[int(row)].as_py())
+        except ValueError as error:
+            raise CellError(row, str(error)) from None
+        if result is None:
+            limits.check_declared("A column of lists", text.nbytes, len(text) * array.nbytes)
+            result = np.full((len(text), *array.shape), np.nan)
+        if array.shape == result.shape[1:]:
+            result[row] = array
+        elif array.ndim or not np.isnan(array):
+            shapes = list(array.shape), list(result.shape[1:])
+            raise CellError(row, "holds a list of shape {}, but earlier ones have shape {}".format(*shapes))
+    return np.full(len(text), np.nan) if result is None else result
+
+
+def _like(text: pa.Array, pattern: str) -> np.ndarray:
+    return np.flatnonzero(numbers(pc.match_substring_regex(text, pattern)) == 1)
+
+
+def _unlike(text: pa.Array, pattern: str) -> np.ndarray:
+    return np.flatnonzero(numbers(pc.match_substring_regex(text, pattern)) == 0)

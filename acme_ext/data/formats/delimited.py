@@ -2,148 +2,186 @@
 
 from __future__ import annotations
 
-import collections
-import csv
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from acme_ext.data.cells import is_text, numbers
-from acme_ext.data.formats.file import HEAD_BYTES, File
+from acme_ext.data import cells
+from acme_ext.data.formats import text
+from acme_ext.data.formats.dict_cells import Template
+from acme_ext.data.formats.file import File
+from acme_ext.data.formats.layout import Layout, find_layout
+from acme_ext.data.formats.numerals import Numerals, decimal_mark
 from acme_ext.data.formats.shard import Shard, reader
-from acme_ext.data.formats.text import as_utf8
 from acme_ext.data.notes import count
 from acme_ext.errors import InputError
 
-_DELIMITERS = "\t;|,"  # The comma comes last, because it also occurs inside numbers and lists.
-_SAMPLE_LINES = 200
-_BLOCK_BYTES = 1 << 23  # No line may be longer than a block.
+_THREAD_BYTES = 1 << 21
 _BLANKS = ["", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "<NA>"]
-_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
-_COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_POINT_NUMBER = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
-_POINTED_THOUSANDS = r"^\s*[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?\s*$"
-_SPACES_ONLY = re.compile(rb"^[ \t]+(?=\r?$)", re.MULTILINE)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_SPACES_ONLY = re.compile(rb"(?<![^\r\n])[ \t]+(?![^\r\n])")
+_PADDED_ID = re.compile(r"0\d+")
+_PLAIN_HEADER = re.compile(rb"[\t -~]{8,}[\r\n]")
+_QUOTE = ord('"')
 
 
 def matches(file: File) -> bool:
-    """Returns whether the content is text."""
-    return b"\0" not in as_utf8(file.head[:1024])
+    """Returns whether the content is text. Below a header, it may have the NULs that pad cells to one width."""
+    start = text.as_utf8(file.head[:1024])
+    return b"\0" not in start or bool(_PLAIN_HEADER.match(start))
 
 
 def read(file: File) -> Iterator[Shard]:
-    """Reads delimited text, finding its delimiter, header and decimal mark from the first lines."""
-    name, content = file.name, as_utf8(file.read())
-    lines = content[:HEAD_BYTES].splitlines(keepends=True)[:_SAMPLE_LINES]
-    samples = {delimiter: [_split(line, delimiter) for line in lines] for delimiter in _DELIMITERS}
-    headers = {delimiter: _find_header(sample) for delimiter, sample in samples.items()}
-    found = {delimiter: header for delimiter, header in headers.items() if header is not None}
-    if not found:
+    """Reads delimited text a block at a time, finding its delimiter, header and decimal mark from the first lines."""
+    layout = find_layout(file)
+    parser = _Parser(file.name, layout)
+    for block in text.blocks(file, layout.start, functools.partial(_end_of_rows, delimiter=layout.delimiter)):
+        yield parser.shard(block)
+
+
+def _end_of_rows(content: bytes, delimiter: str) -> int:
+    """Returns the end of the last line that does not end within a quotation, or 0."""
+    end = text.end_of_lines(content)
+    switches: list[int] = []
+    while end:
+        while switches and switches[-1] >= end:
+            switches.pop()
+        switches = switches or _switches(content, end, delimiter)
+        if len(switches) % 2 == 0:
+            break
+        end = text.end_of_lines(content, switches[-1])
+    return end
+
+
+def _switches(content: bytes, end: int, delimiter: str) -> list[int]:
+    """Returns the quotation marks before `end` that open and close in turn, from a place that is not quoted.
+
+    Doubled marks change nothing. A single one amid a cell, as in `"a"` or `5" pipe`, never leaves a quotation open,
+    so the search back seldom has far to go.
+    """
+    switches = []
+    while (last := content.rfind(b'"', 0, end)) >= 0:
+        end = last
+        while end and content[end - 1] == _QUOTE:
+            end -= 1
+        if (last - end) % 2 == 0:
+            if end and chr(content[end - 1]) not in delimiter + "\r\n":
+                break
+            switches.append(end)
+    return switches[::-1]
+
+
+class _Parser:
+    """Turns a file's blocks into shards, and keeps what earlier ones showed."""
+
+    def __init__(self, name: str, layout: Layout) -> None:
+        self._name, self._layout, self._first_row = name, layout, layout.first_row
+        self._names = [*layout.names, *(f"(spare {i})" for i in range(layout.spare))]
+        sample = [pair for row in layout.sample for pair in zip(layout.names, row, strict=False)]
+        self._numerals = Numerals(decimal_mark([cell for _, cell in sample]), layout.delimiter)
+        self._texts = {name for name, cell in sample if _PADDED_ID.fullmatch(cell)}
+        self._templates: dict[str, Template | None] = {}
+        self._repeat = re.compile(rb"(?<![^\r\n])(\xef\xbb\xbf)?" + re.escape(layout.header) + rb"(?![^\r\n])")
+
+    def shard(self, block: bytes) -> Shard:
+        """Reads the next block."""
+        layout = self._layout
+        notes = [f"Skipped {count(layout.titles, 'line')} above the header of {self._name}."] if layout.titles else []
+        if layout.header in block:
+            block, repeats = self._repeat.subn(layout.delimiter.encode() * (len(self._names) - 1), block)
+            notes += [f"Rows that repeat the header of {self._name} were read as empty rows."] * bool(repeats)
+        rows = self._parse(block, self._texts)
+        if self._numerals.settle(rows):
+            rows = self._parse(block, self._texts)
+        if self._numerals.mark == ",":
+            notes.append("Commas within numbers were read as decimal marks.")
+        if large := [name for name, column in zip(self._names, rows.columns, strict=True) if cells.is_rounded(column)]:
+            rows = self._parse(block, {*self._texts, *large})
+        self._numerals.find_separators(rows)
+        # Text stays text, or the id `007` would be 7 in a block that holds no other.
+        self._texts |= {field.name for field in rows.schema if cells.is_text(field.type)}
+        columns: list[pa.Array | pa.ChunkedArray] = []
+        for name, column in zip(self._names, rows.columns, strict=True):
+            try:
+                if len(columns) >= len(layout.names) and column.null_count < len(column):
+                    raise cells.CellError(cells.numbers(column.is_valid()).argmax(), "lies past the header. Name it")
+                if cells.is_text(column.type):
+                    column = self._convert(name, pc.ascii_rtrim(column.combine_chunks(), "\0"), notes)
+            except cells.CellError as error:
+                which = repr(name) if len(columns) < len(layout.names) else len(columns) + 1
+                raise InputError(
+                    f"In row {self._first_row + error.row} of {self._name}, column {which} {error}."
+                ) from None
+            columns.append(column)
+        table = pa.Table.from_arrays(columns[: len(layout.names)], layout.names)
+        first_row, self._first_row = self._first_row, self._first_row + rows.num_rows
+        return Shard(self._name, table, first_row, typed=False, notes=tuple(notes))
+
+    def _convert(self, name: str, column: pa.Array, notes: list[str]) -> pa.Array:
+        """Respells a text column's numbers, or cuts it into fields if its first cell in the file is a dict."""
+        self._check_quotes(column)
+        if name not in self._templates:
+            if not len(filled := column.drop_null()):
+                return pa.nulls(len(column))
+            self._templates[name] = Template.of(filled[0].as_py())
+        if template := self._templates[name]:
+            return template.split(column)
+        return self._numerals.respell(name, column, notes.append)
+
+    def _check_quotes(self, column: pa.Array) -> None:
+        """Refuses a cell that has swallowed rows. One that holds a whole list or dict has not."""
+        row = rf"[\r\n]([^\r\n]*\x{ord(self._layout.delimiter):02x}){{{min(len(self._names) - 1, 100)}}}"
+        if (swallowed := pc.match_substring_regex(column, row)).true_count:
+            swallowed = pc.and_not(swallowed, pc.match_substring_regex(column, r"(?s)^\s*(\w*\(|[\[{]).*[\])}]\s*$"))
+        if swallowed.true_count:
+            raise cells.CellError(
+                (cells.numbers(swallowed) == 1).argmax(),
+                "opens a quotation that takes in the rows below. Close or remove the quotation mark",
+            )
+
+    def _parse(self, block: bytes, texts: Collection[str]) -> pa.Table:
+        ragged: list[pyarrow.csv.InvalidRow] = []
+
+        def record(row: pyarrow.csv.InvalidRow) -> str:
+            ragged.append(row)
+            return "error"
+
+        def parse(diagnose: bool) -> pa.Table:
+            size = len(block) + 1 if diagnose else _THREAD_BYTES  # No row may be longer.
+            return pyarrow.csv.read_csv(
+                reader(block),
+                pyarrow.csv.ReadOptions(column_names=self._names, block_size=size, use_threads=not diagnose),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._layout.delimiter,
+                    newlines_in_values=b'"' in block,
+                    ignore_empty_lines=False,  # They are dropped later, so that row numbers stay true.
+                    invalid_row_handler=record if diagnose else None,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(texts, pa.string()),
+                    decimal_point=self._numerals.mark or ".",
+                    null_values=_BLANKS,
+                    strings_can_be_null=True,
+                ),
+            )
+
+        try:
+            return parse(diagnose=False)
+        except pa.ArrowInvalid:
+            block = _SPACES_ONLY.sub(self._layout.delimiter.encode() * (len(self._names) - 1), block)
+        try:
+            return parse(diagnose=True)  # Only a single thread knows the number of a row.
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise
+        row = ragged[0]
+        long = row.actual_columns > len(self._names)
         raise InputError(
-            f"{name} has no header. Start it with a row of column names, "
-            "separated by commas, semicolons or tabs, such as: episode,obs_0,action,reward,terminated"
+            f"The header of {self._name} names {len(self._layout.names)} columns, but row "
+            f"{self._first_row + row.number - 1} has {count(row.actual_columns, 'cell')}: {row.text[:60]!r}. "
+            + (f"Put cells that hold {self._layout.delimiter!r} in quotes, or correct" if long else "Correct or remove")
+            + " that row."
         )
-    delimiter = max(found, key=lambda d: len(samples[d][found[d]]))
-    header, sample = found[delimiter], samples[delimiter]
-    decimal_comma = _has_decimal_commas(sample[header + 1 :])
-    notes = [f"Skipped {count(header, 'line')} above the header of {name}."] if header else []
-    if decimal_comma:
-        notes.append("Commas within numbers were read as decimal marks.")
-    names = [cell.lstrip("# ") if i == 0 else cell for i, cell in enumerate(sample[header])]  # As `savetxt` writes.
-    names = [cell or f"(column {i + 1})" for i, cell in enumerate(names)]
-    start = sum(map(len, lines[: header + 1]))
-    body = memoryview(content)[start : _end_of_text(content, start)]
-    rows = _parse(name, body, names, delimiter, decimal_comma, header + 2)
-    shard = Shard(name, rows, first_row=header + 2, typed=False, notes=tuple(notes))
-    _check_text(shard, delimiter, decimal_comma)
-    yield shard
-
-
-def _split(line: bytes, delimiter: str) -> list[str]:
-    try:
-        return [cell.strip() for cell in next(csv.reader([line.decode(errors="replace")], delimiter=delimiter), [])]
-    except csv.Error:
-        return []
-
-
-def _find_header(sample: list[list[str]]) -> int | None:
-    """Returns the line of names: the first that is about as full as the lines below it, unless that one is data."""
-    filled = [sum(map(bool, cells)) for cells in sample]
-    widths = collections.Counter(width for width in filled if width).most_common()
-    if not widths:
-        return None
-    usual = max(width for width, lines in widths if lines == widths[0][1])
-    for index, cells in enumerate(sample):
-        if filled[index] > max(1, 0.7 * usual):
-            numeric = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-            return index if filled[index] - numeric >= 2 else None
-    return None
-
-
-def _has_decimal_commas(sample: list[list[str]]) -> bool:
-    """Returns whether some number can only be read with a decimal comma. `1,234` alone stays text, and is refused."""
-    cells = [cell for row in sample for cell in row]
-    commas = sum(bool(_COMMA_NUMBER.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)) for cell in cells)
-    return commas > sum(bool(_POINT_NUMBER.fullmatch(cell)) for cell in cells)
-
-
-def _check_text(shard: Shard, delimiter: str, decimal_comma: bool) -> None:
-    """Refuses text cells that would later be misread in silence."""
-    swallowed_row = rf"[\r\n]([^\r\n]*[{delimiter}]){{{min(shard.rows.num_columns - 1, 100)}}}"
-    faults = {swallowed_row: "opens a quotation that takes in the rows below. Close or remove the quotation mark"}
-    if decimal_comma:
-        faults[_POINTED_THOUSANDS] = "has a point, in a file with decimal commas. Save it with no thousands separators"
-    for name, column in zip(shard.rows.column_names, shard.rows.columns, strict=True):
-        for pattern, fault in faults.items() if is_text(column.type) else ():
-            if (rows := np.flatnonzero(numbers(pc.match_substring_regex(column, pattern)) == 1)).size:
-                raise InputError(f"In row {shard.first_row + rows[0]} of {shard.name}, column {name!r} {fault}.")
-
-
-def _end_of_text(content: bytes, start: int) -> int:
-    tail = content[max(start, len(content) - 1024) :]
-    return len(content) - len(tail) + len(tail.rstrip(b"\r\n \x1a"))
-
-
-def _parse(name: str, body: memoryview, names: list[str], delimiter: str, comma: bool, first_row: int) -> pa.Table:
-    if not body:
-        return pa.Table.from_arrays([pa.nulls(0)] * len(names), names)
-    ragged: list[pyarrow.csv.InvalidRow] = []
-
-    def record(row: pyarrow.csv.InvalidRow) -> str:
-        ragged.append(row)
-        return "error"
-
-    def parse(diagnose: bool) -> pa.Table:
-        return pyarrow.csv.read_csv(
-            reader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=not diagnose),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,  # They are dropped later, so that row numbers stay true.
-                invalid_row_handler=record if diagnose else None,
-            ),
-            pyarrow.csv.ConvertOptions(
-                decimal_point="," if comma else ".", null_values=_BLANKS, strings_can_be_null=True
-            ),
-        )
-
-    try:
-        return parse(diagnose=False)
-    except pa.ArrowInvalid:
-        body = memoryview(_SPACES_ONLY.sub(b"", body))
-    try:
-        return parse(diagnose=True)  # Only a single thread knows the number of a row.
-    except pa.ArrowInvalid:
-        if not ragged:
-            raise
-    row = ragged[0]
-    raise InputError(
-        f"The header of {name} names {len(names)} columns, but row {first_row + row.number - 1} "
-        f"has {count(row.actual_columns, 'cell')}: {row.text[:60]!r}. Correct or remove that row."
-    )

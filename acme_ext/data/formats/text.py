@@ -1,27 +1,98 @@
-"""Text in whichever encoding it was saved."""
+"""Text in whichever encoding it was saved, a piece at a time."""
 
 from __future__ import annotations
 
 import codecs
+import functools
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+from acme_ext.data import limits
+from acme_ext.data.formats.file import File
+from acme_ext.data.formats.shard import SHARD_BYTES
+
+_ENCODINGS = {
+    rb"\xef\xbb\xbf": "utf-8-sig",
+    rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
+    rb"\xff\xfe|\xfe\xff": "utf-16",
+    rb"([\t-~]\0){8}": "utf-16-le",
+    rb"(\0[\t-~]){8}": "utf-16-be",
 }
+_STRAY_BYTES = re.compile("[\udc80-\udcff]+")
 
 
 def as_utf8(content: bytes) -> bytes:
-    """Returns text as UTF-8 with no byte-order mark. Unmarked text that is not UTF-8 is taken as Windows-1252."""
-    for mark, encoding in _MARKS.items():
-        if content.startswith(mark):
-            return content.decode(encoding, "replace").encode()
+    """Returns the start of a file as UTF-8 with no byte-order mark. Bytes that are not UTF-8 are Windows-1252."""
+    return b"".join(_recode([content], content))
+
+
+def chunks(file: File) -> Iterator[bytes]:
+    """Yields a file's text as `as_utf8` gives it, in pieces that end anywhere between two characters."""
+    with file.open() as stream:
+        yield from _recode(iter(functools.partial(stream.read, SHARD_BYTES), b""), file.head)
+
+
+def end_of_lines(content: bytes, stop: int | None = None) -> int:
+    """Returns where the last whole line before `stop` ends, or 0."""
+    stop = len(content) if stop is None else stop
+    feed = content.rfind(b"\n", 0, stop)
+    return max(feed, content.rfind(b"\r", feed + 1, min(stop, len(content) - 1))) + 1  # A last CR may be half a CRLF.
+
+
+def blocks(file: File, skip: int = 0, end_of_records: Callable[[bytes], int] = end_of_lines) -> Iterator[bytes]:
+    """Yields a file's text as UTF-8, in blocks of whole records and of about `SHARD_BYTES`.
+
+    Args:
+      file: The file. Blank lines at its end are left out.
+      skip: How many bytes of UTF-8 to leave out at its start.
+      end_of_records: Says where the last whole record of some text ends, or 0.
+    """
+    parts: list[bytes] = []
+    size, wanted = 0, SHARD_BYTES // 2
+    for chunk in chunks(file):
+        parts.append(chunk[skip:])
+        size, skip = size + len(parts[-1]), max(0, skip - len(chunk))
+        if size >= wanted:
+            content = b"".join(parts)
+            end = end_of_records(content)
+            parts, size = [content[end:]], size - end
+            limits.check_record(file.name, size)
+            wanted = min(max(SHARD_BYTES // 2, 2 * size), limits.LONGEST_RECORD + 1)  # A long record is seldom copied.
+            if end:
+                yield composed(content[:end])
+    if content := b"".join(parts).rstrip(b"\r\n \x1a"):
+        yield composed(content + b"\n")
+
+
+def lines(file: File) -> Iterator[tuple[int, bytes]]:
+    """Yields each line of a file as UTF-8, with its number from 1."""
+    return enumerate((line for block in blocks(file) for line in block.splitlines()), start=1)
+
+
+def composed(content: bytes) -> bytes:
+    """Makes texts that look alike equal: accents are joined to their letters, and no-break spaces become spaces."""
     if content.isascii():
         return content
+    return unicodedata.normalize("NFC", content.decode()).replace("\N{NO-BREAK SPACE}", " ").encode()
+
+
+def _recode(pieces: Iterable[bytes], head: bytes) -> Iterator[bytes]:
+    encoding = next((encoding for start, encoding in _ENCODINGS.items() if re.match(start, head)), "utf-8")
+    decoder = codecs.getincrementaldecoder(encoding)("surrogateescape" if "utf-8" in encoding else "replace")
+    for piece in pieces:
+        if encoding == "utf-8" and piece.isascii() and not decoder.getstate()[0]:
+            yield piece
+        else:
+            yield _encode(decoder.decode(piece))
+    yield _encode(decoder.decode(b"", final=True))
+
+
+def _encode(text: str) -> bytes:
+    def as_windows(stray: re.Match[str]) -> str:
+        return stray[0].encode(errors="surrogateescape").decode("cp1252", "replace")
+
     try:
-        content.decode()
-    except UnicodeDecodeError as error:
-        cut_short = error.reason == "unexpected end of data"
-        return content.decode("utf-8" if cut_short else "cp1252", "replace").encode()
-    return content
+        return text.encode()
+    except UnicodeEncodeError:
+        return _STRAY_BYTES.sub(as_windows, text).encode()

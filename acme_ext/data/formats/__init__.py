@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import pyarrow as pa
 
-from acme_ext.data.formats import delimited, hdf5, json_lines, minari, npz, parquet, rllib
+from acme_ext.data.formats import delimited, hdf5, json_lines, minari, npz, parquet, rl_unplugged, rlds, rllib
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import Shard
 from acme_ext.errors import InputError
@@ -44,12 +44,15 @@ class Format(Generic[_Source]):
 
 FOLDER_FORMATS: list[Format[Path]] = [  # Any other folder is one of shards.
     Format("Minari", minari.matches_folder, minari.read_folder),
+    Format("RLDS", rlds.matches_folder, rlds.read_folder),
 ]
 
 FORMATS: list[Format[File]] = [  # The first match wins.
     Format("Parquet", parquet.matches, parquet.read),
     Format("NPZ", npz.matches, npz.read),
     Format("HDF5", hdf5.matches, hdf5.read),
+    Format("RLDS", rlds.matches, rlds.read),
+    Format("RL Unplugged", rl_unplugged.matches, rl_unplugged.read),
     Format("RLlib JSON", rllib.matches, rllib.read),
     Format("JSON Lines", json_lines.matches, json_lines.read),
     Format("CSV", delimited.matches, delimited.read),

@@ -12,11 +12,12 @@ from acme_ext.errors import InputError
 @contextlib.contextmanager
 def explaining(name: str, format_name: str, *others: type[Exception]) -> Iterator[None]:
     """Turns what reading a damaged file raises, the `others` included, into an `InputError`."""
+    expected: tuple[type[Exception], ...] = (*DAMAGE, LookupError, TypeError, OverflowError, MemoryError, *others)
     try:
         yield
     except InputError:
         raise
-    except (*DAMAGE, LookupError, TypeError, OverflowError, MemoryError, *others) as error:
+    except expected as error:
         cause = str(error).strip().rstrip(".") or type(error).__name__
         if isinstance(error, KeyError) and cause.strip("'").isidentifier():
             cause = f"it lacks {cause}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -35,8 +36,7 @@ def read(file: File) -> Iterator[Shard]:
         elif d3rlpy.has_layout(hdf5):
             yield from d3rlpy.read(hdf5)
         else:
-            options = d3rlpy.flat_options(hdf5)
-            yield from (dataclasses.replace(shard, options=options) for shard in _read_flat(hdf5))
+            yield from _read_flat(hdf5)
 
 
 def _read_flat(hdf5: Hdf5File) -> Iterator[Shard]:
@@ -59,7 +59,25 @@ def _read_flat(hdf5: Hdf5File) -> Iterator[Shard]:
         )
     if skipped:
         notes.append(f"Skipped arrays that hold neither numbers nor text: {listing(skipped)}.")
-    yield from arrays.flat_shards(hdf5.name, found | _starts(found), notes)
+    options = _end_options(hdf5.name, found) | d3rlpy.flat_options(hdf5)
+    for shard in arrays.flat_shards(hdf5.name, found | _starts(found), notes):
+        yield dataclasses.replace(shard, options=options)
+
+
+def _end_options(name: str, found: dict[str, Stored]) -> dict[str, Any]:
+    """Says that `terminals` with no `timeouts` are true ends, between which `--time_limit` may cut.
+
+    That is D4RL's meaning. Where the longest run of rows recurs, the writer may have set them at a time limit too.
+    """
+    terminals = found.get("terminals")
+    if [key for key in found if role_of(key) in _ENDS] != ["terminals"] or not terminals or not terminals.shape:
+        return {}
+    ends = [
+        start + np.flatnonzero(terminals.read(start, stop))
+        for start, stop in arrays.spans(name, terminals.shape[0], [terminals])
+    ]
+    runs = np.diff(np.concatenate([[-1], *ends, [terminals.shape[0] - 1]]))
+    return {} if np.count_nonzero(runs == runs.max()) > 1 else {"columns": {"terminated": "terminals"}}
 
 
 def _starts(found: dict[str, Stored]) -> dict[str, Stored]:

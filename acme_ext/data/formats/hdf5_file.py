@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from acme_ext.data import limits
+from acme_ext.data.formats import hdf5_heaps
 from acme_ext.data.formats.arrays import Stored
 from acme_ext.data.formats.damage import explaining
 from acme_ext.data.formats.file import File
@@ -17,6 +18,7 @@ from acme_ext.data.formats.shard import SHARD_BYTES
 from acme_ext.errors import InputError
 
 _MOST_SOFT_LINKS = 16
+_RAGGED_CLASS = 9
 
 
 @contextlib.contextmanager
@@ -34,12 +36,12 @@ class Hdf5File:
 
     Attributes:
       name: What messages call it.
-      root: Its top group, for names and attributes. Indexing it would follow any link.
+      root: Its top group, for the names in it. Indexing it would follow any link.
     """
 
     def __init__(self, file: File, root: Any) -> None:
         self.name, self.root = file.name, root
-        self._size, self._declared = file.size, 0
+        self._file, self._size, self._declared, self._heaps_checked = file, file.size, 0, False
 
     def __contains__(self, name: str) -> bool:
         return self.root.id.links.exists(name.encode())
@@ -50,6 +52,13 @@ class Hdf5File:
         if array is None or array.shape not in ((), (1,)) or array.dtype.kind not in "biuf":
             raise ValueError(f"{path!r} is not one number")
         return array.read(0, 1).item()
+
+    def attributes(self, *names: str) -> dict[str, Any]:
+        """Returns those of these attributes that the top group has."""
+        present = [name for name in names if name in self.root.attrs]
+        for name in present:
+            self._check_ragged(self.root.attrs.get_id(name).get_type())
+        return {name: self.root.attrs[name] for name in present}
 
     def arrays(self, path: str) -> dict[str, Stored | None]:
         """Returns the array at a path, or all below it, by path. `None` is one of neither numbers nor text."""
@@ -98,6 +107,8 @@ class Hdf5File:
         is_bytes = h5py.check_vlen_dtype(dataset.dtype) == np.uint8
         if dataset.shape is None or not (is_text or is_bytes or dataset.dtype.kind in "biuf"):
             return None
+        if dataset.dtype.kind == "O":
+            self._check_ragged(dataset.id.get_type())
         source = dataset.asstr("utf-8", "replace") if is_text else dataset
 
         def rows(start: int, stop: int) -> np.ndarray:
@@ -108,6 +119,16 @@ class Hdf5File:
         chunk_bytes = math.prod(dataset.chunks or ()) * dataset.dtype.itemsize  # A chunk is unpacked whole.
         limits.check_declared(self.name, self._size, max(self._declared, chunk_bytes))
         return array
+
+    def _check_ragged(self, kind: Any) -> None:
+        """Looks for the damage to values of varying length on which the HDF5 library crashes, or never returns."""
+        description = kind.encode()  # After two bytes of its own, as the file has it.
+        if description[2] & 15 == _RAGGED_CLASS and description[3] & 15 > 1:
+            raise ValueError("a type of varying length is neither a list nor text")
+        if not self._heaps_checked:
+            with self._file.open_seekable() as stream:
+                hdf5_heaps.check(stream, self.root.id.get_create_plist().get_sizes()[1])
+            self._heaps_checked = True
 
     def _outside(self, path: str) -> InputError:
         return InputError(

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -41,8 +42,8 @@ _Spaces = dict[str, dict[str, Any]]
 def matches_folder(folder: Path) -> bool:
     """Returns whether this is a dataset's `data` folder."""
     first = folder / "0"
-    has_episodes = (folder / _HDF5).is_file() or ((first / _METADATA).is_file() and any(first.glob("part-*")))
-    return has_episodes and (folder / _METADATA).is_file()
+    has_episodes = os.path.isfile(folder / _HDF5) or (os.path.isfile(first / _METADATA) and any(first.glob("part-*")))
+    return has_episodes and os.path.isfile(folder / _METADATA)
 
 
 def read_folder(folder: Path) -> Iterator[Shard]:
@@ -69,7 +70,7 @@ def read_hdf5(hdf5: Hdf5File, file: File) -> Iterator[Shard]:
     if file.member is None and file.path.name == _HDF5 and file.path.with_name(_METADATA).is_file():
         metadata = _read_metadata(file.path.parent)
     else:
-        metadata = {key: hdf5.root.attrs[key] for key in _SPACES.values() if key in hdf5.root.attrs}
+        metadata = hdf5.attributes(*_SPACES.values())
     numbers = _numbers(hdf5.root, "episode_", metadata)
     episodes = ((number, _hdf5_episode(hdf5, number)) for number in numbers)
     return _shards(hdf5.name, episodes, _spaces(hdf5.name, metadata))
@@ -110,7 +111,7 @@ def _hdf5_episode(hdf5: Hdf5File, number: int) -> _Arrays:
         for path, array in hdf5.arrays(prefix + key).items():
             if array is None or not array.shape:
                 raise ValueError(f"{path!r} is not an array with a row for each step")
-            found[path.removeprefix(prefix).replace("/_index_", "/")] = jpeg.decoded(array)
+            found[path.removeprefix(prefix).replace("/_index_", "/")] = jpeg.decoded(hdf5.name, path, array)
     return found
 
 
@@ -132,7 +133,7 @@ def _arrow_episode(folder: Path, spaces: _Spaces) -> _Arrays:
             for field, part in zip(column.type, column.flatten(), strict=True):
                 yield from leaves(f"{path}/{field.name}", part)
         elif pa.types.is_binary(column.type) or cells.is_text(column.type):
-            yield path, jpeg.decoded(Stored.of(np.array(column.to_pylist(), object)))
+            yield path, jpeg.decoded(str(folder), path, Stored.of(np.array(column.to_pylist(), object)))
         else:
             values = cells.numbers(column)  # Each row is flat.
             shape = spaces.get(path, {}).get("shape", values.shape[1:])

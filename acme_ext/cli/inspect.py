@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import glob
+from pathlib import Path
 from typing import Any
 
 from acme_ext.cli import shared
 from acme_ext.data import Summary, load_dataset, summarize
+from acme_ext.data.notes import Problem
 from acme_ext.data.summary import Spread
+from acme_ext.errors import InputError
 
 _MOST_LISTED = 12
 
@@ -15,13 +19,34 @@ _MOST_LISTED = 12
 def add_flags(parser: argparse.ArgumentParser) -> None:
     """Adds the command's flags."""
     shared.add_log_flags(parser)
+    parser.add_argument(
+        "--save",
+        metavar="LOG",
+        help="Write the log as it was read: Parquet that needs no flags to read back, or CSV if the name ends in .csv.",
+    )
     shared.add_json_flag(parser)
 
 
-def run(*, data: str, as_json: bool, **reading: Any) -> str:
-    """Returns a summary of the log."""
-    summary = summarize(load_dataset(data, **reading))
-    return shared.format_json(summary.to_json()) if as_json else _format(summary)
+def run(*, data: str, save: str | None, as_json: bool, **reading: Any) -> str:
+    """Returns a summary of the log, and saves it if asked."""
+    if save is not None:
+        _check_apart(data, save)
+    log = load_dataset(data, **reading)
+    if save is not None:
+        log.save(save)
+    summary = summarize(log)
+    if as_json:
+        return shared.format_json(summary.to_json())
+    return _format(summary) + ("" if save is None else f"\n\nSaved as {save}")
+
+
+def _check_apart(data: str, save: str) -> None:
+    """Refuses to replace the log, which would lose its unused columns, or to add a second copy to its shards."""
+    source, target = Path(data).expanduser().absolute(), Path(save).expanduser().absolute()
+    matches = [source] if source.exists() else [Path(match) for match in glob.glob(str(source), recursive=True)]
+    inside = any(target.resolve().is_relative_to(match.resolve()) for match in matches)
+    if inside or (not source.exists() and target.match(str(source))):
+        raise InputError(f"--save={save} would replace or become part of the log {data}. Save it somewhere else.")
 
 
 def _format(summary: Summary) -> str:
@@ -32,7 +57,9 @@ def _format(summary: Summary) -> str:
         ("return", f"{_spread(summary.returns)} (undiscounted)"),
         ("reward", _spread(summary.rewards)),
     ]
-    contents += [(x.name, f"{x.dtype}{x.shape}, {x.min:.6g} to {x.max:.6g}") for x in summary.observations]
+    for x in summary.observations:
+        labels = f": {', '.join(x.labels)}" if x.labels else ""
+        contents.append((x.name, f"{x.dtype}{x.shape}, {x.min:.6g} to {x.max:.6g}{labels}"))
     actions = [f"{label} ({share:.1%})" for label, share in (summary.action_frequencies or {}).items()]
     actions += [f"{spread.min:.6g} to {spread.max:.6g}" for spread in summary.action_ranges or []]
     contents.append(("action", f"{summary.action_type}: {_listing(actions)}"))
@@ -47,9 +74,15 @@ def _format(summary: Summary) -> str:
     sections = {
         "Contents": [f"{label:{width}}  {text}" for label, text in contents],
         "Columns": [f"{label:{width}}  {text}" for label, text in columns],
-        "Notes": summary.notes,
+        "Notes": [note for note in summary.notes if all(note != problem.message for problem in summary.problems)],
+        "Problems": [_problem(problem) for problem in summary.problems],
     }
     return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
+
+
+def _problem(problem: Problem) -> str:
+    more = f" and {problem.count - len(problem.rows):,} more" if problem.count > len(problem.rows) else ""
+    return f"{problem.kind}: {', '.join(problem.rows)}{more}\n    {problem.message}"
 
 
 def _spread(spread: Spread) -> str:

@@ -14,10 +14,13 @@ from dm_env import specs
 
 from acme_ext.data import writing
 from acme_ext.data.frozen import FrozenNest, Nest, freeze, map_nest, seal
+from acme_ext.data.notes import Problem
 from acme_ext.errors import InputError
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+ObservationLabels = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,11 +31,13 @@ class Reading:
       columns: Each role, paired with the columns that filled it.
       ignored: The columns that filled no role.
       notes: What the reader decided, its warnings included.
+      problems: The warnings that concern certain rows.
     """
 
     columns: tuple[tuple[str, tuple[str, ...]], ...] = ()
     ignored: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -51,6 +56,8 @@ class Dataset:
       action_probs: The logging policy's probability or density of each action `[N]`, if the log has it.
       num_actions: The number of discrete actions, or `None` for continuous ones.
       action_labels: What the log calls each discrete action, where that is not its number.
+      observation_labels: Each array that holds categories, such as `observation` or `observation/gear`, paired with
+        the names of its columns, such as `speed`, `gear=high` and `gear=low`.
       tail_rewards: The reward of a step that follows each episode's last transition `[E]`, and is no transition
         itself because the log does not say where it led. Only `returns` counts it.
       reading: How the log was read.
@@ -65,6 +72,7 @@ class Dataset:
     action_probs: np.ndarray | None = None
     num_actions: int | None = None
     action_labels: tuple[str | int | float, ...] | None = None
+    observation_labels: ObservationLabels | None = None
     tail_rewards: np.ndarray | None = None
     reading: Reading = Reading()
 
@@ -84,6 +92,8 @@ class Dataset:
             object.__setattr__(self, "num_actions", int(self.num_actions))
         if self.action_labels is not None:
             object.__setattr__(self, "action_labels", tuple(self.action_labels))
+        labels = tuple((name, tuple(columns)) for name, columns in self.observation_labels or ())
+        object.__setattr__(self, "observation_labels", labels or None)
         _check_shapes(self)
         _check_values(self)
 

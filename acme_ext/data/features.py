@@ -8,7 +8,7 @@ import numpy as np
 import tree
 
 from acme_ext.data import categories
-from acme_ext.data.dataset import first_nonfinite
+from acme_ext.data.dataset import ObservationLabels, first_nonfinite
 from acme_ext.data.frozen import Nest, map_nest
 from acme_ext.data.table import Column, Path, Table, as_numbers, spell
 
@@ -37,7 +37,8 @@ def gather(table: Table, names: Sequence[str], coded: Categories) -> Nest:
         whole[start : start + len(part)] = part if part.shape[1:] == whole.shape[1:] else np.nan
         return whole
 
-    result = None
+    result: Nest = None
+    nest: Nest
     for start, window in table.windows(names):
         columns = {name: window.map(name, convert) for name in names}
         if all(isinstance(x, np.ndarray) and (x.ndim == 1 or (name,) in coded) for name, x in columns.items()):
@@ -49,10 +50,17 @@ def gather(table: Table, names: Sequence[str], coded: Categories) -> Nest:
     return result
 
 
-def column_labels(names: Sequence[str], coded: Categories) -> tuple[str, ...]:
-    """Returns a name for each place that plain columns take, such as `speed`, `gear=high` and `gear=low`."""
-    places = ([f"{name}={label}" for label in coded[name,]] if (name,) in coded else [name] for name in names)
-    return tuple(label for labels in places for label in labels)
+def label(names: Sequence[str], nest: Nest, coded: Categories) -> ObservationLabels | None:
+    """Names the columns of each array that holds categories, in what `gather` returned."""
+    own = {path: labels for path, labels in coded.items() if path[0] in names}
+    if not own:
+        return None
+    if not isinstance(nest, Mapping):
+        return (("observation", _column_labels(names, coded)),)
+    return tuple(
+        (spell(("observation", *path[len(names) == 1 :])), tuple(f"{path[-1]}={label}" for label in labels))
+        for path, labels in own.items()
+    )
 
 
 def check_finite(table: Table, names: Sequence[str], nest: Nest, coded: Categories, remedy: str = FILL_IN) -> None:
@@ -62,11 +70,17 @@ def check_finite(table: Table, names: Sequence[str], nest: Nest, coded: Categori
             if len(names) == 1:
                 path = (names[0], *path)
             elif not path:
-                path = ([name for name in names for _ in column_labels([name], coded)][index[1]],)
+                path = ([name for name in names for _ in _column_labels([name], coded)][index[1]],)
             problem = "is blank or NaN" if np.isnan(leaf[index]) else "is infinite"
             if path in coded:
                 problem, remedy = "is blank", "Fill in a category, such as `unknown`."
             raise table.refuse(index[0], spell(path), problem, remedy)
+
+
+def _column_labels(names: Sequence[str], coded: Categories) -> tuple[str, ...]:
+    """Returns a name for each place that plain columns take, such as `speed`, `gear=high` and `gear=low`."""
+    places = ([f"{name}={label}" for label in coded[name,]] if (name,) in coded else [name] for name in names)
+    return tuple(label for labels in places for label in labels)
 
 
 def _dtype(parts: Sequence[np.ndarray], typed: bool) -> np.dtype:

@@ -3,9 +3,28 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
+
+_ROWS_SHOWN = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """Something wrong with some rows of a log that could be read all the same.
+
+    Attributes:
+      kind: A name for programs, such as `step_gap`.
+      count: How many rows have it.
+      rows: Where the first few are, such as `row 7 of log.csv`.
+      message: What was found, what the reader did, and how to settle it.
+    """
+
+    kind: str
+    count: int
+    rows: tuple[str, ...]
+    message: str
 
 
 @dataclasses.dataclass
@@ -14,6 +33,8 @@ class Notes:
 
     messages: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
+    problems: list[Problem] = dataclasses.field(default_factory=list)
+    given_roles: set[str] = dataclasses.field(default_factory=set)
 
     def add(self, message: str) -> None:
         """Records a decision."""
@@ -23,6 +44,11 @@ class Notes:
         """Records a decision that the user may want to overrule."""
         self.messages.append(message)
         self.warnings.append(message)
+
+    def problem(self, kind: str, rows: np.ndarray, locate: Callable[[int], str], message: str) -> None:
+        """Records a warning about certain rows."""
+        self.warn(message)
+        self.problems.append(Problem(kind, len(rows), tuple(locate(int(row)) for row in rows[:_ROWS_SHOWN]), message))
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

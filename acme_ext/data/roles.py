@@ -17,7 +17,8 @@ _NAMES = {
     "episode": "episode episodes episode_id episode_index episode_idx eps_id ep_id ep trajectory trajectory_id traj_id",
     "episode_start": "episode_start episode_starts",
     "step": "step steps t timestep time_step step_id step_index step_idx transition_number",
-    "action_prob": "action_prob action_probs action_probability propensity propensity_score pscore",
+    "action_prob": "action_prob action_probs action_probability propensity propensity_score pscore "
+    "action_probabilities all_action_probabilities",
     "reward": "reward rewards rew r",
     "terminated": "terminated terminateds termination terminations is_terminated terminal terminals is_terminal",
     "truncated": "truncated truncateds truncation truncations is_truncated timeout timeouts time_limit_truncated",
@@ -26,6 +27,7 @@ _NAMES = {
     "next_observation": "next_obs next_observation next_observations next_state next_states new_obs new_state "
     "obs_next observation_next state_next next_s s_next",
     "observation": "obs observation observations state states s",
+    "time": "time timestamp timestamps time_stamp datetime date_time event_time created_at logged_at ts date",
 }
 _VECTORS = ("action", "next_observation", "observation")
 _REQUIRED = ("observation", "action", "reward")
@@ -34,6 +36,7 @@ _REQUIRED = ("observation", "action", "reward")
 def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]], notes: Notes) -> Roles:
     """Returns the columns of each role: those given, and for the other roles those with a common name."""
     roles = {_role(role): _look_up(role, wanted, names) for role, wanted in given.items()}
+    notes.given_roles.update(roles)
     for role, columns in roles.items():
         if len(columns) > 1 and role not in (*_VECTORS, "episode"):
             raise InputError(f"--columns gives {role} the columns {listing(columns)}, but it takes one.")
@@ -43,12 +46,12 @@ def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]],
         return {name: _normalize(name) for name in names if name not in taken}
 
     for role in _NAMES:
-        if role not in roles and role != "next_observation":
+        if role not in roles and role not in ("next_observation", "time"):
             candidates = {name: key for name, key in free().items() if role != "observation" or not _is_next(key)}
             roles[role] = _recognize(role, candidates)
     if not roles["observation"] and "observation" not in given:
         roles["observation"] = tuple(name for name in free() if _successor(name, free()))
-        others = [name for name, key in free().items() if not _is_next(key)]
+        others = [name for name, key in free().items() if not _is_next(key) and role_of(name) != "time"]
         if roles["observation"] and others:
             notes.warn(
                 f"The observation was read from {listing(roles['observation'])}, which have next values, and not "
@@ -68,7 +71,10 @@ def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]],
         roles["done"] = roles.pop("terminated")
     if roles["episode"]:
         del roles["episode_start"]
-    order = ("episode", "episode_start", "step", "observation", "action", *_NAMES)
+    if "time" not in roles and not (roles["episode"] and roles["step"]):
+        clocks = [name for stem in _NAMES["time"].split() for name, key in free().items() if key == stem]
+        roles["time"] = tuple(clocks[:1])
+    order = ("episode", "episode_start", "step", "time", "observation", "action", *_NAMES)
     return {role: roles[role] for role in order if roles.get(role)}
 
 

@@ -20,7 +20,7 @@ from acme_ext.data.notes import Notes
 from acme_ext.data.writing import FORMAT_VERSION, METADATA_KEY
 from acme_ext.errors import InputError, StorageError
 
-_SAME_IN_EVERY_FILE = ("observation", "action", "num_actions", "action_labels")
+_SAME_IN_EVERY_FILE = ("observation", "action", "num_actions", "action_labels", "observation_labels")
 _OWN_NAME = ("episode", "step", "action_prob", "reward", "terminated", "truncated")
 
 
@@ -59,7 +59,7 @@ def _by_file(shards: Sequence[Shard]) -> Iterator[Shard]:
 def _header(shard: Shard) -> dict[str, Any]:
     header = json.loads(shard.rows.schema.metadata[METADATA_KEY])
     files.check_version(header, FORMAT_VERSION, shard.name)
-    return header
+    return {"observation_labels": None} | header
 
 
 def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
@@ -83,6 +83,7 @@ def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
         action_probs=column("action_prob") if "action_prob" in rows.column_names else None,
         num_actions=header["num_actions"],
         action_labels=header["action_labels"],
+        observation_labels=header["observation_labels"],
         tail_rewards=header["tail_rewards"] and np.take(header["tail_rewards"], column("episode")[last]),
     )
     episodes = np.repeat(column("episode")[last], data.episode_lengths)

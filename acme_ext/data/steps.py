@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import numpy as np
-import pyarrow as pa
+import pyarrow.compute as pc
 
-from acme_ext.data import actions, features
+from acme_ext.data import actions, categories, cells, clock, features
 from acme_ext.data.coding import Coding
+from acme_ext.data.dataset import ObservationLabels
 from acme_ext.data.frozen import Nest, map_nest
 from acme_ext.data.roles import Roles
-from acme_ext.data.table import Table
+from acme_ext.data.table import Column, Table, as_numbers
 from acme_ext.errors import InputError
 
 END_FLAGS = ("terminated", "truncated", "done")
+
+_BLANK_ACTION = (
+    "Fill it in, or remove that episode. A last row that only holds the final state needs a blank reward too, "
+    "with each reward on the row of the action that earned it."
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,6 +41,11 @@ class Steps:
       terminated: Whether each step came to a true end.
       truncated: Whether each step was the last before a cut.
       done: Whether each step was the last, for either reason.
+      time: Numbers `[N]` that may put rows in order.
+      observation_labels: As in a `Dataset`.
+      closing: Whether each row is no step, and only holds a final state. `None` if there is no such row.
+      closed: Once those rows are taken out, whether one followed each step.
+      final_observations: The states that they held.
     """
 
     observations: Nest
@@ -47,22 +59,54 @@ class Steps:
     terminated: np.ndarray | None = None
     truncated: np.ndarray | None = None
     done: np.ndarray | None = None
+    time: np.ndarray | None = None
+    observation_labels: ObservationLabels | None = None
+    closing: np.ndarray | None = None
+    closed: np.ndarray | None = None
+    final_observations: Nest = None
+
+    @property
+    def has_flags(self) -> bool:
+        return any(getattr(self, role) is not None for role in END_FLAGS)
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the rows have episode ids or steps."""
+        return self.episode is not None or self.step is not None
+
+    @property
+    def flagged(self) -> np.ndarray:
+        """Whether any end flag is set in each row `[N]`."""
+        flags = [flag for role in END_FLAGS if (flag := getattr(self, role)) is not None]
+        return functools.reduce(np.logical_or, flags, np.zeros(len(self.rewards), bool))
+
+    def take(self, rows: np.ndarray) -> Steps:
+        """Returns the given rows, which can still be located."""
+        arrays = {
+            name: map_nest(lambda leaf: leaf[rows], value)
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray | dict)
+        }
+        taken, locate = self.actions._replace(values=self.actions.values[rows]), self.locate
+        return dataclasses.replace(self, **arrays, actions=taken, locate=lambda row: locate(rows[row]))
 
 
 def read_steps(table: Table, roles: Roles, coding: Coding) -> Steps:
     """Converts the columns that fill roles, and refuses the first cell that makes no sense."""
     coded = coding.categories
-    flags = {role: _flags(table, roles[role][0]) for role in END_FLAGS if role in roles}
+    closing = _closing_rows(table, roles)
+    flags = {role: _flags(table, roles[role][0], closing) for role in END_FLAGS if role in roles}
     observations, following = features.gather(table, roles["observation"], coded), None
     features.check_finite(table, roles["observation"], observations, coded)
     if "next_observation" in roles:
         following = features.gather(table, roles["next_observation"], coded)
-        observations, following = _pair(observations, following, flags.get("terminated"))
+        observations, following = _pair(observations, following, closing | flags.get("terminated", False))
         features.check_finite(table, roles["next_observation"], following, coded)
-    rewards = table.scalars(roles["reward"][0]).astype(np.float64)
-    features.check_finite(table, roles["reward"], rewards, {})
     values = actions.read(table, roles["action"], coding.action_labels)
-    features.check_finite(table, roles["action"], values, {})
+    rewards = table.scalars(roles["reward"][0]).astype(np.float64)
+    values[closing] = rewards[closing] = 0
+    features.check_finite(table, roles["reward"], rewards, {})
+    features.check_finite(table, roles["action"], values, {}, _BLANK_ACTION)
     values = values.astype(np.float32) if coding.num_actions is None else values[:, 0].astype(np.int32)
     taken = actions.Actions(values, coding.num_actions, coding.action_labels)
     return Steps(
@@ -71,24 +115,59 @@ def read_steps(table: Table, roles: Roles, coding: Coding) -> Steps:
         rewards=rewards,
         locate=table.locate,
         next_observations=following,
-        action_probs=_probs(table, roles["action_prob"][0], taken) if "action_prob" in roles else None,
-        episode=_episodes(table, roles),
-        step=_positions(table, roles["step"][0]) if "step" in roles else None,
+        action_probs=_probs(table, roles["action_prob"][0], taken, closing) if "action_prob" in roles else None,
+        episode=_episodes(table, roles, closing),
+        step=_positions(table, roles["step"][0], closing) if "step" in roles else None,
+        time=clock.read(table, roles["time"][0]) if "time" in roles else None,
+        observation_labels=features.label(roles["observation"], observations, coded),
+        closing=closing if closing.any() else None,
         **flags,
     )
 
 
-def find_ends(table: Table, roles: Roles) -> np.ndarray:
-    """Returns whether an episode ends after each row but the last `[N - 1]`, if each episode's rows lie together."""
-    if (ids := _episodes(table, roles)) is not None:
-        return np.diff(ids) != 0
-    ends = np.zeros(table.num_rows - 1, bool)
-    for role in set(END_FLAGS) & set(roles):
-        ends |= _flags(table, roles[role][0])[:-1]
-    return ends | (np.diff(_positions(table, roles["step"][0])) <= 0) if "step" in roles else ends
+def find_starts(table: Table, roles: Roles) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows that are steps, and whether each is marked as an episode's first, going by the log's order."""
+    closing = _closing_rows(table, roles)
+    rows = np.flatnonzero(~closing)
+    starts = np.arange(len(rows)) == 0
+    if (ids := _episodes(table, roles, closing)) is not None:
+        starts[1:] = np.diff(ids[rows]) != 0
+        return rows, starts
+    for role in roles.keys() & END_FLAGS:
+        flag = _flags(table, roles[role][0], closing)
+        starts[1:] |= flag[rows[:-1]] | flag[rows[1:] - 1]
+    if "step" in roles and rows.size:
+        starts[1:] |= restarts(_positions(table, roles["step"][0], closing)[rows])
+    return rows, starts
 
 
-def _pair(observations: Nest, following: Nest, terminated: np.ndarray | None) -> tuple[Nest, Nest]:
+def restarts(step: np.ndarray) -> np.ndarray:
+    """Returns whether the count starts again after each row but the last `[N - 1]`."""
+    return (step[1:] < step[:-1]) | (step[1:] == step.min())
+
+
+def _closing_rows(table: Table, roles: Roles) -> np.ndarray:
+    """Returns whether each row holds a state alone `[N]`: no action, and a reward that is blank or 0."""
+    closing = np.full(table.num_rows, bool(roles.keys() & {"episode", "episode_start", "step", *END_FLAGS}))
+    for name in (*roles["action"], *roles.get("next_observation", ())):
+        for _, column in table.leaves(name):
+            if not closing.any():
+                return closing
+            closing &= _blanks(column)
+    return closing & (np.nan_to_num(table.scalars(roles["reward"][0])) == 0)
+
+
+def _blanks(column: Column) -> np.ndarray:
+    if categories.holds_text(column):
+        blank = pc.match_substring_regex(cells.plain(column), r"^\s*(nan)?\s*$", ignore_case=True)
+        return cells.numbers(blank) != 0
+    try:
+        return np.isnan(as_numbers(column).reshape(len(column), -1)).all(axis=1)
+    except cells.CellError:  # Reading the column names the cell.
+        return np.zeros(len(column), bool)
+
+
+def _pair(observations: Nest, following: Nest, ended: np.ndarray) -> tuple[Nest, Nest]:
     """Gives both observations one type. No estimate reads the state after a true end, so that may be blank."""
     shapes = [map_nest(lambda leaf: list(leaf.shape[1:]), nest) for nest in (observations, following)]
     if shapes[0] != shapes[1]:
@@ -99,16 +178,18 @@ def _pair(observations: Nest, following: Nest, terminated: np.ndarray | None) ->
 
     def fill(now: np.ndarray, then: np.ndarray) -> np.ndarray:
         then = then.astype(now.dtype, copy=False)
-        if terminated is not None and then.dtype.kind == "f":
-            then[terminated] = np.where(np.isnan(then[terminated]), now[terminated], then[terminated])
+        if then.dtype.kind == "f":
+            then[ended] = np.where(np.isnan(then[ended]), now[ended], then[ended])
         return then
 
     observations = map_nest(lambda a, b: a.astype(np.result_type(a, b), copy=False), observations, following)
     return observations, map_nest(fill, observations, following)
 
 
-def _flags(table: Table, name: str) -> np.ndarray:
+def _flags(table: Table, name: str, closing: np.ndarray) -> np.ndarray:
     values = table.scalars(name)
+    if closing.any():
+        values = np.where(closing & np.isnan(values), 0, values)
     if (wrong := np.flatnonzero((values != 0) & (values != 1))).size:
         value = values[wrong[0]]
         problem = "is blank or NaN" if np.isnan(value) else f"holds {value:g}"
@@ -116,13 +197,17 @@ def _flags(table: Table, name: str) -> np.ndarray:
     return values.astype(bool)
 
 
-def _probs(table: Table, name: str, taken: actions.Actions) -> np.ndarray:
+def _probs(table: Table, name: str, taken: actions.Actions, closing: np.ndarray) -> np.ndarray:
     remedy = "It is the chance of the action that was taken. To do without it, pass --columns=action_prob=."
     values = table.numbers(name)
     if isinstance(values, np.ndarray) and values.shape[1:] == (taken.num_actions,):  # One for every action.
         probs = values[np.arange(table.num_rows), taken.values].astype(np.float64)
+    elif isinstance(values, np.ndarray) and taken.num_actions and values[0].size > taken.num_actions:
+        remedy = f"If there are as many actions, pass --num_actions={values[0].size}. If not, --columns=action_prob=."
+        raise table.refuse(0, name, f"holds {values[0].size} values, for {taken.num_actions} actions,", remedy)
     else:
         probs = table.scalars(name).astype(np.float64)
+    probs[closing] = 1
     features.check_finite(table, [name], probs, {}, remedy)
     most = np.inf if taken.num_actions is None else 1 + 1e-6
     if (wrong := np.flatnonzero((probs <= 0) | (probs > most))).size:
@@ -130,9 +215,9 @@ def _probs(table: Table, name: str, taken: actions.Actions) -> np.ndarray:
     return probs
 
 
-def _episodes(table: Table, roles: Roles) -> np.ndarray | None:
+def _episodes(table: Table, roles: Roles, closing: np.ndarray) -> np.ndarray | None:
     if "episode_start" in roles:
-        return np.cumsum(_flags(table, roles["episode_start"][0]))
+        return np.cumsum(_flags(table, roles["episode_start"][0], closing))
     if not (names := roles.get("episode")):
         return None
     ids, _ = table.ranks(names[0])
@@ -142,10 +227,11 @@ def _episodes(table: Table, roles: Roles) -> np.ndarray | None:
     return ids
 
 
-def _positions(table: Table, name: str) -> np.ndarray:
-    column = table.columns[name]
-    if isinstance(column, pa.ChunkedArray | pa.Array) and pa.types.is_temporal(column.type):
-        return table.ranks(name)[0] + 0.5  # Times give an order, but unlike whole numbers do not count steps.
+def _positions(table: Table, name: str, closing: np.ndarray) -> np.ndarray:
+    if (dates := clock.dates(table.columns[name])) is not None:
+        return np.unique(dates, return_inverse=True)[1] + 0.5  # Unlike whole numbers, dates do not count steps.
     values = table.scalars(name)
-    features.check_finite(table, [name], values, {})
-    return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+    features.check_finite(table, [name], np.where(closing, 0, values) if closing.any() else values, {})
+    if values.dtype.kind != "f":
+        return values.astype(np.int64)
+    return np.where(np.isnan(values), np.inf, values.astype(np.float64))  # A closing row comes last.

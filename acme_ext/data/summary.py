@@ -9,6 +9,7 @@ import numpy as np
 import tree
 
 from acme_ext.data.dataset import Dataset
+from acme_ext.data.notes import Problem
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,13 +29,14 @@ class Spread:
 
 @dataclasses.dataclass(frozen=True)
 class ArraySummary:
-    """One array of an observation. A nested one is named by its path, such as `observation/arm/angle`."""
+    """One array of an observation, named by its path, such as `observation/arm`. Categories give it `labels`."""
 
     name: str
     shape: list[int]
     dtype: str
     min: float
     max: float
+    labels: list[str] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,7 @@ class Summary:
       columns: The columns that filled each role.
       ignored_columns: The columns that filled none.
       notes: What the reader decided, its warnings included.
+      problems: The warnings that concern certain rows.
     """
 
     episodes: int
@@ -76,6 +79,7 @@ class Summary:
     columns: dict[str, list[str]]
     ignored_columns: list[str]
     notes: list[str]
+    problems: list[Problem]
 
     def to_json(self) -> dict[str, Any]:
         """Returns the fields as plain values for `json.dumps`."""
@@ -91,6 +95,10 @@ def summarize(dataset: Dataset) -> Summary:
         shares = np.bincount(dataset.actions, minlength=dataset.num_actions) / dataset.num_transitions
         labels = dataset.action_labels or range(dataset.num_actions)
         frequencies = {str(label): float(share) for label, share in zip(labels, shares, strict=True)}
+    named, arrays = {name: list(columns) for name, columns in dataset.observation_labels or ()}, []
+    for path, x in tree.flatten_with_path({"observation": dataset.observations}):
+        name = "/".join(map(str, path))
+        arrays.append(ArraySummary(name, [*x.shape[1:]], x.dtype.name, float(x.min()), float(x.max()), named.get(name)))
     returns = Spread.of(dataset.returns())
     return Summary(
         episodes=dataset.num_episodes,
@@ -101,10 +109,7 @@ def summarize(dataset: Dataset) -> Summary:
         lengths=Spread.of(dataset.episode_lengths),
         returns=returns,
         rewards=Spread.of(dataset.rewards),
-        observations=[
-            ArraySummary("/".join(map(str, path)), list(x.shape[1:]), x.dtype.name, float(x.min()), float(x.max()))
-            for path, x in tree.flatten_with_path({"observation": dataset.observations})
-        ],
+        observations=arrays,
         action_type="continuous" if dataset.num_actions is None else "discrete",
         action_frequencies=frequencies,
         action_ranges=ranges,
@@ -112,4 +117,5 @@ def summarize(dataset: Dataset) -> Summary:
         columns={role: list(names) for role, names in dataset.reading.columns},
         ignored_columns=list(dataset.reading.ignored),
         notes=list(dataset.reading.notes),
+        problems=list(dataset.reading.problems),
     )

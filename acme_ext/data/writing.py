@@ -72,6 +72,7 @@ def _write_parquet(data: Dataset, path: Path) -> None:
         "action": _lay_out("action", data.actions, actions),
         "num_actions": data.num_actions,
         "action_labels": data.action_labels,
+        "observation_labels": data.observation_labels,
         "tail_rewards": data.tail_rewards,
     }
     _lay_out("next_obs", data.next_observations, following)
@@ -150,6 +151,8 @@ def _lost_in_csv(data: Dataset) -> list[str]:
         lost.append(f"the actions that were never taken, so read it with --num_actions={data.num_actions}")
     if data.action_labels is not None:
         lost.append("the actions' labels, only their numbers")
+    if data.observation_labels is not None:
+        lost.append("the names of the observations' categories, only their columns of 0 and 1")
     if data.tail_rewards is not None and data.tail_rewards.any():
         lost.append("the rewards of last steps that have no next observation")
     return lost

@@ -98,7 +98,7 @@ def test_summary():
     assert summary.items() >= expected.items()
     assert summary["action_frequencies"] == {"0": 0.4, "1": 0.6, "2": 0}
     assert summary["observations"] == [
-        {"name": "observation/arm/angle", "shape": [1], "dtype": "float64", "min": 0, "max": 4}
+        {"name": "observation/arm/angle", "shape": [1], "dtype": "float64", "min": 0, "max": 4, "labels": None}
     ]
 
 

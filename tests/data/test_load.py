@@ -79,7 +79,7 @@ def test_a_truncated_episodes_last_row_supplies_the_final_state():
 
 def test_time_limit_tells_a_cut_from_an_end():
     done = [0, 0, 1, 0, 1, 0, 0, 1]
-    columns = {"obs": range(8), "next_obs": range(8), "action": [0] * 8, "reward": [1] * 8}
+    columns = {"obs": range(8), "next_obs": range(1, 9), "action": [0] * 8, "reward": [1] * 8}
     with pytest.warns(InputWarning, match="--time_limit=3"):
         assert load_dataset(columns | {"done": done}).terminated.all()
     assert load_dataset(columns | {"terminated": done}).terminated.all()
@@ -134,10 +134,10 @@ def test_nested_observations_keep_their_types_and_leave_the_callers_arrays_alone
     np.testing.assert_array_equal(data.next_observations["pixels"][0], pixels[1])
     assert data.observations["pixels"].dtype == np.uint8
     assert data.observations["arm"]["angle"][1] == 1e9 + 1
-    frame = pd.DataFrame(log(obs=list(pixels), next_obs=list(pixels))).set_index(["episode", "step"])
+    frame = pd.DataFrame(log(obs=list(pixels), next_obs=list(pixels + 12))).set_index(["episode", "step"])
     assert load_dataset(frame).observations.shape == (5, 2, 2, 3)
     rewards = np.ones(5)
-    data = load_dataset(log(obs=pixels, next_obs=pixels, reward=rewards))
+    data = load_dataset(log(obs=pixels, next_obs=pixels + 12, reward=rewards))
     pixels[:], rewards[:] = 0, 0
     assert data.observations.max() == 59 and data.rewards.sum() == 5
 
@@ -171,8 +171,7 @@ def test_the_state_after_a_true_end_may_be_blank():
         ({"episode": [0, None, 0, 1, 1]}, {}, "row 1.*blank"),
         ({"terminated": [0, 0, 2, 0, 0]}, {}, "holds 2 in row 2"),
         ({"terminated": [0, 1, 0, 0, 0]}, {}, "set in row 1.*goes on"),
-        ({"step": [1, 0, 1, 0, 1]}, {}, "twice, in row 0.*and row 2"),
-        ({"step": [0, 1, 3, 0, 1], "next_obs": None}, {}, "jumps from 1 to 3"),
+        ({"episode": [0] * 5}, {}, "twice, in row 0.*and row 3.*ids are used again"),
         ({"action_prob": [1, 1, 50, 1, 1]}, {}, "probability 50 in row 2"),
         ({}, {"time_limit": 2}, "has 3 steps"),
         ({}, {"time_limit": 0}, "--time_limit"),

@@ -45,6 +45,7 @@ def datasets(draw):
         action_probs=1 / (1.0 + array("uint8", rows)) if draw(st.booleans()) else None,
         num_actions=3 if discrete else None,
         action_labels=draw(st.sampled_from([None, ("=up", "é", "1"), (-1, 0.5, 2.0)])) if discrete else None,
+        observation_labels=draw(st.sampled_from([None, (("observation", ("x", "gear=é")),)])),
         tail_rewards=array("float64", len(lengths)) if draw(st.booleans()) else None,
     )
 
@@ -126,7 +127,8 @@ def test_options_for_reading(tmp_path):
 
 def test_csv_keeps_every_number(tmp_path):
     rng = np.random.default_rng(0)
-    now, following, actions = rng.normal(size=(3, 200, 2)).astype(np.float32)
+    now, actions = rng.normal(size=(2, 200, 2)).astype(np.float32)
+    following = np.roll(now, -1, axis=0)
     data = dataclasses.replace(
         logs.treadmill(), observations=now, next_observations=following, actions=actions, num_actions=None
     )

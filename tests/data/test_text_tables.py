@@ -228,8 +228,9 @@ def test_separators_that_have_one_meaning(read, values, delimiter, expected):
         ('[{"obs": 1, "action": 0, "reward": 1},', "not closed"),
         ('[{"obs": 1, "action": 0, "reward": 1}, 5]', "Record 2"),
         ('{"obs": 1, "action": 0, "reward": 1, "obs": 2}', "Line 1.*key twice"),
+        (pd.DataFrame({"obs": [1, 2], "action": 0, "reward": 1}).to_json(), "orient='records'"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_doubtful_cells_are_refused(read, content, message):
     with pytest.raises(InputError, match=message):
@@ -240,6 +241,10 @@ def test_ids_that_look_alike_are_one_episode(read):
     ids = ["é 1", "e\N{COMBINING ACUTE ACCENT} 1", "é\N{NO-BREAK SPACE}1", "é 1\0\0", " é 1 "]
     content = "episode,obs,action,reward\n" + "".join(f"{name},1,0,1\n" for name in ids)
     assert read(content).returns().tolist() == [5]
+
+
+def test_a_space_before_a_quoted_cell(read):
+    assert read('action, obs, reward\n0, "[1, 2]", 1\n').observations.tolist() == [[1, 2]]
 
 
 def test_keys_that_come_and_go(read):

@@ -142,6 +142,14 @@ class _Parser:
                 "opens a quotation that takes in the rows below. Close or remove the quotation mark",
             )
 
+    def _without_spaces(self, block: bytes) -> bytes:
+        """Removes the spaces that Arrow trips over: lines of nothing else, and those before an opening quote."""
+        delimiter = self._layout.delimiter.encode()
+        before = rb"(?<![^\r\n%b])" % re.escape(delimiter)
+        if delimiter + b' "' in block:
+            block = re.sub(before + rb' *((?:"[^"]*")+)', rb"\1", block)
+        return _SPACES_ONLY.sub(delimiter * (len(self._names) - 1), block)
+
     def _parse(self, block: bytes, texts: Collection[str]) -> pa.Table:
         ragged: list[pyarrow.csv.InvalidRow] = []
 
@@ -171,7 +179,7 @@ class _Parser:
         try:
             return parse(diagnose=False)
         except pa.ArrowInvalid:
-            block = _SPACES_ONLY.sub(self._layout.delimiter.encode() * (len(self._names) - 1), block)
+            block = self._without_spaces(block)
         try:
             return parse(diagnose=True)  # Only a single thread knows the number of a row.
         except pa.ArrowInvalid:

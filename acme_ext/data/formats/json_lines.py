@@ -43,6 +43,11 @@ def read(file: File) -> Iterator[Shard]:
         if not block.startswith(b"{") or _ODD_LINE.search(block) or (b"\r" in block and _LONE_RETURN.search(block)):
             block = _tidy(file.name, block, first_row)
         rows, notes = _parse(file.name, block, first_row, schema), []
+        if first_row == 1 and _is_whole_frame(rows):
+            raise InputError(
+                f"{file.name} holds a whole table in one JSON object. Save it with one object a step, "
+                "as to_json(orient='records', lines=True) does."
+            )
         # Every shard needs the same columns. One that fills a role is kept, to be refused for the rows that lack it.
         if schema and (late := [x for x in rows.column_names if x not in schema.names and not roles.role_of(x)]):
             notes.append(f"Skipped keys that the first rows of {file.name} lack: {listing(late)}.")
@@ -52,6 +57,12 @@ def read(file: File) -> Iterator[Shard]:
         if schema := rows.schema:
             yield Shard(file.name, rows, first_row, typed=False, notes=tuple(notes))
         first_row += max(rows.num_rows, 0 if schema else block.count(b"\n"))
+
+
+def _is_whole_frame(rows: pa.Table) -> bool:
+    """Returns whether the only record is one of pandas' other layouts: by column, by index, `split` or `table`."""
+    nested = all(pa.types.is_struct(kind) for kind in rows.schema.types) and rows.num_columns > 1
+    return rows.num_rows == 1 and (nested or set(rows.column_names) - {"index", "columns", "schema"} == {"data"})
 
 
 def _tidy(name: str, block: bytes, first_row: int) -> bytes:

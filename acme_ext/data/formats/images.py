@@ -28,7 +28,7 @@ def decode(where: str, key: str, files: Sequence[bytes], channels: int | None = 
       files: At least one PNG, JPEG, BMP or GIF file.
       channels: The number to convert to. By default, that of the first image.
     """
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     frames: list[np.ndarray] = []
     try:
@@ -49,6 +49,6 @@ def decode(where: str, key: str, files: Sequence[bytes], channels: int | None = 
     except InputError:
         raise
     except Exception as error:  # Pillow's decoders raise many types.
-        cause = "its format is unknown" if isinstance(error, Image.UnidentifiedImageError) else str(error).rstrip(".")
+        cause = "its format is unknown" if isinstance(error, UnidentifiedImageError) else str(error).rstrip(".")
         raise InputError(f"In {where}, an image of {key!r} cannot be decoded: {cause}. Export it again.") from None
     return np.stack(frames).reshape(len(files), size[1], size[0], -1)

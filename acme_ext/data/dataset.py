@@ -239,9 +239,9 @@ class Dataset:
 
 def first_nonfinite(array: np.ndarray) -> tuple[int, ...] | None:
     """Returns the index of the first NaN or infinity, if there is one."""
-    if array.dtype.kind != "f" or (finite := np.isfinite(array)).all():
+    if array.dtype.kind != "f" or not array.size or np.isfinite([array.min(), array.max()]).all():  # Needs no memory.
         return None
-    return tuple(int(i) for i in np.unravel_index(finite.argmin(), array.shape))
+    return tuple(int(i) for i in np.unravel_index(np.isfinite(array).argmin(), array.shape))
 
 
 def _convert(name: str, values: Any, dtype: Any) -> np.ndarray:

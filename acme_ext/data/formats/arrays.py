@@ -84,7 +84,14 @@ def is_needed(key: str) -> bool:
 
 def flags(rows: int, marked: Sequence[int] | np.ndarray) -> Stored:
     """Returns a column that is true in the marked rows."""
-    return Stored((rows,), np.dtype(bool), lambda start, stop: np.isin(np.arange(start, stop), marked))
+    positions = np.asarray(marked, np.int64)
+
+    def read(start: int, stop: int) -> np.ndarray:
+        column = np.zeros(stop - start, bool)
+        column[positions[(start <= positions) & (positions < stop)] - start] = True
+        return column
+
+    return Stored((rows,), np.dtype(bool), read)
 
 
 def spans(name: str, rows: int, arrays: Iterable[Stored]) -> Iterator[tuple[int, int]]:

@@ -103,20 +103,21 @@ class Hdf5File:
 
         if dataset.is_virtual or dataset.external:  # Even asking for its shape may open the other file.
             raise self._outside(path)
-        is_text = h5py.check_string_dtype(dataset.dtype) is not None
-        is_bytes = h5py.check_vlen_dtype(dataset.dtype) == np.uint8
-        if dataset.shape is None or not (is_text or is_bytes or dataset.dtype.kind in "biuf"):
+        shape, dtype = dataset.shape, dataset.dtype
+        is_text = h5py.check_string_dtype(dtype) is not None
+        is_bytes = h5py.check_vlen_dtype(dtype) == np.uint8
+        if shape is None or not (is_text or is_bytes or dtype.kind in "biuf"):
             return None
-        if dataset.dtype.kind == "O":
+        if dtype.kind == "O":
             self._check_ragged(dataset.id.get_type())
         source = dataset.asstr("utf-8", "replace") if is_text else dataset
 
         def rows(start: int, stop: int) -> np.ndarray:
-            return source[start:stop] if dataset.shape else np.asarray(source[()])
+            return source[start:stop] if shape else np.asarray(source[()])
 
-        array = Stored(dataset.shape, dataset.dtype, rows)
+        array = Stored(shape, dtype, rows)
         self._declared += array.nbytes
-        chunk_bytes = math.prod(dataset.chunks or ()) * dataset.dtype.itemsize  # A chunk is unpacked whole.
+        chunk_bytes = math.prod(dataset.chunks or ()) * dtype.itemsize  # A chunk is unpacked whole.
         limits.check_declared(self.name, self._size, max(self._declared, chunk_bytes))
         return array
 

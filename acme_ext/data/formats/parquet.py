@@ -28,7 +28,7 @@ def read(file: File) -> Iterator[Shard]:
     ) as parquet:
         metadata, first_row = parquet.metadata, 1
         limits.check_columns(file.name, metadata.num_columns)
-        sizes = [_decoded_size(metadata.row_group(index)) for index in range(metadata.num_row_groups)]
+        sizes = [_decoded_size(file, parquet, index) for index in range(metadata.num_row_groups)]
         limits.check_declared(file.name, file.size, sum(sizes))
         batch_size = max(1, SHARD_BYTES * metadata.num_rows // max(1, sum(sizes)))
         # One reader for all groups would keep every page that it has read.
@@ -39,6 +39,15 @@ def read(file: File) -> Iterator[Shard]:
             first_row += batch.num_rows
 
 
-def _decoded_size(group: pq.RowGroupMetaData) -> int:
-    """Counts 4 bytes a value, since a run of equal values is stored in next to nothing."""
-    return max(group.total_byte_size, 4 * sum(group.column(index).num_values for index in range(group.num_columns)))
+def _decoded_size(file: File, parquet: pq.ParquetFile, index: int) -> int:
+    """Counts 4 bytes a value of a row group, since a run of equal values is stored in next to nothing."""
+    group = parquet.metadata.row_group(index)
+    size = max(group.total_byte_size, 4 * group.num_rows * group.num_columns)
+    limits.check_declared(file.name, file.size, size)
+    if not any(column.max_repetition_level for column in parquet.schema):
+        return size
+    # `group.column` aborts the process on damaged metadata. Reading a row meets that damage first, and raises.
+    if next(parquet.iter_batches(1, [index], use_threads=False), None) is None:
+        return size
+    columns = range(min(group.num_columns, parquet.metadata.num_columns))
+    return max(size, 4 * sum(group.column(column).num_values for column in columns))

@@ -24,6 +24,7 @@ class Trap:
         return pytest.fail, ("An array was unpickled.",)
 
 
+@pytest.mark.filterwarnings("ignore:.*next observation differs")
 @given(
     shape=st.sampled_from([(), (3,), (2, 2, 1)]),
     dtype=st.sampled_from(["uint8", "float32", ">f8", "bool"]),

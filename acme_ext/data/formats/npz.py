@@ -27,7 +27,7 @@ def matches(file: File) -> bool:
     if not file.head.startswith(b"PK\3\4"):
         return False
     with file.open_seekable() as stream, contextlib.suppress(*DAMAGE), zipfile.ZipFile(stream) as archive:
-        return all(member.endswith(".npy") for member in archive.namelist())
+        return all(member.endswith(".npy") for member in archive.namelist() if member)
     return False
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import sonnet as snt
 import tensorflow as tf
-import tree
 from acme import specs
 
 from acme_ext.agents.exploration import Exploration
@@ -17,8 +16,6 @@ from acme_ext.data import Dataset
 from acme_ext.learners import Learner
 from acme_ext.learners.optimizers import LearningRate, annealed
 from acme_ext.networks.inputs import Scaling
-
-_WIDEST_REAL_BOUND = 1e6  # Environments write "unbounded" as the largest float.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +28,7 @@ class Shapes:
       scaling: Brings observations to about unit size.
       reward_scale: What the rewards that the learner sees have been divided by.
       online: Whether the data comes from acting.
+      action_labels: What a log calls its discrete actions.
     """
 
     observations: Any
@@ -38,25 +36,19 @@ class Shapes:
     scaling: Scaling
     reward_scale: float
     online: bool
+    action_labels: tuple[str | int | float, ...] | None = None
 
     @classmethod
     def of_log(cls, log: Dataset) -> Shapes:
         """Measures a log."""
         reward_scale = float(np.abs(log.rewards).sum() / max(1, np.count_nonzero(log.rewards))) or 1.0
-        return cls(log.observation_spec, log.action_spec, Scaling.fit(log.observations), reward_scale, online=False)
+        scaling, labels = Scaling.fit(log.observations), log.action_labels
+        return cls(log.observation_spec, log.action_spec, scaling, reward_scale, online=False, action_labels=labels)
 
     @classmethod
     def of_environment(cls, spec: specs.EnvironmentSpec) -> Shapes:
-        """Scales each observation that has bounds to lie from -1 to 1, unless it lies from 0 to 1."""
-        leaves = tree.flatten(spec.observations)
-        low, high = (
-            np.concatenate([np.broadcast_to(getattr(leaf, bound, np.inf), leaf.shape).ravel() for leaf in leaves])
-            for bound in ("minimum", "maximum")
-        )
-        bounded = (np.maximum(abs(low), abs(high)) < _WIDEST_REAL_BOUND) & (low < high) & ((low != 0) | (high != 1))
-        low, high = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
-        scaling = Scaling((low + high) / 2, (high - low) / 2, np.zeros((0, len(low))))
-        return cls(spec.observations, spec.actions, scaling, reward_scale=1.0, online=True)
+        """Takes the scaling from the observations' bounds."""
+        return cls(spec.observations, spec.actions, Scaling.of_specs(spec.observations), reward_scale=1.0, online=True)
 
     def learning_rate(self, settings: Settings) -> LearningRate:
         """Returns a rate that has fallen almost to 0 by the last update, so that the final policy has settled."""

@@ -129,7 +129,9 @@ class Algorithm:
     def build(self, shapes: Shapes, settings: Settings, dataset: Any, **options: Any) -> Parts:
         """Makes the networks and the learner. `options` go to the learner."""
         module = importlib.import_module(f"acme_ext.agents.{self.name}")
-        return module.build(shapes, settings, dataset, checkpoint=False, seed=settings.seed, **options)
+        parts = module.build(shapes, settings, dataset, checkpoint=False, seed=settings.seed, **options)
+        parts.policy.action_labels = shapes.action_labels  # Its snapshot records them.
+        return parts
 
 
 ALGORITHMS = {

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import sonnet as snt
 import tensorflow as tf
-import tree
 
 from acme_ext.errors import check_count
 from acme_ext.networks import layers, modes
 from acme_ext.networks.actions import ActionBox, mask_illegal
-from acme_ext.networks.inputs import Scaling
+from acme_ext.networks.inputs import Encoder, Scaling
 
 _HEAD_GAIN = 0.1  # Outputs start small: values near 0, and actions near the centre, where tanh has a gradient.
 
@@ -31,7 +30,20 @@ class DuelingHead(snt.Module):
         return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
 
 
-class QNetwork(snt.Module):
+class _Network(snt.Module):
+    """An encoder and hidden layers. They and the subclass's head all draw their weights from `_rng`."""
+
+    def __init__(
+        self, hidden_sizes: Sequence[int], scaling: Scaling | None, seed: layers.Seed, name: str | None
+    ) -> None:
+        super().__init__(name=name)
+        self._rng = np.random.default_rng(seed)
+        self._encoder = Encoder(scaling, self._rng)
+        sizes = [check_count("A hidden size", size) for size in hidden_sizes]
+        self._hidden = layers.hidden_layers(sizes, self._rng, tf.nn.relu)
+
+
+class QNetwork(_Network):
     """Maps observations to Q-values or logits `[B, A]`. The illegal actions of an OLT get -1e9."""
 
     def __init__(
@@ -44,18 +56,16 @@ class QNetwork(snt.Module):
         seed: layers.Seed = 0,
         name: str | None = None,
     ) -> None:
-        """`scaling` standardises the whole nest of an observation. Without it the nest is only flattened."""
-        super().__init__(name=name)
-        rng, size = np.random.default_rng(seed), check_count("num_actions", num_actions)
-        self._columns = scaling or _flatten
-        self._hidden = _relu_layers(hidden_sizes, rng)
-        self._head = DuelingHead(size, seed=rng) if dueling else layers.linear(size, rng, _HEAD_GAIN)
+        """`scaling` standardises the whole nest of an observation. Without it, columns are taken as they are."""
+        super().__init__(hidden_sizes, scaling, seed, name)
+        size = check_count("num_actions", num_actions)
+        self._head = DuelingHead(size, seed=self._rng) if dueling else layers.linear(size, self._rng, _HEAD_GAIN)
 
     def __call__(self, observation: Any) -> tf.Tensor:
-        return mask_illegal(self._head(self._hidden(self._columns(observation))), observation)
+        return mask_illegal(self._head(self._hidden(self._encoder(observation))), observation)
 
 
-class PolicyNetwork(snt.Module):
+class PolicyNetwork(_Network):
     """Maps observations to float32 actions inside the bounds of `action_spec`."""
 
     def __init__(
@@ -68,18 +78,15 @@ class PolicyNetwork(snt.Module):
         name: str | None = None,
     ) -> None:
         """`scaling` is as for `QNetwork`."""
-        super().__init__(name=name)
-        rng = np.random.default_rng(seed)
+        super().__init__(hidden_sizes, scaling, seed, name)
         self._box = ActionBox(action_spec)
-        self._columns = scaling or _flatten
-        self._hidden = _relu_layers(hidden_sizes, rng)
-        self._head = layers.linear(int(np.prod(self._box.shape)), rng, _HEAD_GAIN)
+        self._head = layers.linear(int(np.prod(self._box.shape)), self._rng, _HEAD_GAIN)
 
     def __call__(self, observation: Any) -> tf.Tensor:
-        return self._box.from_unit(tf.tanh(self._head(self._hidden(self._columns(observation)))))
+        return self._box.from_unit(tf.tanh(self._head(self._hidden(self._encoder(observation)))))
 
 
-class CriticNetwork(snt.Module):
+class CriticNetwork(_Network):
     """Maps observations and continuous actions to Q-values `[B]`."""
 
     def __init__(
@@ -92,15 +99,12 @@ class CriticNetwork(snt.Module):
         name: str | None = None,
     ) -> None:
         """`scaling` is as for `QNetwork`. Actions are scaled by their bounds."""
-        super().__init__(name=name)
-        rng = np.random.default_rng(seed)
+        super().__init__(hidden_sizes, scaling, seed, name)
         self._box = ActionBox(action_spec)
-        self._columns = scaling or _flatten
-        self._hidden = _relu_layers(hidden_sizes, rng)
-        self._head = layers.linear(1, rng, _HEAD_GAIN)
+        self._head = layers.linear(1, self._rng, _HEAD_GAIN)
 
     def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
-        columns = tf.concat([self._columns(observation), self._box.to_unit(action)], axis=1)
+        columns = tf.concat([self._encoder(observation), self._box.to_unit(action)], axis=1)
         return tf.squeeze(self._head(self._hidden(columns)), axis=1)
 
 
@@ -145,12 +149,3 @@ class CategoricalPolicy(snt.Module):
 
     def _logits(self, observation: Any) -> tf.Tensor:
         return mask_illegal(modes.call(self._network, observation), observation)
-
-
-def _flatten(observation: Any) -> tf.Tensor:
-    leaves = [tf.cast(leaf, tf.float32) for leaf in tree.flatten(observation)]
-    return tf.concat([tf.reshape(leaf, [-1, int(np.prod(leaf.shape[1:]))]) for leaf in leaves], axis=1)
-
-
-def _relu_layers(sizes: Sequence[int], seed: layers.Seed) -> snt.Sequential:
-    return layers.hidden_layers([check_count("A hidden size", size) for size in sizes], seed, tf.nn.relu)

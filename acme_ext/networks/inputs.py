@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -10,55 +11,114 @@ import sonnet as snt
 import tensorflow as tf
 import tree
 
+from acme_ext.networks import layers
+from acme_ext.networks.images import ConvStack, ImageScaling, is_image, layout
 from acme_ext.networks.layers import Seed
 
 _SAMPLE_ROWS = 50_000
+_SAMPLE_NUMBERS = 2**24
+_WIDEST_REAL_BOUND = 1e6  # Environments write "unbounded" as the largest float.
 _MAX_RAMPS = 128
 _RAMPS_PER_COLUMN = 8
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scaling:
-    """How to standardise the columns of a nest of arrays. Calling it flattens, joins and scales a batch.
+    """How to standardise a nest of arrays. Calling it flattens, joins and scales the columns: all but the images.
 
     Attributes:
       mean: What is subtracted from each column `[D]`.
       scale: What each column is then divided by `[D]`.
       sample: Some standardised rows `[n, D]`, from which layers learn the columns' shapes.
+      images: How to standardise each image, in the order of the nest.
     """
 
     mean: np.ndarray
     scale: np.ndarray
     sample: np.ndarray
+    images: tuple[ImageScaling, ...] = ()
 
     @classmethod
     def fit(cls, arrays: Any) -> Scaling:
         """Measures a nest of arrays `[N, ...]`. Columns of 0 and 1 are left alone: scaling would inflate rare ones."""
-        leaves = [np.asarray(leaf) for leaf in tree.flatten(arrays)]
-        count = len(leaves[0])
-        rows = np.random.default_rng(0).permutation(count)[:_SAMPLE_ROWS]
-        columns = np.concatenate([leaf[rows].reshape(len(rows), -1) for leaf in leaves], axis=1, dtype=np.float64)
+        leaves, images = _split(arrays)
+        order = np.random.default_rng(0).permutation(len(tree.flatten(arrays)[0]))
+        width = sum(math.prod(leaf.shape[1:]) for leaf in leaves)
+        rows = order[: np.clip(_SAMPLE_NUMBERS // max(1, width), 2, _SAMPLE_ROWS)]
+        parts = [np.asarray(leaf[rows]).reshape(len(rows), -1) for leaf in leaves]
+        columns = np.concatenate(parts or [np.zeros((len(rows), 0))], axis=1, dtype=np.float64)
         binary = np.all((columns == 0) | (columns == 1), axis=0)
         mean = np.where(binary, 0, columns.mean(0))
         constant = np.ptp(columns, axis=0) == 0
         scale = np.where(binary | constant, np.maximum(1, abs(mean)), columns.std(0))
-        return cls(mean, scale, ((columns - mean) / scale).astype(np.float32))
+        sample = ((columns - mean) / scale).astype(np.float32)
+        return cls(mean, scale, sample, tuple(ImageScaling.fit(image, order) for image in images))
+
+    @classmethod
+    def of_specs(cls, specs: Any) -> Scaling:
+        """Scales each bounded column to lie from -1 to 1, unless it lies from 0 to 1. Images go from 0 to 1."""
+        lows, highs, images = [np.zeros(0)], [np.zeros(0)], []
+        for spec in tree.flatten(specs):
+            low, high = (
+                np.broadcast_to(getattr(spec, bound, np.inf), spec.shape).ravel().astype(np.float64)
+                for bound in ("minimum", "maximum")
+            )
+            bounded = (np.maximum(abs(low), abs(high)) < _WIDEST_REAL_BOUND) & (low < high)
+            if not layout(spec.shape, spec.dtype):
+                bounded &= (low != 0) | (high != 1)
+                lows.append(np.where(bounded, low, -1.0))
+                highs.append(np.where(bounded, high, 1.0))
+            elif bounded.all():
+                images.append(ImageScaling(float(low.min()), float(high.max() - low.min())))
+            else:
+                images.append(ImageScaling.of_dtype(spec.dtype))
+        low, high = np.concatenate(lows), np.concatenate(highs)
+        return cls((low + high) / 2, (high - low) / 2, np.zeros((0, len(low))), tuple(images))
 
     def __call__(self, nest: Any) -> tf.Tensor:
         """Returns float32 `[B, D]`. The subtraction is in float64, so a small signal on a large offset survives."""
-        leaves = [tf.cast(leaf, tf.float64) for leaf in tree.flatten(nest)]
-        columns = tf.concat([tf.reshape(leaf, [-1, int(np.prod(leaf.shape[1:]))]) for leaf in leaves], axis=1)
-        return tf.cast((columns - self.mean) * (1 / self.scale), tf.float32)
+        return tf.cast((_columns(nest, tf.float64) - self.mean) * (1 / self.scale), tf.float32)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Scaling:
         return self
 
 
-class TabularInput(snt.Module):
+class Encoder(snt.Module):
+    """Maps an observation of any nest to float32 `[B, F]`: its scaled columns, and then each image's features.
+
+    With no image it has no variables, and draws nothing from `seed`.
+    """
+
+    def __init__(self, scaling: Scaling | None = None, seed: Seed = 0, name: str | None = None) -> None:
+        """Without `scaling`, columns are taken as they are."""
+        super().__init__(name=name)
+        self._scaling, self._rng = scaling, np.random.default_rng(seed)
+
+    def __call__(self, observation: Any) -> tf.Tensor:
+        return tf.concat([self.columns(observation), *self.image_features(observation)], axis=1)
+
+    def columns(self, observation: Any) -> tf.Tensor:
+        """Returns all but the images, as `[B, D]`."""
+        return self._scaling(observation) if self._scaling else _columns(observation, tf.float32)
+
+    def image_features(self, observation: Any) -> list[tf.Tensor]:
+        """Returns one `[B, F]` for each image."""
+        _, images = _split(observation)
+        scalings = self._scaling.images if self._scaling else [ImageScaling.of_dtype(each.dtype) for each in images]
+        self._build(len(images))
+        return [stack(scale(each)) for stack, scale, each in zip(self._stacks, scalings, images, strict=True)]
+
+    @snt.once
+    def _build(self, count: int) -> None:
+        self._stacks = [ConvStack(self._rng) for _ in range(count)]
+
+
+class InputLayer(snt.Module):
     """A first layer for columns of unknown worth: some skewed, some with thresholds, some mere noise.
 
     Beside each column it sees ramps between that column's quantiles (Gorishniy et al. 2022), which give it resolution
-    where the data lie. A group lasso lets it drop a column, or only that column's ramps.
+    where the data lie. A group lasso lets it drop a column, or only that column's ramps. The features of
+    images join it linearly.
 
     Attributes:
       sparsity: The weight of the lasso. It starts at 0.
@@ -67,7 +127,8 @@ class TabularInput(snt.Module):
     def __init__(self, scaling: Scaling, size: int, seed: Seed, name: str | None = None) -> None:
         super().__init__(name=name)
         rng, sample = np.random.default_rng(seed), scaling.sample
-        self._scaling = scaling
+        self._encoder = Encoder(scaling, rng)
+        self._image_inputs = [layers.linear(size, rng) for _ in scaling.images]
         self._spread = sample.std(0)
         self._curved, self._low, self._slope = _ramps(sample)
         energy = max(1.0, float(np.square(sample).mean(0).sum()))
@@ -77,8 +138,10 @@ class TabularInput(snt.Module):
         self.sparsity = tf.Variable(0.0, trainable=False)
 
     def __call__(self, observation: Any) -> tf.Tensor:
-        columns = self._scaling(observation)
+        columns = self._encoder.columns(observation)
         output = columns @ self.w + self.b
+        for layer, features in zip(self._image_inputs, self._encoder.image_features(observation), strict=True):
+            output += layer(features)
         if not self._low.size:
             return output
         curved = columns if len(self._curved) == columns.shape[1] else tf.gather(columns, self._curved, axis=1)
@@ -98,6 +161,19 @@ class TabularInput(snt.Module):
         if self._low.size:
             total += 0.5 * tf.reduce_sum(_row_norms(tf.reshape(self.ramp_w, [len(self._curved), -1])))
         return self.sparsity * total
+
+
+def _split(nest: Any) -> tuple[list[Any], list[Any]]:
+    """Returns the arrays of a batch that are not images, and those that are."""
+    leaves = tree.flatten(nest)
+    return [leaf for leaf in leaves if not is_image(leaf)], [leaf for leaf in leaves if is_image(leaf)]
+
+
+def _columns(nest: Any, dtype: tf.DType) -> tf.Tensor:
+    leaves, images = _split(nest)
+    if not leaves:
+        return tf.zeros([tf.shape(images[0])[0], 0], dtype)
+    return tf.concat([tf.reshape(tf.cast(leaf, dtype), [-1, math.prod(leaf.shape[1:])]) for leaf in leaves], axis=1)
 
 
 def _ramps(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from acme_ext.data import Dataset
 from acme_ext.errors import InputError
 from acme_ext.networks import layers
-from acme_ext.networks.inputs import Scaling, TabularInput
+from acme_ext.networks.inputs import InputLayer, Scaling
 
 
 class StateActionFeatures(snt.Module):
@@ -36,7 +36,7 @@ class StateActionFeatures(snt.Module):
         rng = np.random.default_rng(seed)
         self._num_actions, self._width = log.num_actions, hidden_sizes[-1] + 1
         self.takes_probabilities = log.num_actions is not None
-        self.input_layer = TabularInput(Scaling.fit(log.observations), hidden_sizes[0], rng)
+        self.input_layer = InputLayer(Scaling.fit(log.observations), hidden_sizes[0], rng)
         self._hidden = layers.hidden_layers(hidden_sizes[1:], rng)
         if log.num_actions is None:
             self._action_input = snt.Sequential([Scaling.fit(log.actions), layers.linear(hidden_sizes[0], rng, 0.5)])

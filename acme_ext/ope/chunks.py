@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tree
@@ -11,6 +12,7 @@ import tree
 from acme_ext.data.frozen import Nest
 
 _ROWS = 4096
+_NUMBERS = 2**22  # Counted in numbers, since a network turns each byte of an image into a float.
 
 
 def take(nest: Nest, rows: slice | np.ndarray) -> Nest:
@@ -19,6 +21,14 @@ def take(nest: Nest, rows: slice | np.ndarray) -> Nest:
 
 
 def split(nest: Nest) -> Iterator[Nest]:
-    """Yields consecutive rows of a nest of arrays."""
+    """Yields views of consecutive rows. Nests of equal length are cut at the same rows, so their pieces pair up."""
     for start in range(0, len(tree.flatten(nest)[0]), _ROWS):
         yield take(nest, slice(start, start + _ROWS))
+
+
+def apply(function: Callable[[Nest], Nest], nest: Nest) -> Nest:
+    """Runs a function of batches over all rows, fewer at a time the wider they are, and joins its results."""
+    leaves = tree.flatten(nest)
+    size = max(1, min(_ROWS, _NUMBERS // sum(math.prod(leaf.shape[1:]) for leaf in leaves)))
+    results = [function(take(nest, slice(start, start + size))) for start in range(0, len(leaves[0]), size)]
+    return tree.map_structure(lambda *parts: np.concatenate(parts), *results)

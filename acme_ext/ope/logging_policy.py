@@ -9,14 +9,16 @@ import scipy.special
 import sonnet as snt
 import tensorflow as tf
 import tree
+from acme import types
 
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
 from acme_ext.learners.bc import BCLearner
 from acme_ext.learners.optimizers import annealed
-from acme_ext.networks import layers
-from acme_ext.networks.inputs import Scaling, TabularInput
+from acme_ext.networks import images, layers
+from acme_ext.networks.inputs import InputLayer, Scaling
 from acme_ext.ope import chunks
+from acme_ext.replay import InMemoryBatches
 
 _WIDTH = 48
 _LEAST_NOISE = 0.03  # As a share of the actions' spread. A deterministic logger would have an infinite density.
@@ -29,8 +31,10 @@ class LoggingPolicy:
         self._network = _Network(log, seed)
         self._network.input_layer.set_sparsity(log.num_transitions, noise=0.25)
         steps = int(np.clip(log.num_transitions // 25, 200, 1000))
+        unused = np.zeros(log.num_transitions, np.float32)  # Cloning reads only observations and actions.
+        batches = InMemoryBatches(types.Transition(images.thumbnails(log.observations), log.actions, *[unused] * 3))
         BCLearner(
-            self._network, log, learning_rate=annealed(7e-3, steps), checkpoint=False, seed=seed, jit_compile=False
+            self._network, batches, learning_rate=annealed(7e-3, steps), checkpoint=False, seed=seed, jit_compile=False
         ).run(steps)
 
     def probabilities(self, observations: Nest) -> np.ndarray:
@@ -42,15 +46,14 @@ class LoggingPolicy:
         return self._run(observations)
 
     def _run(self, observations: Nest) -> Any:
-        outputs = [self._network(tree.map_structure(tf.constant, part)) for part in chunks.split(observations)]
-        return tree.map_structure(lambda *parts: np.concatenate(parts), *outputs)
+        return chunks.apply(lambda part: self._network(tree.map_structure(tf.constant, part)), observations)
 
 
 class _Network(snt.Module):
     def __init__(self, log: Dataset, seed: int) -> None:
         super().__init__(name="logging_policy")
         rng = np.random.default_rng(seed)
-        self.input_layer = TabularInput(Scaling.fit(log.observations), _WIDTH, rng)
+        self.input_layer = InputLayer(Scaling.fit(log.observations), _WIDTH, rng)
         head = layers.linear(log.num_actions or 2 * log.actions.shape[1], rng, gain=0.1)
         self._body = snt.Sequential([layers.silu, layers.hidden_layers([_WIDTH], rng), head])
         self._box = None if log.num_actions else np.stack([log.actions.mean(0), log.actions.std(0) + 1e-6])

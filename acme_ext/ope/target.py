@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 from typing import TYPE_CHECKING
 
 import numpy as np
 import tree
+from dm_env import specs
 
 from acme_ext.data import Dataset
+from acme_ext.data.frozen import Nest
 from acme_ext.ope import chunks
 from acme_ext.policies import Policy
 
@@ -32,20 +35,13 @@ class Target:
     is_logged: bool = False
 
     @classmethod
-    def run(cls, policy: Policy, log: Dataset, seed: int = 0) -> Target:
+    def run(cls, policy: Policy, log: Dataset, seed: int = 0, action_spec: specs.BoundedArray | None = None) -> Target:
         """Runs `policy` on each observation, and on each next observation that is not just the following row."""
-        count = log.num_transitions
-        same = tree.map_structure(
-            lambda now, following: (np.roll(now, -1, axis=0) == following).reshape(count, -1).all(1),
-            log.observations,
-            log.next_observations,
-        )
+        count, policy = log.num_transitions, policy.with_labels(log.action_labels)
         # A terminal state may hold anything, and what the policy would do there plays no part.
-        unseen = np.flatnonzero(~np.all(tree.flatten(same), axis=0) & (log.discounts > 0))
-        states = tree.map_structure(
-            lambda now, following: np.concatenate([now, following[unseen]]), log.observations, log.next_observations
-        )
-        choices = policy.distribution(states, log.action_spec, seed=seed)
+        unseen = np.flatnonzero(~_leads_to_next_row(log) & (log.discounts > 0))
+        states = tree.map_structure(functools.partial(_Joined, rows=unseen), log.observations, log.next_observations)
+        choices = policy.distribution(states, action_spec or log.action_spec, seed=seed)
         next_choices = np.roll(choices[:count], -1, axis=0)
         next_choices[unseen] = choices[count:]
         return cls(choices[:count], next_choices)
@@ -66,3 +62,29 @@ class Target:
     def fingerprint(self) -> str:
         """Returns a short digest, which changes if the policy does."""
         return hashlib.sha256(self.choices.tobytes() + self.next_choices.tobytes()).hexdigest()[:12]
+
+
+class _Joined:
+    """All rows of one array and then some rows of another, read a slice at a time so that the log is not copied."""
+
+    def __init__(self, first: np.ndarray, second: np.ndarray, rows: np.ndarray) -> None:
+        self._first, self._second, self._rows = first, second, rows
+        self.shape, self.dtype = (len(first) + len(rows), *first.shape[1:]), first.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop = (max(0, edge - len(self._first)) for edge in rows.indices(len(self))[:2])
+        return np.concatenate([self._first[rows], self._second[self._rows[start:stop]]])
+
+
+def _leads_to_next_row(log: Dataset) -> np.ndarray:
+    """Whether each row's next observation is the following row's observation. The first row follows the last."""
+
+    def same(pair: tuple[Nest, Nest]) -> np.ndarray:
+        equal = tree.map_structure(lambda one, other: (one == other).reshape(len(one), -1).all(1), *pair)
+        return np.all(tree.flatten(equal), axis=0)
+
+    following = tree.map_structure(lambda leaf: _Joined(leaf[1:], leaf, np.zeros(1, int)), log.observations)
+    return chunks.apply(same, (following, log.next_observations))

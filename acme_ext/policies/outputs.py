@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 PolicyOutput = Literal["actions", "probabilities", "logits", "q_values"]
 """What a policy for discrete actions returns."""
+
+Label = str | int | float
+"""What a log calls a discrete action."""
 
 OUTPUT_NAMES = ("probabilities", "actions", "action")
 """Among a model's several outputs, the first of these is the policy's."""
@@ -57,6 +61,34 @@ def to_array(output: Any, rng: np.random.Generator) -> np.ndarray:
         f"returned {repr(output)[:60]}, which is not an array of numbers",
         "Return one array of actions or probabilities, with a row for each observation.",
     )
+
+
+def is_text(output: Any) -> bool:
+    """Whether `output` is a list, an array or a tensor of strings."""
+    if not isinstance(output, list | tuple) and not hasattr(output, "__array__"):
+        return False
+    try:
+        array = np.asarray(output)
+    except (TypeError, ValueError, RuntimeError):  # Ragged, or a tensor that only `to_array` can fetch.
+        return False
+    return array.dtype.kind in "OSTU" and any(isinstance(item, str | bytes) for item in array.flat)
+
+
+def read_labels(output: Any, labels: Sequence[Label] | None) -> np.ndarray:
+    """Returns the index of each name in `output`. A label that is a number is named by its text, such as "-1"."""
+    array = np.asarray(output)
+    names = [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in array.flat]
+    indices = {str(label): index for index, label in enumerate(labels or ())}
+    for place, name in enumerate(names):
+        if name not in indices:
+            known = ", ".join(map(repr, list(indices)[:20])) + (", ..." if len(indices) > 20 else "")
+            remedy = f"The log's actions are {known}. Return one of those, or its index."
+            raise OutputError(
+                f"returned the unknown action {name[:60]!r}",
+                remedy if labels else "These actions have no names. Return numbers.",
+                place if array.ndim == 1 else None,
+            )
+    return np.reshape([indices[name] for name in names], array.shape)
 
 
 def read_discrete(output: np.ndarray, batch_size: int, num_actions: int, kind: PolicyOutput | None) -> np.ndarray:

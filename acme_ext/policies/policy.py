@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, get_args
 
 import numpy as np
@@ -52,6 +52,7 @@ class Policy:
         self._function = function
         self._policy_output = policy_output
         self._takes_rng = has_parameter(function, "rng")
+        self._labels: Sequence[outputs.Label] | None = None
 
     def __repr__(self) -> str:
         return f"Policy({self.name!r})"
@@ -60,7 +61,8 @@ class Policy:
         """Returns the function's output for a batch, as an array. `distribution` also checks and interprets it."""
         rng = np.random.default_rng(rng)
         try:
-            return outputs.to_array(self._run(observations, rng), rng)
+            result = self._run(observations, rng)
+            return np.array(result) if outputs.is_text(result) else outputs.to_array(result, rng)
         except outputs.OutputError as error:
             raise InputError(f"Policy {self.name!r} {error}. {error.remedy}") from None
 
@@ -68,6 +70,12 @@ class Policy:
         """Returns the same policy under another name."""
         policy = copy.copy(self)
         policy.name = name
+        return policy
+
+    def with_labels(self, labels: Sequence[outputs.Label] | None) -> Policy:
+        """Returns the same policy for a log that calls its actions by these names, which the function may return."""
+        policy = copy.copy(self)
+        policy._labels = labels
         return policy
 
     def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
@@ -127,6 +135,8 @@ class Policy:
         except Exception as error:
             raise self._explain_exception(error, observations, rows, rng) from error
         try:
+            if outputs.is_text(result):
+                result = outputs.read_labels(result, self._labels)
             output = outputs.to_array(result, rng)
             if not isinstance(action_spec, specs.DiscreteArray):
                 return outputs.read_continuous(output, len(rows), action_spec.shape)
@@ -268,7 +278,7 @@ def _take(observations: Nest, rows: range) -> Nest:
 
 
 def _describe_row(observations: Nest, row: int) -> str:
-    shown = tree.map_structure(lambda leaf: outputs.abbreviate(leaf[row].ravel()), observations)
+    shown = tree.map_structure(lambda leaf: outputs.abbreviate(leaf[row : row + 1].ravel()), observations)
     return f"row {row} (observation {shown})"
 
 

@@ -39,6 +39,7 @@ class Export:
         recurrent = isinstance(module, snt.RNNCore)
         state = list(inputs)[-1:] if recurrent else []
         distributions: list[Any] = []
+        self._labels = list(getattr(module, "action_labels", None) or ())
 
         def call(*args: Any) -> Any:
             outputs = modes.call(module, *args)
@@ -70,8 +71,11 @@ class Export:
         return root, self._functions["__call__"].serving(frozen["__call__"])
 
     def describe(self) -> dict[str, Any]:
-        """Returns the inputs and outputs of each function, for the snapshot's metadata."""
-        return {name: function.describe() for name, function in self._functions.items()}
+        """Returns the inputs and outputs of each function, and the module's `action_labels`, for the metadata."""
+        described = {name: function.describe() for name, function in self._functions.items()}
+        if self._labels:
+            described["__call__"]["action_labels"] = self._labels
+        return described
 
 
 class _Function:

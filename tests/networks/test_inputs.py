@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from acme_ext.networks.inputs import Scaling, TabularInput
+from acme_ext.networks.inputs import InputLayer, Scaling
 
 SIGNAL = np.random.default_rng(0).normal(size=200)
 STANDARD = (SIGNAL - SIGNAL.mean()) / SIGNAL.std()
@@ -27,7 +27,7 @@ def test_a_nest_is_joined_with_constants_at_zero_and_flags_as_they_are():
 )
 def test_awkward_columns_give_moderate_outputs_and_finite_gradients(columns):
     rows = np.column_stack(columns)
-    layer = TabularInput(Scaling.fit(rows), 8, seed=0)
+    layer = InputLayer(Scaling.fit(rows), 8, seed=0)
     layer.sparsity.assign(0.1)
     with tf.GradientTape() as tape:
         output = layer(rows)
@@ -39,7 +39,7 @@ def test_awkward_columns_give_moderate_outputs_and_finite_gradients(columns):
 
 
 def test_the_lasso_starts_at_zero_and_sums_the_norms_of_each_columns_weights():
-    layer = TabularInput(Scaling.fit(SIGNAL), 4, seed=0)
+    layer = InputLayer(Scaling.fit(SIGNAL), 4, seed=0)
     assert layer.regularization_loss() == 0
     layer.sparsity.assign(2.0)
     expected = 2 * np.linalg.norm(layer.w.numpy()) + np.linalg.norm(layer.ramp_w.numpy())

@@ -24,14 +24,14 @@ class Trap:
         return pytest.fail, ("An array was unpickled.",)
 
 
-@pytest.mark.filterwarnings("ignore:.*next observation differs")
 @given(
     shape=st.sampled_from([(), (3,), (2, 2, 1)]),
     dtype=st.sampled_from(["uint8", "float32", ">f8", "bool"]),
     order=st.sampled_from("CF"),
 )
 def test_a_file_reads_as_its_arrays_do(tmp_path_factory, shape, dtype, order):
-    now, following = np.random.default_rng(0).integers(3, size=(2, 5, *shape)).astype(dtype, order)
+    states = np.random.default_rng(0).integers(3, size=(6, *shape))
+    now, following = states[:-1].astype(dtype, order), states[1:].astype(dtype, order)
     arrays = {"observations": now, "next_observations": following, "actions": [0, 1, 0, 1, 1], **ENDS}
     arrays["rewards"] = np.arange(5.0)[:, None]
     log = load_dataset(saved(tmp_path_factory.getbasetemp(), **arrays))

@@ -128,8 +128,11 @@ class Algorithm:
 
     def build(self, shapes: Shapes, settings: Settings, dataset: Any, **options: Any) -> Parts:
         """Makes the networks and the learner. `options` go to the learner."""
+        from acme_ext.networks import create_variables
+
         module = importlib.import_module(f"acme_ext.agents.{self.name}")
         parts = module.build(shapes, settings, dataset, checkpoint=False, seed=settings.seed, **options)
+        create_variables(parts.policy, [shapes.observations])  # The learner's batches may hold only thumbnails.
         parts.policy.action_labels = shapes.action_labels  # Its snapshot records them.
         return parts
 

@@ -155,7 +155,7 @@ def fails_once(obs):
         (lambda obs: obs, BOX, r"continuous actions \[B, 2\]"),
         (lambda obs: None, THREE, "None, which is not an array"),
         (lambda obs: (cycle(obs), None), THREE, "not an array"),
-        (lambda obs: ["left"] * len(obs), THREE, "not an array"),
+        (lambda obs: ["left"] * len(obs), THREE, "unknown action 'left' at row 0"),
         (fails_once, THREE, r"row 7777.*TypeError.*test_policy.py, line \d+"),
         (lambda obs: int(obs.item() > 0), THREE, r"rows 0 to \d+.*batch of observations: float64\[B, 1\]"),
     ],

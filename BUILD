@@ -45,7 +45,7 @@ py_library(
     name = "test_support",
     testonly = True,
     srcs = glob(["tests/**/*.py"]),
-    data = ["pyproject.toml"] + glob(["tests/golden/**"]),
+    data = ["pyproject.toml"] + glob(["tests/golden/**", "tests/data/written/**"]),
     deps = [":experiments_lib"],
 )
 

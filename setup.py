@@ -23,6 +23,7 @@ CORE = [
     "matplotlib",
     "numpy>=1.26",
     "pillow",
+    "protobuf>=4.22",
     "pyarrow>=15",
     "scipy",
     "setuptools",  # Provides the distutils that TensorFlow Probability imports.

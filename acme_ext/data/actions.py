@@ -61,6 +61,7 @@ class Survey:
         if self._text.words and (self._type == "discrete" or not self._text.number_cells):
             if self._text.number_cells:
                 self._text.numerals |= {f"{value:g}" for value in self._numbers}
+            categories.check_spelling(self._text.labels(), "The action column")
             return _from_labels(self._text.labels(), self._num_actions, notes)
         if self._slip:
             raise self._slip
@@ -131,9 +132,10 @@ def _from_labels(labels: Labels, num_actions: int | None, notes: Notes) -> tuple
             f"--num_actions is {num_actions}, but the log has {count(len(labels), 'action')}, not all of them in "
             f"0..{num_actions - 1}: {listing(labels)}. Correct the option or the log."
         )
+    returned = "those names or numbers" if isinstance(labels[0], str) else "the new numbers"
     notes.warn(
         f"The actions {listing(labels)} were numbered 0..{len(labels) - 1}, in that order. "
-        "A policy must return those numbers, or probabilities in that order."
+        f"A policy must return {returned}, or probabilities in that order."
     )
     return len(labels), labels
 

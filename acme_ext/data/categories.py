@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from acme_ext.data import cells
 from acme_ext.data.table import Column
+from acme_ext.errors import InputError
 
 MOST_TALLIED = 100_000
 _FLAGS_AND_GAPS = frozenset({"yes", "no", "nan", "inf", "+inf", "-inf", "infinity", "-infinity"})
@@ -56,6 +58,15 @@ class Tally:
     def labels(self) -> tuple[str, ...]:
         """Returns the distinct texts in order, with `zone2` before `zone10`."""
         return _in_order(self.words | self.numerals)
+
+
+def check_spelling(labels: Iterable[str], what: str) -> None:
+    """Refuses two names that are probably one, typed in two ways. Single letters, such as `a` and `A`, may differ."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(". ")
+        if len(plain) > 1 and seen.setdefault(plain, label) != label:
+            raise InputError(f"{what} has both {seen[plain]!r} and {label!r}. Spell them alike, or more unlike.")
 
 
 def holds_text(column: Column) -> bool:

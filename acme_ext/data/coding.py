@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 
 from acme_ext.data import actions
-from acme_ext.data.categories import Tally
+from acme_ext.data.categories import Tally, check_spelling
 from acme_ext.data.notes import Notes, listing
 from acme_ext.data.roles import Roles
 from acme_ext.data.table import Path, Table, spell
@@ -62,6 +62,7 @@ def _categories(path: Path, tally: Tally, notes: Notes) -> tuple[str, ...]:
             f"{listing(label[:40] for label in labels[:3])}. At most {_MOST_CATEGORIES} are read, and they must recur. "
             "Turn it into numbers, or leave it out with --columns=observation=NAME,NAME."
         )
+    check_spelling(labels, f"Column {spell(path)!r}")
     notes.add(
         f"Column {spell(path)!r} holds categories, so a policy sees one column of 0 or 1 for each, "
         f"in this order: {listing(labels)}."

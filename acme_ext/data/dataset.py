@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,8 +11,9 @@ import numpy as np
 import tree
 from dm_env import specs
 
-from acme_ext.data import writing
-from acme_ext.data.frozen import FrozenNest, Nest, freeze, map_nest, seal
+from acme_ext.data import validation, writing
+from acme_ext.data.fingerprint import Fingerprint
+from acme_ext.data.frozen import FrozenNest, Nest, map_nest, seal
 from acme_ext.data.notes import Problem
 from acme_ext.errors import InputError
 
@@ -87,15 +87,15 @@ class Dataset:
         }
         for name, dtype in dtypes.items():
             if (values := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _convert(name, values, dtype))
+                object.__setattr__(self, name, validation.convert(name, values, dtype))
         if self.num_actions is not None:
             object.__setattr__(self, "num_actions", int(self.num_actions))
         if self.action_labels is not None:
             object.__setattr__(self, "action_labels", tuple(self.action_labels))
         labels = tuple((name, tuple(columns)) for name, columns in self.observation_labels or ())
         object.__setattr__(self, "observation_labels", labels or None)
-        _check_shapes(self)
-        _check_values(self)
+        validation.check_shapes(self)
+        validation.check_values(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Dataset.__init__(self, **state)  # A copy, or a dataset sent to another process, is frozen too.
@@ -200,16 +200,7 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """Returns a SHA-256 digest of the contents. File names, column names and notes play no part."""
-        digest = hashlib.sha256()
-        contents = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        del contents["reading"]
-        for path, leaf in tree.flatten_with_path(contents):
-            if isinstance(leaf, np.ndarray):
-                digest.update(f"{path} {leaf.dtype.str} {leaf.shape}".encode())
-                digest.update(np.ascontiguousarray(leaf).data)
-            elif leaf is not None:
-                digest.update(f"{path} {leaf}".encode())
-        return digest.hexdigest()
+        return Fingerprint().add(self).hexdigest()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes Parquet that `load_dataset` reads back exactly, or CSV if the name ends in `.csv`. It is atomic."""
@@ -220,96 +211,11 @@ class Dataset:
 
         Batch `i` depends on `(seed, i)` alone. Rewards and discounts are float32; the rest follows the specs.
         """
-        import tensorflow as tf
-        from acme import types
+        from acme_ext.data import tf_batches
 
-        if batch_size < 1:
-            raise InputError(f"The batch size must be at least 1, but is {batch_size}.")
-        fields = self.observations, self.actions, self.rewards.astype(np.float32), self.discounts
-        with tf.device("CPU"):
-            transitions = tree.map_structure(tf.constant, types.Transition(*fields, self.next_observations))
-
-        def draw(index: tf.Tensor) -> types.Transition:
-            key = tf.stack([tf.constant(seed, tf.int64), index])
-            rows = tf.random.stateless_uniform([batch_size], key, 0, self.num_transitions, tf.int64)
-            return tree.map_structure(lambda leaf: tf.gather(leaf, rows), transitions)
-
-        return tf.data.Dataset.counter().map(draw)
+        return tf_batches.from_rows(transitions(self), batch_size, seed)
 
 
-def first_nonfinite(array: np.ndarray) -> tuple[int, ...] | None:
-    """Returns the index of the first NaN or infinity, if there is one."""
-    if array.dtype.kind != "f" or not array.size or np.isfinite([array.min(), array.max()]).all():  # Needs no memory.
-        return None
-    return tuple(int(i) for i in np.unravel_index(np.isfinite(array).argmin(), array.shape))
-
-
-def _convert(name: str, values: Any, dtype: Any) -> np.ndarray:
-    """Freezes the values as `dtype`, and refuses to round them to whole numbers."""
-    try:
-        with np.errstate(invalid="ignore", over="ignore"):
-            array = freeze(values, dtype)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"`{name}` must be an array of numbers: {error}.") from None
-    if array.dtype.kind != "f" and (changed := np.flatnonzero(array != np.asarray(values))).size:
-        row = changed[0]
-        raise InputError(f"`{name}` must be {array.dtype}, but row {row} holds {np.ravel(values)[row]}.")
-    return array
-
-
-def _check_shapes(data: Dataset) -> None:
-    lengths = data.episode_lengths
-    if not lengths.size:
-        raise InputError("The log is empty. A dataset needs at least one episode.")
-    if lengths.ndim != 1 or lengths.min() < 1:
-        raise InputError("`episode_lengths` must give each episode a length of at least 1.")
-    rows = int(lengths.sum())
-    if data.num_actions is None and (data.actions.ndim != 2 or not data.actions.shape[1]):
-        raise InputError(
-            f"Continuous `actions` have shape [N, K], not {list(data.actions.shape)}. "
-            "For discrete ones, give `num_actions`."
-        )
-    shapes = {
-        "actions": (rows,) if data.num_actions is not None else (rows, data.actions.shape[1]),
-        "rewards": (rows,),
-        "action_probs": (rows,),
-        "terminated": lengths.shape,
-        "tail_rewards": lengths.shape,
-    }
-    for name, shape in shapes.items():
-        if (array := getattr(data, name)) is not None and array.shape != shape:
-            raise InputError(
-                f"`{name}` has shape {list(array.shape)}, but {len(lengths)} episodes "
-                f"of {rows} steps in all need {list(shape)}."
-            )
-    leaves = tree.flatten(data.observations)
-    if not leaves or any(
-        leaf.shape[:1] != (rows,) or not leaf.size or leaf.dtype.kind not in "biuf" for leaf in leaves
-    ):
-        raise InputError(f"`observations` must be numbers with {rows} rows, but are {_layout(data.observations)}.")
-    if _layout(data.observations) != _layout(data.next_observations):
-        raise InputError(
-            f"`next_observations` are {_layout(data.next_observations)}, "
-            f"but must match `observations`, which are {_layout(data.observations)}."
-        )
-
-
-def _layout(nest: Nest) -> Nest:
-    return map_nest(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", nest)
-
-
-def _check_values(data: Dataset) -> None:
-    for name in ("observations", "actions", "rewards", "next_observations", "action_probs", "tail_rewards"):
-        for leaf in tree.flatten(getattr(data, name)):
-            if leaf is not None and (index := first_nonfinite(leaf)):
-                raise InputError(f"`{name}` holds {leaf[index]} in row {index[0]}. Every value must be finite.")
-    if data.action_probs is not None and data.action_probs.min() <= 0:
-        row = data.action_probs.argmin()
-        raise InputError(f"`action_probs` must be above 0, but row {row} holds {data.action_probs[row]}.")
-    if data.num_actions is not None and (outside := (data.actions < 0) | (data.actions >= data.num_actions)).any():
-        row = outside.argmax()
-        raise InputError(f"`actions` must lie in 0..{data.num_actions - 1}, but row {row} holds {data.actions[row]}.")
-    if data.action_labels is not None and len(data.action_labels) != data.num_actions:
-        raise InputError(
-            f"There are {len(data.action_labels)} `action_labels`, but `num_actions` is {data.num_actions}."
-        )
+def transitions(log: Dataset) -> tuple[Any, ...]:
+    """Returns the fields of an `acme.types.Transition`, whose import is slow."""
+    return log.observations, log.actions, log.rewards.astype(np.float32), log.discounts, log.next_observations

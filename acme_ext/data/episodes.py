@@ -8,13 +8,28 @@ import numpy as np
 import tree
 
 from acme_ext.data import chains, ends, order, sequence
+from acme_ext.data.coding import Coding
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.frozen import Nest, map_nest, seal
 from acme_ext.data.notes import Notes, count
 from acme_ext.data.roles import Roles
-from acme_ext.data.steps import Steps, find_starts, restarts
+from acme_ext.data.steps import Steps, find_starts, read_steps, restarts
 from acme_ext.data.table import Table
 from acme_ext.errors import InputError
+
+
+def read_table(table: Table, roles: Roles, coding: Coding, notes: Notes) -> tuple[Steps, Reading]:
+    """Returns a table's steps, and which of its columns were used for what."""
+    steps, used = read_steps(table, roles, coding), {name for names in roles.values() for name in names}
+    if steps.has_flags and not steps.is_numbered and steps.next_observations is None:
+        joints = np.array(table.file_ends, int)
+        if (joints := joints[~steps.flagged[joints]]).size:
+            message = (
+                f"No end flag is set in {table.locate(joints[0])}, the last of its file, so that episode was read as "
+                "going on in the next file. If it does not, set `truncated` in that row, or add an episode column."
+            )
+            notes.problem("open_file_end", joints, table.locate, message)
+    return steps, Reading(tuple(roles.items()), tuple(name for name in table.columns if name not in used))
 
 
 def assemble(steps: Steps, time_limit: int | None, reading: Reading, notes: Notes) -> Dataset:

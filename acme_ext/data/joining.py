@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import dataclasses
 import functools
 from collections.abc import Sequence
 
@@ -28,20 +30,46 @@ def join(shards: Sequence[Shard], notes: Notes) -> Table:
     columns = {name: _concatenate(name, shards) for name in first.rows.column_names}
     starts = np.cumsum([0, *(shard.rows.num_rows for shard in shards)])
     origins = [(shard.name, shard.first_row) for shard in shards]
-    kept: Sequence[int] | np.ndarray = range(starts[-1])
-    if columns and all(column.null_count for column in columns.values()):
-        filled = functools.reduce(pc.or_, (column.is_valid() for column in columns.values()))
-        kept = np.flatnonzero(cells.numbers(filled))
-        if len(kept) < starts[-1]:
-            columns = {name: column.filter(filled) for name, column in columns.items()}
-            notes.add(f"Skipped {count(starts[-1] - len(kept), 'empty row')}.")
+    kept = _filled_rows(shards)
+    if len(kept) < starts[-1]:
+        columns = {
+            name: column.take(cells.from_numbers(np.asarray(kept, np.int64))) for name, column in columns.items()
+        }
+        notes.add(f"Skipped {count(starts[-1] - len(kept), 'empty row')}.")
 
     def locate(row: int) -> str:
         index = np.searchsorted(starts, kept[row], side="right") - 1
         name, first_row = origins[index]
         return f"row {kept[row] - starts[index] + first_row} of {name}"
 
-    return Table(columns, len(kept), locate, typed=all(shard.typed for shard in shards))
+    changes = [start for start, a, b in zip(starts[1:], shards, shards[1:], strict=False) if a.name != b.name]
+    file_ends = tuple(row - 1 for start in changes if 0 < (row := bisect.bisect_left(kept, start)) < len(kept))
+    return Table(columns, len(kept), locate, all(shard.typed for shard in shards), file_ends)
+
+
+def cut(shards: Sequence[Shard], rows: int) -> tuple[list[Shard], list[Shard]]:
+    """Returns the shards that make up so many rows of the joined table, and those that make up the rest."""
+    before, after, remaining = [], [], _filled_rows(shards)[rows - 1] + 1
+    for shard in shards:
+        own = int(np.clip(remaining, 0, shard.rows.num_rows))
+        remaining -= own
+        if own:
+            before.append(dataclasses.replace(shard, rows=shard.rows.slice(0, own)))
+        if own < shard.rows.num_rows:
+            after.append(dataclasses.replace(shard, rows=shard.rows.slice(own), first_row=shard.first_row + own))
+    return before, after
+
+
+def _filled_rows(shards: Sequence[Shard]) -> Sequence[int] | np.ndarray:
+    """Returns the rows that have a cell which is not blank."""
+
+    def filled(rows: pa.Table) -> np.ndarray:
+        if not all(column.null_count for column in rows.columns):
+            return np.ones(rows.num_rows, bool)
+        return cells.numbers(functools.reduce(pc.or_, (column.is_valid() for column in rows.columns)))
+
+    mask = np.concatenate([filled(shard.rows) for shard in shards])
+    return range(len(mask)) if mask.all() else np.flatnonzero(mask)
 
 
 def _concatenate(name: str, shards: Sequence[Shard]) -> pa.ChunkedArray:

@@ -13,10 +13,12 @@ import pyarrow as pa
 
 from acme_ext import files
 from acme_ext.data import cells
+from acme_ext.data.concatenation import concatenate
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.formats.shard import Shard
-from acme_ext.data.frozen import Nest, map_nest, seal
+from acme_ext.data.frozen import Nest, seal
 from acme_ext.data.notes import Notes
+from acme_ext.data.table import Table
 from acme_ext.data.writing import FORMAT_VERSION, METADATA_KEY
 from acme_ext.errors import InputError, StorageError
 
@@ -24,9 +26,20 @@ _SAME_IN_EVERY_FILE = ("observation", "action", "num_actions", "action_labels", 
 _OWN_NAME = ("episode", "step", "action_prob", "reward", "terminated", "truncated")
 
 
+def is_saved(shard: Shard) -> bool:
+    """Returns whether the rows come from a file that `Dataset.save` wrote."""
+    return METADATA_KEY in (shard.rows.schema.metadata or {})
+
+
+def finished_rows(table: Table) -> int:
+    """Returns how many leading rows of a saved log form whole episodes."""
+    flags = [table.scalars(name) for name in ("terminated", "truncated") if name in table.columns]
+    return int(np.flatnonzero(np.any(flags, axis=0)).max(initial=-1)) + 1
+
+
 def read(shards: Sequence[Shard], notes: Notes, *, as_table: bool) -> Dataset | None:
     """Returns the episodes of saved logs, one file after another, or `None` if they are to be read as a plain table."""
-    if not all(METADATA_KEY in (shard.rows.schema.metadata or {}) for shard in shards):
+    if not all(map(is_saved, shards)):
         return None
     plain = "was read as a plain table, without the shapes, types and labels that were saved in it"
     if as_table:
@@ -47,7 +60,9 @@ def read(shards: Sequence[Shard], notes: Notes, *, as_table: bool) -> Dataset | 
                 f"{shards[0].name} and {shard.name} differ in their {differing[0]}. "
                 "To leave files out, give a glob such as 'logs/cartpole*.parquet'."
             )
-    return dataclasses.replace(_concatenate(parts, notes), reading=_reading(shards[0].rows, headers[0], notes))
+    if len({part.action_probs is None for part in parts}) > 1:
+        notes.warn("Only some of the files hold action probabilities, so none were kept. Read those files alone.")
+    return dataclasses.replace(concatenate(parts), reading=_reading(shards[0].rows, headers[0], notes))
 
 
 def _by_file(shards: Sequence[Shard]) -> Iterator[Shard]:
@@ -90,23 +105,6 @@ def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
     if not (np.array_equal(column("step"), data.steps) and np.array_equal(column("episode"), episodes)):
         raise ValueError("The rows are not whole episodes in order.")
     return data
-
-
-def _concatenate(parts: Sequence[Dataset], notes: Notes) -> Dataset:
-    def join(*nests: Nest) -> Nest:
-        return map_nest(lambda *leaves: seal(np.concatenate(leaves)), *nests)
-
-    if len(parts) == 1:
-        return parts[0]
-    names = ["observations", "actions", "rewards", "next_observations", "episode_lengths", "terminated"]
-    fields = {name: join(*(getattr(part, name) for part in parts)) for name in names}
-    probs = [part.action_probs for part in parts if part.action_probs is not None]
-    if 0 < len(probs) < len(parts):
-        notes.warn("Only some of the files hold action probabilities, so none were kept. Read those files alone.")
-    if any(part.tail_rewards is not None for part in parts):
-        tails = [np.zeros(part.num_episodes) if part.tail_rewards is None else part.tail_rewards for part in parts]
-        fields["tail_rewards"] = join(*tails)
-    return dataclasses.replace(parts[0], action_probs=join(*probs) if len(probs) == len(parts) else None, **fields)
 
 
 def _reading(rows: pa.Table, header: Mapping[str, Any], notes: Notes) -> Reading:

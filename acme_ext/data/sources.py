@@ -8,7 +8,7 @@ import pathlib
 import re
 import urllib.parse
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 
 import pyarrow as pa
 
@@ -23,7 +23,7 @@ from acme_ext.errors import InputError
 _NOT_DATA = re.compile(r"(^|/)([._]|(readme|licen[cs]e|notice)[^/]*$)|\.md$", re.IGNORECASE)
 
 
-def read_shards(location: str, notes: Notes) -> Iterator[Shard]:
+def read_shards(location: str, notes: Notes) -> Generator[Shard, None, None]:
     """Reads a file, a folder of shards or a glob, in the natural order of their names."""
     if not location:
         raise InputError("The path of the log is empty. Give a log file, a folder of shards or a glob.")
@@ -31,15 +31,17 @@ def read_shards(location: str, notes: Notes) -> Iterator[Shard]:
     for name, shards in _sources(location, notes):
         before = total
         for shard in shards:
-            for note in [note for note in shard.notes if note not in said]:
+            for note in [note for note in (*shard.notes, *shard.warnings) if note not in said]:
                 said.add(note)
-                notes.add(note)
+                (notes.warn if note in shard.warnings else notes.add)(note)
             if shard.rows.num_rows:
                 total += shard.rows.num_rows
                 _check_schema(shard)
                 yield _with_partitions(shard, location)
+                pa.default_memory_pool().release_unused()  # Left alone, it keeps several times what is in use.
         if total == before:
             empty.append(name)
+    pa.default_memory_pool().release_unused()
     if not total:
         raise InputError(f"The log {location} is empty. It needs at least one row, for one step.")
     if empty:
@@ -98,7 +100,7 @@ def _unpack(path: pathlib.Path, notes: Notes) -> Iterator[File]:
         yield file
         return
     with unpacking(file.name), zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
+        members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     limits.check_unpacked(file.name, file.size, sum(member.file_size for member in members))
     names = [member.filename for member in members]
     if "[Content_Types].xml" in names or "mimetype" in names:

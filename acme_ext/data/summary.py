@@ -10,6 +10,7 @@ import tree
 
 from acme_ext.data.dataset import Dataset
 from acme_ext.data.notes import Problem
+from acme_ext.data.stream import DatasetStream, in_memory
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,8 +87,15 @@ class Summary:
         return dataclasses.asdict(self)
 
 
-def summarize(dataset: Dataset) -> Summary:
+def summarize(log: Dataset | DatasetStream) -> Summary:
     """Returns a log's counts, returns, actions and observations, and how it was read."""
+    dataset = in_memory(log)
+    notes = list(dataset.reading.notes)
+    if dataset.num_episodes < log.num_episodes:
+        notes.append(
+            f"The log is large. Counts, lengths and returns are exact, and the figures on single steps are from "
+            f"{dataset.num_episodes:,} episodes drawn from it."
+        )
     frequencies = ranges = None
     if dataset.num_actions is None:
         ranges = [Spread.of(dimension) for dimension in dataset.actions.T]
@@ -99,14 +107,14 @@ def summarize(dataset: Dataset) -> Summary:
     for path, x in tree.flatten_with_path({"observation": dataset.observations}):
         name = "/".join(map(str, path))
         arrays.append(ArraySummary(name, [*x.shape[1:]], x.dtype.name, float(x.min()), float(x.max()), named.get(name)))
-    returns = Spread.of(dataset.returns())
+    returns = Spread.of(log.returns() if isinstance(log, Dataset) else log.episode_returns)
     return Summary(
-        episodes=dataset.num_episodes,
-        transitions=dataset.num_transitions,
-        terminated=int(dataset.terminated.sum()),
-        truncated=int(dataset.truncated.sum()),
+        episodes=log.num_episodes,
+        transitions=log.num_transitions,
+        terminated=int(log.terminated.sum()),
+        truncated=int((~log.terminated).sum()),
         mean_return=returns.mean,
-        lengths=Spread.of(dataset.episode_lengths),
+        lengths=Spread.of(log.episode_lengths),
         returns=returns,
         rewards=Spread.of(dataset.rewards),
         observations=arrays,
@@ -116,6 +124,6 @@ def summarize(dataset: Dataset) -> Summary:
         action_probs=None if dataset.action_probs is None else Spread.of(dataset.action_probs),
         columns={role: list(names) for role, names in dataset.reading.columns},
         ignored_columns=list(dataset.reading.ignored),
-        notes=list(dataset.reading.notes),
+        notes=notes,
         problems=list(dataset.reading.problems),
     )

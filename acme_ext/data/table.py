@@ -34,12 +34,14 @@ class Table:
       num_rows: Their length.
       locate: Says where the user finds a row, such as `row 7 of log.csv`.
       typed: Whether the source tells integers from floats. Text does not: `1` may be either.
+      file_ends: The rows after which another file begins.
     """
 
     columns: Mapping[str, Column]
     num_rows: int
     locate: Callable[[int], str] = "row {} (counting from 0)".format
     typed: bool = True
+    file_ends: tuple[int, ...] = ()
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[Any, Any]) -> Table:

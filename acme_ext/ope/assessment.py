@@ -64,18 +64,22 @@ def assess(
     propensities: Propensities,
     fits: Mapping[str, Sequence[Solution]],
     estimator: Estimator,
+    whole_log: Mapping[str, Measurement] | None = None,
 ) -> Assessment:
-    """Runs the estimators over the members of each fit. Those that need a Q function take the first fit's."""
+    """Runs the estimators over the members of each fit. Those that need a Q function take the first fit's.
+
+    Where the question's log is a sample, `whole_log` gives each fit's value from every episode.
+    """
     affinity = question.repeat(propensities.affinity(target))
     estimates = {name: direct.fitted_value(question, members, affinity) for name, members in fits.items()}
     first = next(iter(fits))
     solution, fitted = Solution.mean(fits[first]), estimates[first]
+    estimates |= whole_log or {}
     for name in list(fits)[1:]:
         if len(fits[name]) == 1:  # It started from one member of the first fit, and inherits their spread.
-            variance = estimates[name].fit_variance + fitted.fit_variance + (estimates[name].value - fitted.value) ** 2
-            estimates[name] = dataclasses.replace(
-                estimates[name], fit_variance=variance, fit_freedom=fitted.fit_freedom
-            )
+            own, parent = estimates[name], estimates[first]
+            variance = own.fit_variance + parent.fit_variance + (own.value - parent.value) ** 2
+            estimates[name] = dataclasses.replace(own, fit_variance=variance, fit_freedom=parent.fit_freedom)
 
     fault = propensities.fault()
     weights = ImportanceWeights(question, propensities.ratios(target, trust_log=fault is None))

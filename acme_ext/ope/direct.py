@@ -30,11 +30,14 @@ def fitted_value(question: Question, members: Sequence[Solution], affinity: np.n
     bias = shared_error(question, mean, affinity)
     # A few episodes give a few first rows so much weight that their noise would swamp the rest.
     shared = max(0.0, bias.value**2 - bias.sampling_variance * question.has_few_episodes)
-    if len(members) == 1:
-        return Measurement(mean.value, influence, shared)
-    apart = float(np.var([member.value for member in members], ddof=1)) * (1 + 1 / len(members))
-    freedom = (len(members) - 1) * ((apart + shared) / apart) ** 2 if apart else np.inf
-    return Measurement(mean.value, influence, apart + shared, freedom)
+    return mean_of_members([member.value for member in members], influence, shared)
+
+
+def mean_of_members(values: Sequence[float], influence: np.ndarray, shared_variance: float) -> Measurement:
+    """Returns the mean of the members' values, with their spread and their shared error as the error of fitting."""
+    apart = float(np.var(values, ddof=1)) * (1 + 1 / len(values)) if len(values) > 1 else 0.0
+    freedom = (len(values) - 1) * ((apart + shared_variance) / apart) ** 2 if apart else np.inf
+    return Measurement(float(np.mean(values)), influence, apart + shared_variance, freedom)
 
 
 def shared_error(question: Question, solution: Solution, affinity: np.ndarray) -> Measurement:
@@ -44,13 +47,17 @@ def shared_error(question: Question, solution: Solution, affinity: np.ndarray) -
     made of the same features as Q. Carried a few steps along the episodes by importance ratios, it is still a density
     ratio, and now also tells apart the states that the features confuse.
     """
-    data, decay = question.data, np.sqrt(_TRACE_MOMENT / max(1.0, np.mean(affinity**2)))
-    inflow = (1 - decay) * solution.density_ratios + decay * affinity * question.start_mass()
-    growth = 2 if data.num_actions else 1  # A continuous action's ratio is blurred, and its errors would compound.
-    carry = np.minimum(decay * question.discount * affinity, growth) * (data.steps > 0)
-    terms = question.by_row(sums_so_far(inflow, carry) * solution.residuals)
+    terms = question.by_row(carried_ratios(question, solution, affinity, question.start_mass()) * solution.residuals)
     balanced = question.by_row(solution.density_ratios * solution.residuals)
     return Measurement(float(terms.sum()), terms - balanced)
+
+
+def carried_ratios(question: Question, solution: Solution, affinity: np.ndarray, start_mass: np.ndarray) -> np.ndarray:
+    """Returns the weights of `shared_error`."""
+    data, decay = question.data, np.sqrt(_TRACE_MOMENT / max(1.0, np.mean(affinity**2)))
+    inflow = (1 - decay) * solution.density_ratios + decay * affinity * start_mass
+    growth = 2 if data.num_actions else 1  # A continuous action's ratio is blurred, and its errors would compound.
+    return sums_so_far(inflow, np.minimum(decay * question.discount * affinity, growth) * (data.steps > 0))
 
 
 def marginalised_weighting(question: Question, solution: Solution, fitted: Measurement) -> Measurement:

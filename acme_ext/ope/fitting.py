@@ -30,10 +30,11 @@ _STEPS_WORTH_COMPILING = 4000
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Member:
-    """Q = features·weight at the end of one cycle of training, with the last layer solved on the whole log."""
+    """Q = features·weight and ω = u·features·alpha at the end of one cycle of training, solved on every row."""
 
     features: StateActionFeatures
     weight: np.ndarray
+    alpha: np.ndarray
     solution: Solution
 
 

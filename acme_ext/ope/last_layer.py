@@ -13,6 +13,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+Design = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""Some rows' φ `[n, F]`, X `[n, F]`, r `[n]` and u `[n]`."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Moments:
@@ -29,8 +32,8 @@ class Moments:
     reward: np.ndarray
 
     @classmethod
-    def sum(cls, parts: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]) -> Moments:
-        """Takes chunks of φ `[n, F]`, X `[n, F]`, r `[n]` and u `[n]`, in constant memory."""
+    def sum(cls, parts: Iterable[Design]) -> Moments:
+        """Goes through the rows in constant memory."""
         gram = cross = reward = np.zeros(())
         count = 0
         for features, differences, rewards, weights in parts:

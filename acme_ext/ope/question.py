@@ -12,11 +12,13 @@ from scipy.linalg import lapack
 
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
+from acme_ext.data.stream import DatasetStream, in_memory
 
 FOLDS = 3
 
 _ROWS_FOR_A_HORIZON = 60_000
 _FEWEST_UNITS = 20
+_MOST_GROUPS = 4096
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,28 +26,42 @@ class Question:
     """The expected sum of discounted rewards from the log's start states, over `horizon` steps or all.
 
     Attributes:
-      log: The log as it was read.
+      log: The log as it was read, or its sample if it is a stream.
       discount: γ.
       horizon: The number of steps that count, or None for all.
       data: What Q is fitted to. Without a horizon it is the log. With one, it is several copies of the log whose
         observations also count the steps that remain, and which terminate when none do. The first copy counts down
         from the horizon as each episode starts, and the others from random points.
+      offset: A typical value of Q. Networks learn (Q - offset) / scale, so that no setting depends on the units.
+      scale: The spread of the returns that follow the logged steps.
+      stream: The whole log, if `log` is only a sample of its episodes.
     """
 
     log: Dataset
     discount: float
     horizon: int | None
     data: Dataset
+    offset: float
+    scale: float
+    stream: DatasetStream | None
 
     @classmethod
-    def ask(cls, log: Dataset, discount: float, horizon: int | None = None, seed: int = 0) -> Question:
+    def ask(cls, log: Dataset | DatasetStream, discount: float, horizon: int | None = None, seed: int = 0) -> Question:
         """Prepares `data`."""
-        return cls(log, discount, horizon, log if horizon is None else _count_down(log, horizon, seed))
+        stream = log if isinstance(log, DatasetStream) and log.sample.num_episodes < log.num_episodes else None
+        log = in_memory(log)
+        copies = int(np.clip(_ROWS_FOR_A_HORIZON // log.num_transitions, 2, max(2, min(horizon or 0, 256))))
+        data = _count_down(log, horizon, copies, seed)
+        return cls(log, discount, horizon, data, *_offset_and_scale(data, discount), stream)
+
+    def about(self, part: Dataset, seed: int) -> Question:
+        """Asks the same of another part of the stream, in the same units."""
+        data = _count_down(part, self.horizon, self.copies, seed)
+        return dataclasses.replace(self, log=part, data=data, stream=None)
 
     def repeat(self, per_row: np.ndarray) -> np.ndarray:
         """Takes an array with a row for each transition of `log` to one with a row for each of `data`."""
-        copies = self.data.num_transitions // self.log.num_transitions
-        return per_row if copies == 1 else np.concatenate([per_row] * copies)
+        return per_row if self.copies == 1 else np.concatenate([per_row] * self.copies)
 
     @property
     def has_few_episodes(self) -> bool:
@@ -54,16 +70,25 @@ class Question:
 
     @functools.cached_property
     def units(self) -> np.ndarray:
-        """The independent part of the log that each row is in: its episode, or a stretch of one if they are few."""
+        """The independent part of the log that each row is in.
+
+        That is its episode, or a stretch of one if they are few. A stream's episodes are dealt into groups.
+        """
         log = self.log
+        if self.stream is not None:
+            return self.stream.sampled_episodes[log.episode_indices] % self.num_units
         if not self.has_few_episodes:
             return log.episode_indices
         return np.cumsum(log.steps % math.ceil(log.num_transitions / _FEWEST_UNITS) == 0) - 1
 
+    @property
+    def num_units(self) -> int:
+        return self.units[-1] + 1 if self.stream is None else min(self.stream.num_episodes, _MOST_GROUPS)
+
     @functools.cached_property
     def folds(self) -> np.ndarray:
         """Deals the rows of `data` into `FOLDS` parts, a unit at a time."""
-        return self.repeat(np.random.default_rng(0).permutation(self.units[-1] + 1)[self.units] % FOLDS)
+        return self.repeat(np.random.default_rng(0).permutation(self.num_units)[self.units] % FOLDS)
 
     def start_mass(self) -> np.ndarray:
         """Returns the ratio of the start states' density to the log's, for each row of `data`."""
@@ -73,11 +98,11 @@ class Question:
 
     def by_row(self, terms: np.ndarray) -> np.ndarray:
         """Returns each unit's share `[U]` of the mean of `terms` over the rows of `data`."""
-        return np.bincount(self.repeat(self.units), terms) / len(terms)
+        return np.bincount(self.repeat(self.units), terms, self.num_units) / len(terms)
 
     def by_episode(self, shares: np.ndarray) -> np.ndarray:
         """Takes the episodes' shares of an error `[E]` to those of the units `[U]`."""
-        return np.bincount(self.units[self.log.first_rows], shares, minlength=self.units[-1] + 1)
+        return np.bincount(self.units[self.log.first_rows], shares, self.num_units)
 
     def by_start(self, values: np.ndarray) -> np.ndarray:
         """Returns each unit's share `[U]` of the error in the mean of `values` `[E]`."""
@@ -88,7 +113,8 @@ class Question:
         """The least and the most that the logged rewards could add up to, if an episode may end at any step."""
         steps = self.horizon or math.inf
         longest = steps if self.discount == 1 else (1 - self.discount**steps) / (1 - self.discount)
-        low, high = float(self.log.rewards.min()), float(self.log.rewards.max())
+        rewards = self.log.rewards if self.stream is None else self.stream.reward_range
+        low, high = float(np.min(rewards)), float(np.max(rewards))
         return low * longest if low < 0 else low, high * longest if high > 0 else high
 
     @property
@@ -109,29 +135,23 @@ class Question:
         return self.horizon or 2 * self.log.num_transitions / self.log.terminated.sum()
 
     @functools.cached_property
-    def offset(self) -> float:
-        """A typical value of Q. Networks learn (Q - offset) / scale, so that no setting depends on the units."""
-        return float(self.data.rewards.sum() / np.sum(1 - self._carry))
-
-    @functools.cached_property
-    def scale(self) -> float:
-        """The spread of the returns that follow the logged steps."""
-        carry = self._carry.copy()
-        carry[self.data.last_rows] = 0
-        return max(float(sums_to_go(self._centred_rewards, carry).std()), 1e-6 * abs(self.offset)) or 1.0
-
-    @functools.cached_property
     def rewards(self) -> np.ndarray:
         """The rewards whose Q is (Q - offset) / scale."""
-        return self._centred_rewards / self.scale
+        carry = self.discount * self.data.discounts.astype(np.float64)
+        return (self.data.rewards - self.offset * (1 - carry)) / self.scale
 
     @property
-    def _carry(self) -> np.ndarray:
-        return self.discount * self.data.discounts.astype(np.float64)
+    def copies(self) -> int:
+        """How many times `data` holds the log."""
+        return self.data.num_transitions // self.log.num_transitions
 
-    @property
-    def _centred_rewards(self) -> np.ndarray:
-        return self.data.rewards - self.offset * (1 - self._carry)
+
+def _offset_and_scale(data: Dataset, discount: float) -> tuple[float, float]:
+    carry = discount * data.discounts.astype(np.float64)
+    offset = float(data.rewards.sum() / np.sum(1 - carry))
+    centred = data.rewards - offset * (1 - carry)
+    carry[data.last_rows] = 0
+    return offset, max(float(sums_to_go(centred, carry).std()), 1e-6 * abs(offset)) or 1.0
 
 
 def sums_to_go(values: np.ndarray, carry: np.ndarray) -> np.ndarray:
@@ -155,9 +175,10 @@ def clock(remaining: np.ndarray) -> np.ndarray:
     return np.column_stack([remaining, np.log1p(remaining)]).astype(np.float32)
 
 
-def _count_down(log: Dataset, horizon: int, seed: int) -> Dataset:
+def _count_down(log: Dataset, horizon: int | None, copies: int, seed: int) -> Dataset:
     """Any transition serves any remaining count, since the dynamics do not depend on it."""
-    copies = int(np.clip(_ROWS_FOR_A_HORIZON // log.num_transitions, 2, max(2, min(horizon, 256))))
+    if horizon is None:
+        return log
     shifts = np.random.default_rng(seed).random((copies, log.num_episodes)) + np.arange(copies)[:, None]
     shifts = (shifts * horizon / copies).astype(int)  # Stratified, so that the copies of an episode cover all counts.
     shifts[0] = 0

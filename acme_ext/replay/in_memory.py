@@ -33,7 +33,7 @@ class InMemoryBatches:
         if batch_size < 1:
             raise InputError(f"batch_size is {batch_size}. Give 1 or more.")
         self._size, self._batch_size = sizes.pop(), batch_size
-        self.transitions: types.Transition = tree.map_structure(lambda leaf: tf.constant(np.asarray(leaf)), transitions)
+        self.refill(transitions)
         self._pool = tf.range(self._size)
 
     @property
@@ -45,6 +45,10 @@ class InMemoryBatches:
     def arrays(self) -> tuple[types.Transition, tf.Tensor]:
         """What `sample` reads. A compiled function takes it as an argument, since XLA copies what it captures."""
         return self.transitions, self._pool
+
+    def refill(self, transitions: types.Transition) -> None:
+        """From now on, draws from these rows, which are as many as before and of the same kind."""
+        self.transitions: types.Transition = tree.map_structure(lambda leaf: tf.constant(np.asarray(leaf)), transitions)
 
     def reweight(self, weights: np.ndarray) -> None:
         """From now on, draws each row in proportion to its weight `[N]`, rounded to a multiple of 1/N."""

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from acme_ext import files
-from acme_ext.data import Dataset, load_dataset
+from acme_ext.data import Dataset, DatasetStream, load_dataset
+from acme_ext.data.stream import in_memory
 from acme_ext.data.summary import summarize
 from acme_ext.errors import InputError, InputWarning, check_choice, check_count, check_keywords, check_range
 from acme_ext.ope.assessment import Estimator
@@ -19,6 +20,7 @@ from acme_ext.ope.question import Question
 from acme_ext.ope.target import Target
 from acme_ext.policies import PolicyOutput, PolicySpec, name_policies
 from acme_ext.workflows.page.command import reproduce
+from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report, check_true_values
 from acme_ext.workflows.run_folder import RunFolder
 
@@ -42,7 +44,7 @@ def evaluate(
     """Estimates each policy's expected sum of discounted rewards from the states in which the log's episodes start.
 
     Args:
-      data: A `Dataset`, or anything that `load_dataset` reads.
+      data: A `Dataset`, a `DatasetStream`, or anything that `load_dataset` reads. A large log streams.
       policies: One policy, several, or a dict of them by name. Each is a function or anything that `load_policy` reads.
       estimator: `auto` runs those that suit the log, and says which it answers with. `all` also shows the rest.
       discount: What a reward one step later is worth, from 0 to 1.
@@ -75,12 +77,17 @@ def evaluate(
     }
     call = {**options, "policy_output": policy_output, "true_values": true_values, **reading, "out": out}
     check_keywords(reading, evaluate, load_dataset)
-    log = load_dataset(data, **reading)
-    _check_finite(log, discount, horizon)
+    log = read_log(data, progress, **reading)
+    sample = in_memory(log)
+    _check_finite(sample, discount, horizon)
     named = name_policies(policies, policy_output=policy_output)
     check_true_values(true_values or {}, named)
 
-    targets = {name: None if policy.is_logged else Target.run(policy, log, seed) for name, policy in named.items()}
+    targets = {
+        name: Target.run(policy, sample, seed, log.action_spec)
+        for name, policy in named.items()
+        if not policy.is_logged
+    }
     with contextlib.ExitStack() as stack:
         folder = None
         if out is not None:
@@ -90,7 +97,7 @@ def evaluate(
         from acme_ext.workflows.evaluation import Evaluation  # TensorFlow loads only once the input is known good.
 
         question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed)
-        report = Evaluation(question, folder=folder, progress=progress, **options).run(targets)
+        report = Evaluation(question, folder=folder, progress=progress, **options).run(named, targets)
         if true_values:
             report = dataclasses.replace(report, scores=report.score(true_values))
         if folder is not None:
@@ -102,7 +109,7 @@ def evaluate(
     return report
 
 
-def _write_page(folder: Path, report: Report, log: Dataset, command: str) -> None:
+def _write_page(folder: Path, report: Report, log: Dataset | DatasetStream, command: str) -> None:
     from acme_ext.workflows.metrics import MetricsLogger  # Both are slow to import.
     from acme_ext.workflows.page.render import render
 

@@ -7,7 +7,7 @@ import functools
 import hashlib
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +23,32 @@ from acme_ext.ope.propensities import Propensities
 from acme_ext.ope.question import Question
 from acme_ext.ope.solution import Solution
 from acme_ext.ope.target import Target
+from acme_ext.ope.whole_log import WholeLogValue
+from acme_ext.policies import Policy
 from acme_ext.saving import Snapshotter
 from acme_ext.workflows.metrics import MetricsLogger
 from acme_ext.workflows.progress import progress_bar
 from acme_ext.workflows.report import Estimate, PolicyReport, Report, SelfCheck
 from acme_ext.workflows.threads import Workers
+
+_BASELINE = "(baseline)"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Case:
+    """One policy. The logging policy, with no `policy` to run, is a case even if nobody `asked` about it."""
+
+    name: str
+    policy: Policy | None
+    target: Target
+    asked: bool = True
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Fitted:
+    case: _Case
+    problem: Problem
+    fits: dict[str, fitting.Fit]
 
 
 @dataclasses.dataclass
@@ -42,56 +63,81 @@ class Evaluation:
     folder: Path | None
     progress: bool
 
-    def run(self, targets: Mapping[str, Target | None]) -> Report:
-        """Answers for each target. None stands for the logging policy, which is briefly fitted in any case."""
+    def run(self, policies: Mapping[str, Policy], targets: Mapping[str, Target]) -> Report:
+        """Answers for each policy. `targets` holds what each but the logging policy does on the question's log."""
         question, log = self.question, self.question.log
         self._metrics = None if self.folder is None else MetricsLogger(self.folder / "metrics.csv")
         self._workers = Workers()
-        with progress_bar("evaluating", len(targets) + 0.25, self.progress) as self._bar:
-            model = LoggingPolicy(log, self.seed)
-            self._propensities, logged = Propensities.of(log, model), Target.logged(log, model, self.seed)
-            asked: dict[str | None, Target] = {name: target or logged for name, target in targets.items()}
-            baseline_name = next((name for name, target in asked.items() if target is logged), None)
-            asked[baseline_name] = logged
-            jobs = [functools.partial(self._assess, name, target) for name, target in asked.items()]
-            results = dict(zip(asked, self._workers.run(jobs), strict=True))
+        with progress_bar("evaluating", len(policies) + 0.25, self.progress) as self._bar:
+            self._model = LoggingPolicy(log, self.seed)
+            self._propensities, logged = Propensities.of(log, self._model), Target.logged(log, self._model, self.seed)
+            cases = [
+                _Case(name, policy, targets[name]) if name in targets else _Case(name, None, logged)
+                for name, policy in policies.items()
+            ]
+            if len(targets) == len(cases):
+                cases.append(_Case(_BASELINE, None, logged, asked=False))
+            fitted = self._workers.run([functools.partial(self._fit, case) for case in cases])
+        found = dict(zip(cases, map(self._assess, fitted, self._on_whole_log(fitted)), strict=True))
 
-        baseline, solution = results[baseline_name]
-        observed, gap = diagnostics.self_check(question, solution)
+        own = next(each for each in fitted if each.case.policy is None)
+        baseline = found[own.case]
+        observed, gap = diagnostics.self_check(question, Solution.mean(next(iter(own.fits.values())).solutions))
         failed = diagnostics.self_check_failed(question, observed, gap)
         return Report(
             discount=question.discount,
             horizon=question.horizon,
             estimator=self.estimator,
             policies=tuple(
-                self._describe(name, results[name][0], None if target is None else baseline, failed)
-                for name, target in targets.items()
+                self._describe(case.name, found[case], None if case.policy is None else baseline, failed)
+                for case in cases
+                if case.asked
             ),
             baseline=self._feasible(baseline.answer),
             self_check=SelfCheck(observed, observed - gap.value),
+            sampled_episodes=None if question.stream is None else log.num_episodes,
         )
 
-    def _assess(self, name: str | None, target: Target) -> tuple[Assessment, Solution]:
-        """Fits and assesses a policy. One with no name is only the baseline."""
-        problem = Problem(self.question, target, self._propensities.affinity(target))
-        wants_dfiv = self.estimator in ("auto", "all", "dfiv") and name is not None
-        fits = {}
-        if self.estimator != "dfiv" or self.warm_start or name is None:
-            fits["fqe"] = fitting.fit_fqe(problem, self._plan(name, target, "fqe", 0.25 if name is None else 0.85))
-        if wants_dfiv:
-            plan = self._plan(name, target, "dfiv", 0.15 if fits else 1)
+    def _fit(self, case: _Case) -> _Fitted:
+        problem, fits = Problem(self.question, case.target, self._propensities.affinity(case.target)), {}
+        if self.estimator != "dfiv" or self.warm_start or not case.asked:
+            fits["fqe"] = fitting.fit_fqe(problem, self._plan(case, "fqe", 0.85 if case.asked else 0.25))
+        if self.estimator in ("auto", "all", "dfiv") and case.asked:
+            plan = self._plan(case, "dfiv", 0.15 if fits else 1)
             fits["dfiv"] = fitting.fit_dfiv(problem, plan, fits["fqe"] if self.warm_start else None)
-
-        if self.folder is not None and name is not None:
+        if self.folder is not None and case.asked:
             modules = export.snapshots(self.question, fits.get(self.estimator) or fits["fqe"], fits.get("dfiv"))
-            by_path = {f"{_folder_name(name)}/{part}": module for part, module in modules.items()}
+            by_path = {f"{_folder_name(case.name)}/{part}": module for part, module in modules.items()}
             Snapshotter(by_path, directory=self.folder).save(force=True)
+        return _Fitted(case, problem, fits)
+
+    def _on_whole_log(self, fitted: Sequence[_Fitted]) -> list[dict[str, Measurement]]:
+        """If the fits saw only a sample, goes through the log once and returns each one's value from all of it."""
+        if (stream := self.question.stream) is None:
+            return [{} for _ in fitted]
+        values = [{method: WholeLogValue(each.problem, fit) for method, fit in each.fits.items()} for each in fitted]
+        with progress_bar("reading the whole log", stream.num_transitions, self.progress) as bar:
+            for seed, part in enumerate(stream.parts(), start=self.seed + 1):
+                question, propensities, jobs = self.question.about(part, seed), Propensities.of(part, self._model), []
+                for each, sums in zip(fitted, values, strict=True):
+                    if (policy := each.case.policy) is None:
+                        target = Target.logged(part, self._model, seed)
+                    else:
+                        target = Target.run(policy, part, seed, stream.action_spec)
+                    problem = Problem(question, target, propensities.affinity(target), like=each.problem)
+                    jobs += [functools.partial(value.add, problem) for value in sums.values()]
+                self._workers.run(jobs)
+                bar.update(part.num_transitions)
+        return [{method: value.result() for method, value in sums.items()} for sums in values]
+
+    def _assess(self, fitted: _Fitted, whole_log: Mapping[str, Measurement]) -> Assessment:
+        case, fits = fitted.case, fitted.fits
         solutions = {method: fit.solutions for method, fit in fits.items()}
-        found = assess(self.question, target, self._propensities, solutions, "auto" if name is None else self.estimator)
+        estimator = self.estimator if case.asked else "auto"
+        found = assess(self.question, case.target, self._propensities, solutions, estimator, whole_log)
         converged, steps = all(fit.converged for fit in fits.values()), max(fit.steps for fit in fits.values())
-        if moving := diagnostics.not_converged(converged, steps):
-            found = dataclasses.replace(found, caveats=(*found.caveats, moving))
-        return found, Solution.mean(next(iter(solutions.values())))
+        moving = diagnostics.not_converged(converged, steps)
+        return dataclasses.replace(found, caveats=(*found.caveats, moving)) if moving else found
 
     def _describe(
         self, name: str, found: Assessment, baseline: Assessment | None, failed: diagnostics.Caveat | None
@@ -121,15 +167,15 @@ class Evaluation:
         value, low, high = np.clip([measurement.value, *(bounds if lost else measurement.interval())], *bounds).tolist()
         return Estimate(value, (low - self.question.rounding, high + self.question.rounding))
 
-    def _plan(self, name: str | None, target: Target, method: str, share: float) -> fitting.Plan:
+    def _plan(self, case: _Case, method: str, share: float) -> fitting.Plan:
         """The checkpoint is filed under what the policy does, so a policy that was edited is fitted anew."""
-        labels = {"policy": name or "(baseline)", "estimator": method}
+        labels = {"policy": case.name, "estimator": method}
         return fitting.Plan(
             seed=self.seed,
-            steps=self.steps if name is not None else None,
-            brief=name is None,
+            steps=self.steps if case.asked else None,
+            brief=not case.asked,
             directory=self.folder,
-            name=f"{_folder_name(labels['policy'])}/{method}-{target.fingerprint()}",
+            name=f"{_folder_name(case.name)}/{method}-{case.target.fingerprint()}",
             watcher=_Watcher(labels, self._metrics, self._bar, share, self._workers),
         )
 

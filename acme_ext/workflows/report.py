@@ -73,6 +73,8 @@ class Report(Mapping[str, PolicyReport]):
       policies: The answers.
       baseline: The logging policy's value, against which they are judged.
       self_check: A test of the method on the one policy whose returns are known.
+      sampled_episodes: For a large log, the number of episodes on which the networks, the checks and the reweighting
+        estimators rest. None if they rest on all, as `fqe` and `dfiv` always do.
       scores: How the values compare with true ones, if those were given.
     """
 
@@ -82,6 +84,7 @@ class Report(Mapping[str, PolicyReport]):
     policies: tuple[PolicyReport, ...]
     baseline: Estimate
     self_check: SelfCheck
+    sampled_episodes: int | None = None
     scores: Scores | None = None
 
     def __getitem__(self, name: str) -> PolicyReport:
@@ -134,6 +137,11 @@ class Report(Mapping[str, PolicyReport]):
         if self.estimator in ("auto", "all"):
             parts.append(
                 table([[f"{policy.name}:", f"{policy.estimator}. {policy.reason}"] for policy in ranked], (0, 1))
+            )
+        if self.sampled_episodes:
+            parts.append(
+                f"The log is large, so the networks and the checks rest on {self.sampled_episodes:,} episodes drawn "
+                "from it. The values of fqe and dfiv count every episode."
             )
         if scores := self.scores:
             cells = [

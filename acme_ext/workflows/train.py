@@ -14,10 +14,12 @@ import numpy as np
 
 from acme_ext import files
 from acme_ext.agents.settings import Settings, find_algorithm
-from acme_ext.data import Dataset, load_dataset
+from acme_ext.data import Dataset, DatasetStream, load_dataset
+from acme_ext.data.stream import in_memory
 from acme_ext.errors import InputError, InputWarning, check_keywords, check_range
 from acme_ext.policies import Policy, load_policy
 from acme_ext.workflows.evaluate import evaluate
+from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report
 from acme_ext.workflows.rollout import Rollout, rollout
 from acme_ext.workflows.run_folder import RunFolder
@@ -62,7 +64,7 @@ def train(
 
     Args:
       algorithm: `dqn` or `ddpg` in an environment. `cql`, `td3_bc` or `bc` on a log.
-      data: A `Dataset`, or anything that `load_dataset` reads.
+      data: A `Dataset`, a `DatasetStream`, or anything that `load_dataset` reads. A large log streams.
       env: An environment's ID, or a function that returns one.
       out: A folder for the snapshot, curves, checkpoints and results. The same call resumes there, and a larger
         `steps` carries on.
@@ -108,7 +110,7 @@ def train(
         _refuse("on a log", replay=replay != "memory", action_noise=action_noise)
         if isinstance(data, str) and data.startswith(("gymnasium:", "bsuite:", "dm_control:")):
             raise InputError(f"{data} is an environment, not a log. Give it as --env.")
-        log = load_dataset(data, **options)
+        log = read_log(data, progress, **options)
         recipe.check_actions(log.action_spec, online=False)
         source = {"data_fingerprint": log.fingerprint(), "held_out": held_out}
         log, unseen = _split(log, held_out, settings.seed)
@@ -135,7 +137,7 @@ def train(
             policy = TrainedPolicy(training.offline(run, recipe, log, settings), algorithm)
             if unseen is not None:
                 place = None if folder is None else folder / "held_out"
-                if settings.discount == 1 and not unseen.terminated.any():  # The sum would have no end.
+                if settings.discount == 1 and not in_memory(unseen).terminated.any():  # The sum would have no end.
                     judging["horizon"] = int(unseen.episode_lengths.max())
                 policy.evaluation = evaluate(unseen, {"trained": policy, "logged": "logged"}, out=place, **judging)
         if folder is not None and policy.evaluation is not None:
@@ -162,7 +164,9 @@ def _refuse(where: str, **given: Any) -> None:
         raise InputError(f"{idle[0]} has no effect {where}. Leave it out.")
 
 
-def _split(log: Dataset, held_out: float, seed: int) -> tuple[Dataset, Dataset | None]:
+def _split(
+    log: Dataset | DatasetStream, held_out: float, seed: int
+) -> tuple[Dataset | DatasetStream, Dataset | DatasetStream | None]:
     """Returns the episodes to train on, and those to evaluate on."""
     if not check_range("held_out", held_out, 0, 0.9):
         return log, None

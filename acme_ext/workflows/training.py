@@ -19,7 +19,9 @@ from acme.utils import counting, loggers
 from acme_ext.agents import make_agent
 from acme_ext.agents.parts import Shapes
 from acme_ext.agents.settings import Algorithm, Settings
-from acme_ext.data import Dataset
+from acme_ext.data import Dataset, DatasetStream
+from acme_ext.data.dataset import transitions
+from acme_ext.data.stream import in_memory
 from acme_ext.environments import make_environment
 from acme_ext.errors import InputError
 from acme_ext.policies import Policy
@@ -92,15 +94,23 @@ class Run:
             raise InputError(f"{self.folder} holds a policy, but no checkpoint to go on from. Choose another folder.")
 
 
-def offline(run: Run, algorithm: Algorithm, log: Dataset, settings: Settings) -> snt.Module:
-    """Trains on a log, and returns the policy."""
-    shapes, counter = Shapes.of_log(log), counting.Counter()
-    rewards = (log.rewards / shapes.reward_scale).astype(np.float32)
-    transitions = types.Transition(log.observations, log.actions, rewards, log.discounts, log.next_observations)
-    parts = algorithm.build(shapes, settings, InMemoryBatches(transitions, settings.batch_size), counter=counter)
+def offline(run: Run, algorithm: Algorithm, log: Dataset | DatasetStream, settings: Settings) -> snt.Module:
+    """Trains on a log, and returns the policy. A stream gives one pool of transitions after another."""
+    shapes, counter = dataclasses.replace(Shapes.of_log(in_memory(log)), actions=log.action_spec), counting.Counter()
+    period = run.steps if isinstance(log, Dataset) else -(-log.draws_per_pool() // settings.batch_size)
+
+    def pool(number: int) -> types.Transition:
+        rows = types.Transition(*(transitions(log) if isinstance(log, Dataset) else log.pool([settings.seed, number])))
+        return rows._replace(reward=(rows.reward / shapes.reward_scale).astype(np.float32))
+
+    batches, held = InMemoryBatches(pool(0), settings.batch_size), 0
+    parts = algorithm.build(shapes, settings, batches, counter=counter)
 
     def advance(done: int) -> Mapping[str, Any]:
-        parts.learner.run(min(_UPDATES_IN_A_ROW, run.steps - done))
+        nonlocal held
+        if done // period != held:
+            batches.refill(pool(held := done // period))
+        parts.learner.run(min(_UPDATES_IN_A_ROW, run.steps - done, period - done % period))
         return parts.learner.metrics
 
     run.drive(advance, counter, {"learner": parts.learner}, parts.policy)

@@ -160,3 +160,16 @@ print([summarize(load_dataset(path)).mean_return for path in sys.argv[1:]], {"te
 """
     result = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True, check=True)
     assert result.stdout.strip() == f"{[7.75] * 5} set()"
+
+
+def test_an_episode_that_runs_on_into_the_next_file_is_pointed_out(tmp_path):
+    for name, flag in (("a.csv", 0), ("b.csv", 1), ("c.csv", 1)):
+        (tmp_path / name).write_text(f"obs,action,reward,terminated\n1,0,1,1\n2,1,1,{flag}\n")
+    with pytest.warns(InputWarning, match="row 3 of .*a.csv, the last of its file"):
+        assert load_dataset(tmp_path).episode_lengths.tolist() == [1, 2, 1, 1, 1]
+
+
+@pytest.mark.parametrize("slip", ["RIGHT", "right.", "\N{FULLWIDTH LATIN SMALL LETTER R}ight"])
+def test_one_name_typed_in_two_ways_is_refused(slip):
+    with pytest.raises(InputError, match="Spell them alike"):
+        load_dataset({"obs": [1, 2, 3], "action": ["left", "right", slip], "reward": [0, 0, 0], "done": [0, 0, 1]})

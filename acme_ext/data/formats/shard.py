@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-SHARD_BYTES = 1 << 24
+SHARD_BYTES = 1 << 22
 """About how much a reader holds before it yields, so that a file of any size can stream."""
 
 
@@ -22,6 +22,7 @@ class Shard:
       first_row: The number by which the user knows the first of them: in a CSV file, the one after the header's.
       typed: Whether the format tells integers from floats.
       notes: What the reader decided.
+      warnings: Decisions that may change the answer.
       options: What the file itself settles of `columns`, `action_type` and `num_actions`. The user's options win.
     """
 
@@ -30,7 +31,13 @@ class Shard:
     first_row: int = 1
     typed: bool = True
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def compacted(self) -> Shard:
+        """Copies each batch of rows into one buffer. Arrow's allocator wastes half as much again on many small ones."""
+        batches = [pa.ipc.read_record_batch(batch.serialize(), batch.schema) for batch in self.rows.to_batches()]
+        return dataclasses.replace(self, rows=pa.Table.from_batches(batches, self.rows.schema))
 
 
 def reader(content: bytes | memoryview) -> pa.BufferReader:

@@ -66,7 +66,7 @@ class Remarks:
 
     def shard(self, name: str, rows: pa.Table, first_row: int = 1, **options: Any) -> Shard:
         """Returns rows with all that has been said."""
-        return Shard(name, rows, first_row, notes=(*self.notes, *self.warnings), options=options)
+        return Shard(name, rows, first_row, notes=tuple(self.notes), warnings=tuple(self.warnings), options=options)
 
 
 def as_shards(file: File, stretches: Iterable[Stretch], remarks: Remarks, **options: Any) -> Iterator[Shard]:

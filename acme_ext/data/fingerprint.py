@@ -1,0 +1,39 @@
+"""A digest of a log's contents, which is the same whether the log comes whole or in parts."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import hashlib
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tree
+
+if TYPE_CHECKING:
+    from acme_ext.data.dataset import Dataset
+
+
+class Fingerprint:
+    """Takes a log's episodes in order. File names, column names and notes play no part."""
+
+    def __init__(self) -> None:
+        self._digests: dict[str, Any] = collections.defaultdict(hashlib.sha256)
+
+    def add(self, part: Dataset) -> Fingerprint:
+        """Takes the next episodes."""
+        contents = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
+        del contents["reading"]
+        if part.tail_rewards is None:
+            contents["tail_rewards"] = np.zeros(part.num_episodes)
+        for path, leaf in tree.flatten_with_path(contents):
+            if isinstance(leaf, np.ndarray):
+                self._digests[f"{path} {leaf.dtype.str} {leaf.shape[1:]}"].update(np.ascontiguousarray(leaf).data)
+            elif leaf is not None:
+                self._digests[f"{path} {leaf}"].update(b"")
+        return self
+
+    def hexdigest(self) -> str:
+        """Returns the SHA-256 digest of all so far."""
+        lines = sorted(f"{name} {digest.hexdigest()}\n" for name, digest in self._digests.items())
+        return hashlib.sha256("".join(lines).encode()).hexdigest()

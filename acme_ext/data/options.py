@@ -1,0 +1,75 @@
+"""What a user may say about how to read a log."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from acme_ext.data.dataset import Dataset
+from acme_ext.errors import InputError
+
+Columns = Mapping[str, str | Sequence[str]]
+ActionType = Literal["discrete", "continuous"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The options of `load_dataset`, checked."""
+
+    columns: Columns | None = None
+    time_limit: int | None = None
+    action_type: ActionType | None = None
+    num_actions: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.columns is not None and not isinstance(self.columns, Mapping):
+            raise InputError(f"columns maps roles to names, as in {{'reward': 'profit'}}, but is {self.columns!r}.")
+        for name, value in (("time_limit", self.time_limit), ("num_actions", self.num_actions)):
+            if value is not None and (not isinstance(value, numbers.Integral) or value < 1):
+                raise InputError(f"--{name} must be a whole number of at least 1, but is {value!r}.")
+        if self.action_type not in (None, "discrete", "continuous"):
+            raise InputError(f"--action_type must be discrete or continuous, but is {self.action_type!r}.")
+        if self.action_type == "continuous" and self.num_actions is not None:
+            raise InputError(
+                "--num_actions counts discrete actions, but --action_type is continuous. Drop one of them."
+            )
+
+    def over(self, settled: Mapping[str, Any]) -> Options:
+        """Fills what the user left open with what a file settles."""
+        options = dataclasses.replace(self, columns={**settled.get("columns", {}), **(self.columns or {})})
+        if self.action_type or self.num_actions:
+            return options
+        return dataclasses.replace(
+            options, action_type=settled.get("action_type"), num_actions=settled.get("num_actions")
+        )
+
+    def check_idle(self, log: Dataset) -> None:
+        """Refuses options that would change a log which has been read already."""
+        if (
+            self.columns
+            or self.time_limit
+            or self.action_type not in (None, _action_type(log))
+            or self.num_actions not in (None, log.num_actions)
+        ):
+            raise InputError(
+                "A Dataset has been read already, so columns, time_limit, action_type and num_actions cannot "
+                "change it. Pass them to the load_dataset call that reads the log."
+            )
+
+    def apply_to_saved(self, log: Dataset) -> Dataset:
+        """Holds the options against what a saved log says of itself. Only the number of discrete actions can change."""
+        actual = _action_type(log)
+        if (self.action_type or ("discrete" if self.num_actions else actual)) != actual:
+            raise InputError(f"The log was saved with {actual} actions. Leave out --action_type and --num_actions.")
+        if self.time_limit is not None and (longest := log.episode_lengths.max()) > self.time_limit:
+            raise InputError(
+                f"--time_limit is {self.time_limit}, but an episode has {longest} steps. "
+                "Leave it out: the log marks its cuts."
+            )
+        return dataclasses.replace(log, num_actions=self.num_actions) if self.num_actions else log
+
+
+def _action_type(log: Dataset) -> ActionType:
+    return "continuous" if log.num_actions is None else "discrete"

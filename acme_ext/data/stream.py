@@ -1,0 +1,185 @@
+"""A log of any size, as a series of datasets that each hold some whole episodes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tree
+from dm_env import specs
+
+from acme_ext.data.concatenation import concatenate
+from acme_ext.data.dataset import Dataset, transitions
+from acme_ext.data.fingerprint import Fingerprint
+from acme_ext.data.frozen import Nest
+from acme_ext.errors import InputError
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+PART_BYTES = 2**23
+
+_SAMPLE_ROWS, _SAMPLE_BYTES = 250_000, 2**29
+_FEWEST_SAMPLED_EPISODES = 20
+
+
+class DatasetStream:
+    """A log that is gone through one part at a time, and so need not fit in memory. `stream_dataset` opens one.
+
+    Attributes:
+      sample: Episodes drawn uniformly from the whole log: about 250,000 transitions or 512 MiB, or all if it is less.
+      sampled_episodes: Which episodes those are.
+      episode_lengths: As in a `Dataset`.
+      terminated: As in a `Dataset`.
+      episode_returns: Each episode's undiscounted return `[E]`.
+      reward_range: The least and the greatest reward.
+      action_spec: As in a `Dataset`.
+    """
+
+    def __init__(self, parts: Callable[[], Iterable[Dataset]]) -> None:
+        """Goes through the log once. `parts` gives the same datasets each time it is called."""
+        self._parts = parts
+        reservoir, fingerprint, episodes, extremes = _Reservoir(), Fingerprint(), [], []
+        for part in parts():
+            reservoir.add(part)
+            fingerprint.add(part)
+            episodes.append((part.episode_lengths, part.terminated, part.returns()))
+            extremes.append([(x.min(0), x.max(0)) for x in (part.rewards, part.actions)])
+        self.sample, self.sampled_episodes = reservoir.contents()
+        self.episode_lengths, self.terminated, self.episode_returns = map(np.concatenate, zip(*episodes, strict=True))
+        rewards, actions = map(np.concatenate, zip(*extremes, strict=True))
+        self.reward_range = float(rewards.min()), float(rewards.max())
+        self.action_spec: specs.BoundedArray = self.sample.action_spec
+        if self.sample.num_actions is None:
+            self.action_spec = self.action_spec.replace(minimum=actions.min(0), maximum=actions.max(0))
+        self._fingerprint = fingerprint.hexdigest()
+
+    @classmethod
+    def of(cls, log: Dataset) -> DatasetStream:
+        """Goes through a log that is in memory already."""
+        numbers = log.first_rows * row_bytes(log) // PART_BYTES
+        groups = np.split(np.arange(log.num_episodes), np.flatnonzero(np.diff(numbers)) + 1)
+        return cls(lambda: map(log.select, groups))
+
+    def __repr__(self) -> str:
+        return f"DatasetStream(episodes={self.num_episodes}, transitions={self.num_transitions})"
+
+    @property
+    def num_episodes(self) -> int:
+        return len(self.episode_lengths)
+
+    @property
+    def num_transitions(self) -> int:
+        return int(self.episode_lengths.sum())
+
+    @property
+    def observation_spec(self) -> Nest:
+        return self.sample.observation_spec
+
+    def fingerprint(self) -> str:
+        """Returns what `Dataset.fingerprint` would for the same episodes in the same order."""
+        return self._fingerprint
+
+    def parts(self) -> Iterator[Dataset]:
+        """Reads the log again, and yields a few megabytes of whole episodes at a time."""
+        done = 0
+        for part in itertools.chain(self._parts(), [None]):
+            expected = self.episode_lengths[done : None if part is None else done + part.num_episodes]
+            if not np.array_equal(expected, [] if part is None else part.episode_lengths):
+                raise InputError("The log has changed since it was opened. Work on a copy that nothing writes to.")
+            if part is not None:
+                done += part.num_episodes
+                yield part
+
+    def select(self, mask: np.ndarray) -> DatasetStream:
+        """Returns the episodes under a mask `[E]`."""
+        mask = np.array(mask)
+        if mask.dtype != bool or mask.shape != self.terminated.shape or not mask.any():
+            raise InputError(f"A stream is selected from by {self.num_episodes} booleans, of which some are true.")
+
+        def parts() -> Iterator[Dataset]:
+            done = 0
+            for part in self.parts():
+                own, done = mask[done : done + part.num_episodes], done + part.num_episodes
+                if own.any():
+                    yield part.select(own)
+
+        return DatasetStream(parts)
+
+    def draws_per_pool(self) -> int:
+        """Returns how many transitions to train on from one `pool`, so that reading does not take all the time."""
+        return max(self._pool_rows, self.num_transitions // 8)
+
+    def pool(self, seed: int | Sequence[int]) -> tuple[Any, ...]:
+        """Reads the log once, and returns the fields of a `Transition` for rows drawn uniformly from all of it.
+
+        Batches come from one pool after another. A shuffle buffer would see only one stretch of a sorted log at a time.
+        """
+        rng, total = np.random.default_rng(seed), self.num_transitions
+        rows = np.sort(rng.choice(total, self._pool_rows, replace=False, shuffle=False))
+        pool = tree.map_structure(lambda x: np.empty((len(rows), *x.shape[1:]), x.dtype), transitions(self.sample))
+        start = 0
+        for part in self.parts():
+            low, high = np.searchsorted(rows, [start, start + part.num_transitions])
+            for target, source in zip(tree.flatten(pool), tree.flatten(transitions(part)), strict=True):
+                target[low:high] = source[rows[low:high] - start]
+            start += part.num_transitions
+        return pool
+
+    def as_tf_dataset(self, batch_size: int = 256, *, seed: int = 0) -> tf.data.Dataset:
+        """Returns endless batches of `acme.types.Transition`, as a `Dataset` does, reading as it goes."""
+        from acme_ext.data import tf_batches
+
+        like, draws = transitions(self.sample), self.draws_per_pool()
+        return tf_batches.from_pools(lambda number: self.pool([seed, number]), like, draws, batch_size, seed)
+
+    @property
+    def _pool_rows(self) -> int:
+        return min(self.num_transitions, 2 * _SAMPLE_ROWS, max(1, _SAMPLE_BYTES // row_bytes(self.sample)))
+
+
+def in_memory(log: Dataset | DatasetStream) -> Dataset:
+    """Returns a log, or a stream's sample."""
+    return log.sample if isinstance(log, DatasetStream) else log
+
+
+def row_bytes(log: Dataset) -> int:
+    """Returns about how much memory one transition takes."""
+    return 2 * sum(leaf[:1].nbytes for leaf in tree.flatten(log.observations)) + log.actions[:1].nbytes + 8
+
+
+class _Reservoir:
+    """Gives each episode a random key, and keeps those with the least keys until they hold enough transitions."""
+
+    def __init__(self) -> None:
+        self._rng, self._bar, self._seen, self._rows = np.random.default_rng(0), 1.0, 0, 0
+        self._held: list[tuple[Dataset, np.ndarray, np.ndarray]] = []  # Episodes, their numbers and their keys.
+
+    def add(self, part: Dataset) -> None:
+        self._enough = min(_SAMPLE_ROWS, _SAMPLE_BYTES // row_bytes(part))
+        self._hold(part, self._seen + np.arange(part.num_episodes), self._rng.random(part.num_episodes))
+        self._seen += part.num_episodes
+        if self._rows > 1.25 * self._enough:
+            self._lower_bar()
+
+    def contents(self) -> tuple[Dataset, np.ndarray]:
+        self._lower_bar()
+        logs, numbers, _ = zip(*self._held, strict=True)
+        return concatenate(logs), np.concatenate(numbers)
+
+    def _hold(self, log: Dataset, numbers: np.ndarray, keys: np.ndarray) -> None:
+        if (kept := keys <= self._bar).any():
+            self._held.append((log if kept.all() else log.select(kept), numbers[kept], keys[kept]))
+            self._rows += log.episode_lengths[kept].sum()
+
+    def _lower_bar(self) -> None:
+        keys = np.concatenate([keys for _, _, keys in self._held])
+        order = np.argsort(keys)
+        totals = np.cumsum(np.concatenate([log.episode_lengths for log, _, _ in self._held])[order])
+        last = max(int(np.searchsorted(totals, self._enough)), _FEWEST_SAMPLED_EPISODES - 1)
+        if last < len(keys):
+            self._bar, self._rows = keys[order[last]], 0
+            for _ in range(len(self._held)):
+                self._hold(*self._held.pop(0))

@@ -1,0 +1,22 @@
+"""Opens the log of a job."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from acme_ext.data import Dataset, DatasetStream
+from acme_ext.data.load import open_log
+from acme_ext.data.notes import count, listing
+from acme_ext.data.stream import in_memory
+
+
+def read_log(data: Any, progress: bool, **options: Any) -> Dataset | DatasetStream:
+    """Opens a log and, with `progress`, says what it holds and which columns play no part."""
+    log = open_log(data, **options)
+    if progress and log is not data:
+        ignored = in_memory(log).reading.ignored
+        unused = f" Columns not used: {listing(ignored)}." if ignored else ""
+        size = f"{count(log.num_episodes, 'episode')} of {count(log.num_transitions, 'transition')} in all"
+        print(f"Read {size}.{unused}", file=sys.stderr)
+    return log

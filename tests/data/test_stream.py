@@ -1,0 +1,130 @@
+import tempfile
+import warnings
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import strategies as st
+
+from acme_ext.data import DatasetStream, load, load_dataset, stream, stream_dataset, summarize
+from acme_ext.data.concatenation import concatenate
+from acme_ext.data.formats import parquet
+from acme_ext.errors import InputError, InputWarning
+from tests import logs
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_parts():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parquet, "SHARD_BYTES", 600)
+        patch.setattr(stream, "PART_BYTES", 1000)
+        patch.setattr(stream, "_SAMPLE_ROWS", 300)
+        yield
+
+
+def frame(lengths, seed=0):
+    """The observation names its episode and step. Only the last episode takes the action `stop`, or meets snow."""
+    rng = np.random.default_rng(seed)
+    episode = np.repeat(np.arange(len(lengths)), lengths)
+    step = np.concatenate([np.arange(length) for length in lengths])
+    last, ends = episode == len(lengths) - 1, step == np.repeat(lengths, lengths) - 1
+    terminated = ends & (np.repeat(lengths, lengths) < 8)
+    return pd.DataFrame(
+        {
+            "episode": episode,
+            "step": step,
+            "obs_place": episode * 100.0 + step,
+            "obs_weather": np.where(last, "snow", "sun"),
+            "action": np.where(last, "stop", rng.choice(["go", "wait"], len(step))),
+            "reward": rng.normal(size=len(step)),
+            "terminated": terminated,
+            "truncated": ends & ~terminated,
+        }
+    )
+
+
+@hypothesis.settings(derandomize=True, deadline=None, max_examples=25)
+@hypothesis.given(
+    st.lists(st.integers(2, 8), min_size=8, max_size=30),
+    st.sampled_from(
+        [[], ["episode"], ["episode", "step"], ["terminated", "truncated"], ["episode", "step", "truncated"]]
+    ),
+    st.booleans(),
+)
+def test_the_parts_add_up_to_the_log_as_it_loads_whole(lengths, dropped, resaved):
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        frame(lengths).drop(columns=dropped).to_parquet(path := Path(folder) / "log.parquet")
+        whole = load_dataset(path, time_limit=8)
+        if resaved:
+            whole.save(path)
+        opened = stream_dataset(path, time_limit=8)
+        parts = list(opened.parts())
+    assert len(parts) > 1 or sum(lengths) < 60
+    assert opened.fingerprint() == concatenate(parts).fingerprint() == whole.fingerprint()
+    assert opened.episode_lengths.tolist() == whole.episode_lengths.tolist()
+
+
+def test_the_sample_is_whole_episodes_from_all_over_the_log():
+    log = logs.two_states(episodes=1000, length=5)
+    opened = DatasetStream.of(log)
+    assert opened.sample.fingerprint() == log.select(opened.sampled_episodes).fingerprint()
+    assert opened.sample.num_transitions == 300
+    assert np.bincount(opened.sampled_episodes // 250).min() >= 8
+    assert summarize(opened).returns == summarize(log).returns
+
+
+def test_a_selection_streams_too():
+    log = logs.two_states(episodes=60, length=5)
+    mask = np.arange(60) % 7 == 0
+    assert DatasetStream.of(log).select(mask).fingerprint() == log.select(mask).fingerprint()
+
+
+@pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
+def test_batches_come_evenly_from_all_of_a_sorted_file(tmp_path):
+    frame([5] * 300).to_parquet(tmp_path / "log.parquet", row_group_size=100)
+    dataset = stream_dataset(tmp_path / "log.parquet").as_tf_dataset(100, seed=1)
+    batches = list(dataset.take(12).as_numpy_iterator())
+    places = np.stack([batch.observation[:, 0] for batch in batches])
+    assert np.bincount(places[0].astype(int) // 10_000).min() > 15
+    assert len(np.unique(places)) > 600  # More than one pool holds.
+    assert np.array_equal(next(dataset.as_numpy_iterator()).reward, batches[0].reward)
+    going_on = batches[0].discount == 1
+    assert np.array_equal(batches[0].next_observation[going_on, 0], places[0, going_on] + 1)
+
+
+def test_a_bad_cell_far_into_the_file_is_named_by_its_row(tmp_path):
+    table = frame([5] * 60)
+    table.loc[251, "reward"] = np.nan
+    table.to_parquet(tmp_path / "log.parquet")
+    with pytest.raises(InputError, match="row 252 of"):
+        stream_dataset(tmp_path / "log.parquet")
+
+
+def test_problems_are_counted_over_all_parts(tmp_path):
+    table = frame([7] * 60)
+    table["next_obs_place"], table["next_obs_weather"] = table.obs_place + 1, table.obs_weather
+    table.drop([3, 213, 416]).to_parquet(tmp_path / "log.parquet")
+    with pytest.warns(InputWarning):
+        problems = summarize(stream_dataset(tmp_path / "log.parquet")).problems
+    assert [(problem.kind, problem.count) for problem in problems] == [("step_gap", 3)]
+
+
+def test_a_large_shuffled_log_cannot_stream_and_is_read_whole(tmp_path, monkeypatch):
+    table = frame([5] * 60)
+    table.sample(frac=1, random_state=0).to_parquet(path := tmp_path / "log.parquet")
+    with pytest.raises(InputError, match="Sort it by episode"):
+        stream_dataset(path)
+    monkeypatch.setattr(load, "_LARGE_ROWS", 100)
+    with warnings.catch_warnings(record=True, action="always") as said:
+        assert load.open_log(path).fingerprint() == load_dataset(table).fingerprint()
+    assert "read whole" in str(said[0].message)
+
+
+def test_a_log_that_changes_while_it_streams_is_refused(tmp_path):
+    logs.corridor(40).save(path := tmp_path / "log.parquet")
+    opened = stream_dataset(path)
+    logs.corridor(30).save(path)
+    with pytest.raises(InputError, match="has changed"):
+        list(opened.parts())

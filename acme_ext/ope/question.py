@@ -12,11 +12,11 @@ from scipy.linalg import lapack
 
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
-from acme_ext.data.stream import DatasetStream, in_memory
+from acme_ext.data.stream import DatasetStream, in_memory, row_bytes
 
 FOLDS = 3
 
-_ROWS_FOR_A_HORIZON = 60_000
+_ROWS_FOR_A_HORIZON, _BYTES_FOR_A_HORIZON = 60_000, 2**27
 _FEWEST_UNITS = 20
 _MOST_GROUPS = 4096
 
@@ -50,13 +50,15 @@ class Question:
         """Prepares `data`."""
         stream = log if isinstance(log, DatasetStream) and log.sample.num_episodes < log.num_episodes else None
         log = in_memory(log)
-        copies = int(np.clip(_ROWS_FOR_A_HORIZON // log.num_transitions, 2, max(2, min(horizon or 0, 256))))
-        data = _count_down(log, horizon, copies, seed)
+        data = _shrunk(log)
+        rows = min(_ROWS_FOR_A_HORIZON, _BYTES_FOR_A_HORIZON // row_bytes(data))
+        copies = int(np.clip(rows // log.num_transitions, 2, max(2, min(horizon or 0, 256))))
+        data = _count_down(data, horizon, copies, seed)
         return cls(log, discount, horizon, data, *_offset_and_scale(data, discount), stream)
 
     def about(self, part: Dataset, seed: int) -> Question:
         """Asks the same of another part of the stream, in the same units."""
-        data = _count_down(part, self.horizon, self.copies, seed)
+        data = _count_down(_shrunk(part), self.horizon, self.copies, seed)
         return dataclasses.replace(self, log=part, data=data, stream=None)
 
     def repeat(self, per_row: np.ndarray) -> np.ndarray:
@@ -173,6 +175,16 @@ def with_clock(observations: Nest, clock: np.ndarray) -> Nest:
 def clock(remaining: np.ndarray) -> np.ndarray:
     """Shows counts of steps `[N]` as columns `[N, 2]`. The logarithm sets the last few steps apart."""
     return np.column_stack([remaining, np.log1p(remaining)]).astype(np.float32)
+
+
+def _shrunk(log: Dataset) -> Dataset:
+    """Replaces images by the thumbnails that the networks would otherwise make at every update."""
+    from acme_ext.networks import images  # It loads TensorFlow, which checking a command's input must not.
+
+    if not any(map(images.is_image, tree.flatten(log.observations))):
+        return log
+    now, following = images.thumbnails((log.observations, log.next_observations))
+    return dataclasses.replace(log, observations=now, next_observations=following)
 
 
 def _count_down(log: Dataset, horizon: int | None, copies: int, seed: int) -> Dataset:

@@ -24,6 +24,7 @@ from acme_ext.data.dataset import transitions
 from acme_ext.data.stream import in_memory
 from acme_ext.environments import make_environment
 from acme_ext.errors import InputError
+from acme_ext.networks.images import thumbnails
 from acme_ext.policies import Policy
 from acme_ext.replay import InMemoryBatches
 from acme_ext.saving import Checkpointer, Snapshotter
@@ -101,7 +102,7 @@ def offline(run: Run, algorithm: Algorithm, log: Dataset | DatasetStream, settin
 
     def pool(number: int) -> types.Transition:
         rows = types.Transition(*(transitions(log) if isinstance(log, Dataset) else log.pool([settings.seed, number])))
-        return rows._replace(reward=(rows.reward / shapes.reward_scale).astype(np.float32))
+        return thumbnails(rows)._replace(reward=(rows.reward / shapes.reward_scale).astype(np.float32))
 
     batches, held = InMemoryBatches(pool(0), settings.batch_size), 0
     parts = algorithm.build(shapes, settings, batches, counter=counter)

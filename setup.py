@@ -25,6 +25,7 @@ CORE = [
     "pillow",
     "protobuf>=4.22",
     "pyarrow>=15",
+    "pyyaml",
     "scipy",
     "setuptools",  # Provides the distutils that TensorFlow Probability imports.
     "tensorboard",

@@ -14,11 +14,11 @@ from acme_ext.networks import CategoricalPolicy, PolicyNetwork, QNetwork, create
 
 def build(shapes: Shapes, settings: Settings, dataset: Any, **options: Any) -> Parts:
     """Makes the network and the learner."""
-    shared: dict[str, Any] = {"hidden_sizes": settings.hidden_sizes, "scaling": shapes.scaling, "seed": settings.seed}
+    shared: dict[str, Any] = {"scaling": shapes.scaling, "seed": settings.seed}
     if isinstance(shapes.actions, specs.DiscreteArray):
-        network = QNetwork(shapes.actions.num_values, dueling=False, **shared)
+        network = QNetwork(shapes.actions.num_values, settings.hidden, dueling=False, **shared)
         policy = CategoricalPolicy(network)
     else:
-        network = policy = PolicyNetwork(shapes.actions, **shared)
+        network = policy = PolicyNetwork(shapes.actions, settings.hidden, **shared)
     create_variables(policy, [shapes.observations])
     return Parts(BCLearner(network, dataset, learning_rate=shapes.learning_rate(settings), **options), policy)

@@ -38,9 +38,9 @@ def build(shapes: Shapes, settings: Settings, dataset: Any, **options: Any) -> P
 def actor_and_critics(shapes: Shapes, settings: Settings, critics: int) -> list[snt.Module]:
     """Returns a built policy network, followed by that many critics."""
     options: dict[str, Any] = {"scaling": shapes.scaling, "seed": np.random.default_rng(settings.seed)}
-    policy = PolicyNetwork(shapes.actions, settings.hidden_sizes, **options)
+    policy = PolicyNetwork(shapes.actions, settings.hidden, **options)
     create_variables(policy, [shapes.observations])
-    return [policy, *(CriticNetwork(shapes.actions, settings.hidden_sizes, **options) for _ in range(critics))]
+    return [policy, *(CriticNetwork(shapes.actions, settings.hidden, **options) for _ in range(critics))]
 
 
 def _exploration(policy: snt.Module, shapes: Shapes, settings: Settings) -> Exploration:

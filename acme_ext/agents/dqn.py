@@ -35,7 +35,7 @@ def q_network(shapes: Shapes, settings: Settings) -> tuple[snt.Module, snt.Modul
     """Returns a Q network, and its greedy policy, whose Q-values are in the rewards' own units."""
     network = QNetwork(
         shapes.actions.num_values,
-        settings.hidden_sizes,
+        settings.hidden,
         dueling=settings.dueling,
         scaling=shapes.scaling,
         seed=settings.seed,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from dm_env import specs
 
+from acme_ext.descriptions import Network, read_network
 from acme_ext.errors import InputError, check_choice, check_count, check_keywords, check_range
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Settings:
       learning_rate: Adam's, at the start.
       batch_size: Transitions in each update.
       hidden_sizes: The widths of the networks' layers.
+      network: A JSON or YAML file that describes the hidden layers, in place of `hidden_sizes`.
       dueling: Whether a Q network has a dueling head.
       loss: The loss on Q's errors. Huber's is steadier, but undervalues rare large rewards.
       target_update_rate: The share by which target networks follow each update.
@@ -49,6 +51,7 @@ class Settings:
     learning_rate: float = 1e-3
     batch_size: int = 128
     hidden_sizes: Sequence[int] = (128, 128)
+    network: Network | None = None
     dueling: bool = True
     loss: Loss = "huber"
     target_update_rate: float = 0.01
@@ -75,9 +78,16 @@ class Settings:
         check_count("seed", self.seed, low=0)
         check_choice("loss", self.loss, Loss)
         check_choice("noise", self.noise, Noise)
+        if self.network is not None:
+            object.__setattr__(self, "network", read_network(self.network))
+
+    @property
+    def hidden(self) -> Any:
+        """The hidden layers, as the networks take them."""
+        return self.hidden_sizes if self.network is None else self.network
 
 
-_SHARED = ("steps", "seed", "discount", "learning_rate", "batch_size", "hidden_sizes")
+_SHARED = ("steps", "seed", "discount", "learning_rate", "batch_size", "hidden_sizes", "network")
 _REPLAY = ("n_step", "observations_per_step", "min_observations", "exploration", "replay_capacity", "priority_exponent")
 
 
@@ -89,6 +99,7 @@ class Algorithm:
       name: What users call it, and the module of this package whose `build` makes its parts.
       actions: The kind of action that it needs.
       online: Whether it can learn in an environment.
+      on_policy: Whether it learns only from its own latest episodes, and so has no replay and cannot use a log.
       uses: The settings that it reads, beyond those that all read.
       defaults: Where its defaults differ from those of `Settings`.
     """
@@ -96,20 +107,26 @@ class Algorithm:
     name: str
     actions: Literal["discrete", "continuous", "any"]
     online: bool
+    on_policy: bool = False
     uses: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def read(self, settings: Settings, online: bool) -> dict[str, Any]:
         """Returns those of the settings that have an effect."""
-        names = [name for name in (*_SHARED, *self.uses) if online or name not in (*_REPLAY, "noise")]
-        return {name: getattr(settings, name) for name in names}
+        idle = [*(() if online else (*_REPLAY, "noise")), "network" if settings.network is None else "hidden_sizes"]
+        return {name: getattr(settings, name) for name in (*_SHARED, *self.uses) if name not in idle}
 
     def settle(self, given: Mapping[str, Any], online: bool) -> Settings:
         """Fills in the defaults, and refuses a setting that would be ignored."""
         if online and not self.online:
             others = " or ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.online)
             raise InputError(f"{self.name} learns from a log. Give --data, or choose {others}.")
+        if self.on_policy and not online:
+            others = ", ".join(name for name, algorithm in ALGORITHMS.items() if not algorithm.online)
+            raise InputError(f"{self.name} learns only by acting. Give --env, or choose from {others}.")
         check_keywords(given, Settings)
+        if given.get("network") is not None and given.get("hidden_sizes") is not None:
+            raise InputError("network and hidden_sizes both describe the hidden layers. Give one of them.")
         settings = Settings(**{**self.defaults, **{name: value for name, value in given.items() if value is not None}})
         if idle := [
             name for name, value in given.items() if value is not None and name not in self.read(settings, online)
@@ -161,6 +178,15 @@ ALGORITHMS = {
             online=True,
             uses=("noise", "target_update_rate", *_REPLAY),
             defaults={"steps": 20_000, "observations_per_step": 2},
+        ),
+        Algorithm("pg", "any", online=True, on_policy=True, defaults={"steps": 50_000, "hidden_sizes": (64, 64)}),
+        Algorithm(
+            "actor_critic",
+            "discrete",
+            online=True,
+            on_policy=True,
+            uses=("target_update_rate",),
+            defaults={"steps": 50_000, "hidden_sizes": (64, 64)},
         ),
         Algorithm(
             "cql", "discrete", online=False, uses=("dueling", "loss", "target_update_rate", "conservative_weight")

@@ -24,6 +24,7 @@ from acme_ext.data import Dataset
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.learners import batches
 from acme_ext.learners.priorities import Priorities
+from acme_ext.networks import randomness
 from acme_ext.networks.compiled import compile_flat
 from acme_ext.networks.variables import all_variables
 from acme_ext.replay.in_memory import InMemoryBatches
@@ -204,7 +205,8 @@ class Learner(acme.Learner, TFSaveable):
     def _advance(self, transition: types.Transition, weight: tf.Tensor | float = 1.0) -> tuple[tf.Tensor, Metrics]:
         """Makes one update. Returns its losses as a vector, and all its results by name."""
         batch = batches.Batch._make((*batches.as_float32(transition), weight))
-        metrics = self._update(batch, batches.fold(self._key(), 1))
+        with randomness.seeded(randomness.fold(self._key(), 2)):
+            metrics = self._update(batch, randomness.fold(self._key(), 1))
         self._steps.assign_add(1)
         return tf.stack([tf.cast(metrics[name], tf.float32) for name in self.metric_names]), metrics
 

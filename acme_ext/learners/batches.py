@@ -70,8 +70,3 @@ def as_float32(batch: types.Transition) -> types.Transition:
     """Makes rewards and discounts float32 `[B]`: a `[B, 1]` would broadcast against `[B]` with no error."""
     reward, discount = (tf.reshape(tf.cast(column, tf.float32), [-1]) for column in (batch.reward, batch.discount))
     return batch._replace(reward=reward, discount=discount)
-
-
-def fold(seed: tf.Tensor, stream: int) -> tf.Tensor:
-    """Returns the seed of another stream of random numbers. Stateless ops scramble their seed, so a sum will do."""
-    return seed * tf.constant([31, 1], tf.int64) + tf.constant([stream * 1_000_000_007, 0], tf.int64)

@@ -63,7 +63,7 @@ def train(
     """Trains a policy from `data` or in `env`.
 
     Args:
-      algorithm: `dqn` or `ddpg` in an environment. `cql`, `td3_bc` or `bc` on a log.
+      algorithm: `dqn`, `ddpg`, `pg` or `actor_critic` in an environment. `cql`, `td3_bc` or `bc` on a log.
       data: A `Dataset`, a `DatasetStream`, or anything that `load_dataset` reads. A large log streams.
       env: An environment's ID, or a function that returns one.
       out: A folder for the snapshot, curves, checkpoints and results. The same call resumes there, and a larger
@@ -91,7 +91,7 @@ def train(
     given = {field.name: options.pop(field.name) for field in dataclasses.fields(Settings) if field.name in options}
     settings = recipe.settle(given, online)
     hyperparameters = recipe.read(settings, online)
-    if online and settings.steps <= settings.min_observations:
+    if settings.steps <= hyperparameters.get("min_observations", 0):
         raise InputError(
             f"Learning starts after {settings.min_observations} steps, so {settings.steps} would train nothing. "
             "Raise --steps, or lower --min_observations."

@@ -13,7 +13,7 @@ from acme import adders, specs
 from acme_ext.agents.exploration import Exploration, uniform_action
 
 
-class Actor(acme.Actor, acme.Saveable):
+class ExploringActor(acme.Actor, acme.Saveable):
     """Acts uniformly at first, and then by an `Exploration`. An episode's randomness comes from (seed, step)."""
 
     def __init__(

@@ -11,7 +11,7 @@ from acme import specs
 from acme.agents import agent
 from acme.utils import counting, loggers
 
-from acme_ext.agents.actor import Actor
+from acme_ext.agents.actor import ExploringActor
 from acme_ext.agents.parts import Parts, Shapes
 from acme_ext.agents.settings import Settings, find_algorithm
 from acme_ext.replay import Replay, make_replay
@@ -29,7 +29,7 @@ class Agent(agent.Agent, acme.Saveable):
         """Use `make_agent`."""
         assert parts.exploration is not None
         adder = replay.adder(settings.n_step, settings.discount)
-        actor = Actor(parts.exploration, adder, spec.actions, settings.min_observations, settings.seed)
+        actor = ExploringActor(parts.exploration, adder, spec.actions, settings.min_observations, settings.seed)
         super().__init__(actor, parts.learner, settings.min_observations, settings.observations_per_step)
         self.learner, self.policy, self._replay = parts.learner, parts.policy, replay
 

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import acme_ext
-from acme_ext.agents.actor import Actor
+from acme_ext.agents.actor import ExploringActor
 from acme_ext.cli.main import main
 from acme_ext.errors import InputError, InputWarning
 from tests import logs
@@ -42,7 +42,7 @@ def test_ddpg_finds_the_best_action_and_an_interrupted_run_ends_the_same(tmp_pat
     whole = run("whole")(x)
     np.testing.assert_allclose(whole, 20 + 5 * x, atol=1)
 
-    observe = Actor.observe
+    observe = ExploringActor.observe
 
     def observe_until_interrupted(actor, *args, **kwargs):
         if actor._steps == 250:
@@ -50,7 +50,7 @@ def test_ddpg_finds_the_best_action_and_an_interrupted_run_ends_the_same(tmp_pat
         observe(actor, *args, **kwargs)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Actor, "observe", observe_until_interrupted)
+        patch.setattr(ExploringActor, "observe", observe_until_interrupted)
         patch.setattr(
             "acme_ext.saving.Checkpointer.is_due",
             lambda saver: not saver._checkpoints() or saver._objects["actor"]._steps == 200,

@@ -18,6 +18,9 @@ class Workers:
     """Runs jobs side by side, and stops them all when one fails or the caller is interrupted."""
 
     def __init__(self) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        # The same threads serve every `run`, since each new one would get a heap of its own from malloc.
+        self._pool = concurrent.futures.ThreadPoolExecutor(min(cores + 1, _MAX_THREADS))
         self._stopping = threading.Event()
 
     def stop_if_asked(self) -> None:
@@ -27,18 +30,14 @@ class Workers:
 
     def run(self, jobs: Sequence[Callable[[], _T]]) -> list[_T]:
         """Returns the jobs' results, in order."""
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         # One BLAS thread a job also makes each result the same bits, however many jobs there are.
-        with (
-            threadpoolctl.threadpool_limits(1, "blas"),
-            concurrent.futures.ThreadPoolExecutor(min(cores + 1, _MAX_THREADS)) as pool,
-        ):
-            futures = [pool.submit(job) for job in jobs]
+        with threadpoolctl.threadpool_limits(1, "blas"):
+            futures = [self._pool.submit(job) for job in jobs]
             try:
                 for future in concurrent.futures.as_completed(futures):
                     future.result()
             except BaseException:
                 self._stopping.set()
-                pool.shutdown(cancel_futures=True)
+                self._pool.shutdown(cancel_futures=True)
                 raise
         return [future.result() for future in futures]

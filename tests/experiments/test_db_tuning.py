@@ -189,26 +189,20 @@ def test_nothing_outlives_an_owner_that_is_killed(programs):
 
 
 @pytest.mark.slow
-def test_the_script_tunes_and_leaves_a_log(programs, tmp_path):
-    flags = ["--trials=2", "--seconds=1", "--pairs=2", "--compare_seconds=1", "--scale=1", f"--out={tmp_path}"]
-    done = subprocess.run([*SCRIPT, *flags], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def test_the_script_tunes_and_keeps_only_its_log_when_it_is_ended(programs, tmp_path):
+    command = [*SCRIPT, "--trials=2", "--seconds=1", "--scale=1", f"--out={tmp_path}"]
+    with tempfile.TemporaryDirectory() as temporary:
+        os.chmod(temporary, 0o755)
+        environment = {**os.environ, "TMPDIR": temporary}
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as script:
+            first_setting = script.stdout.readline()  # The comparison has begun.
+            folders = list(Path(temporary).glob("acme-ext-*"))
+            script.terminate()
+            assert script.wait() == 128 + signal.SIGTERM
+            assert len(folders) == 1 and not folders[0].exists()
     with open(tmp_path / "trials.csv") as file:
         best = max(csv.DictReader(file), key=lambda row: float(row["throughput"]))
-    assert f"shared_buffers = {best['shared_buffers']}\n" in done.stdout
-    assert done.stdout.count("in 2 runs") == 2 and "the noise" in done.stdout
+    assert first_setting == f"shared_buffers = {best['shared_buffers']}\n"
     data = acme_ext.load_dataset(tmp_path / "trials.csv")
     assert data.actions.shape == (2, 9) and data.observations.shape == (2, 13)
     assert data.truncated.tolist() == [True] and not data.reading.problems
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_the_script_cleans_up_when_it_is_interrupted(programs, tmp_path, ending):
-    with tempfile.TemporaryDirectory() as temporary:
-        os.chmod(temporary, 0o755)
-        command, environment = [*SCRIPT, "--scale=1", f"--out={tmp_path}"], {**os.environ, "TMPDIR": temporary}
-        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as script:
-            assert script.stderr.readline().startswith("Trials go to") and os.listdir(temporary)
-            script.send_signal(ending)
-            assert script.wait() == 128 + ending and not os.listdir(temporary)

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import sonnet as snt
 import tensorflow as tf
 import tree
+from acme import types
 from acme.utils import counting, loggers
 
 from acme_ext.errors import InputError, check_range
 from acme_ext.learners import batches, losses, networks
 from acme_ext.learners.base import Learner, Metrics
 from acme_ext.learners.optimizers import LearningRate, make_optimizer
-from acme_ext.learners.priorities import Priorities
+from acme_ext.learners.priorities import Exponent, Priorities
 from acme_ext.learners.targets import Targets
 from acme_ext.networks import modes
+from acme_ext.networks.compiled import compile_flat
 from acme_ext.networks.variables import trainable_variables
 
 # As in Acme.
@@ -55,7 +59,7 @@ class DDPGLearner(Learner):
         target_update_rate: float = 1.0,
         policy_learning_rate: LearningRate | None = None,
         critic_learning_rate: LearningRate | None = None,
-        importance_sampling_exponent: float = 0.0,
+        importance_sampling_exponent: Exponent = 0.0,
         replay_client: Any = None,
         **options: Any,
     ) -> None:
@@ -80,14 +84,15 @@ class DDPGLearner(Learner):
           target_update_rate: The share of the way that the targets move. For soft targets, use a period of 1.
           policy_learning_rate: Adam's, by default 1e-4.
           critic_learning_rate: Likewise.
-          importance_sampling_exponent: How far to undo the bias of prioritised sampling in the critic's loss.
+          importance_sampling_exponent: How far to undo the bias of prioritised sampling in the critic's loss: a number,
+            or a function of the number of steps.
           replay_client: Gets each sampled row's absolute TD error as its new priority.
           **options: The other options of `Learner`.
         """
         super().__init__(dataset, counter=counter, logger=logger, checkpoint=checkpoint, **options)
         if policy_optimizer is not None and policy_optimizer is critic_optimizer:
             raise InputError("policy_optimizer and critic_optimizer are one object. Give each network its own.")
-        self._priorities = Priorities(replay_client, importance_sampling_exponent)
+        self._priorities = Priorities(replay_client, importance_sampling_exponent, self._steps)
         self._discount = check_range("discount", discount, 0, 1)
         self._max_slope = _MAX_SLOPE if clipping else None
         self._encoder = observation_network or _unchanged
@@ -100,7 +105,7 @@ class DDPGLearner(Learner):
         self._targets = Targets(
             [target_policy, target_critic], [policy, critic], target_update_period, target_update_rate
         )
-        self._targets.move(1.0)
+        self.sync_targets()
         max_norm = _MAX_GRADIENT_NORM if clipping else None
         self._policy_optimizer, self._critic_optimizer = (
             make_optimizer(trainable_variables(network), rate, optimizer, max_norm, default_rate=_LEARNING_RATE)
@@ -119,9 +124,35 @@ class DDPGLearner(Learner):
             critic_optimizer=self._critic_optimizer,
         )
 
+    def sync_targets(self) -> None:
+        """Sets the targets equal to the online networks, as is due after those were given other weights."""
+        self._targets.move(1.0)
+
+    def td_error(self, transition: types.Transition) -> float:
+        """Returns the TD error of one unbatched transition, as a priority to enter replay with. It changes nothing."""
+        leaves = zip(tree.flatten(transition), tree.flatten(self.spec), strict=True)
+        return self._error_of([np.asarray(leaf, spec.dtype.as_numpy_dtype)[None] for leaf, spec in leaves]).item()
+
+    @functools.cached_property
+    def _error_of(self) -> Callable[[list[np.ndarray]], np.ndarray]:
+        def error(*leaves: tf.Tensor) -> tf.Tensor:
+            row = batches.as_float32(tree.unflatten_as(self.spec, leaves))
+            action = tf.cast(row.action, self._action_dtype)
+            q_tm1 = networks.critic_value(self._critic, modes.call(self._encoder, row.observation), action)
+            q_t = self._next_value(row.next_observation)
+            return losses.td_error(q_tm1, row.reward, self._discount * row.discount, q_t)
+
+        return compile_flat(error, [tf.TensorSpec([1, *spec.shape], spec.dtype) for spec in tree.flatten(self.spec)])
+
+    def _next_value(self, observation: Any) -> tf.Tensor:
+        o_t = modes.call(self._target_encoder, observation)
+        return networks.critic_value(self._target_critic, o_t, modes.call(self._target_policy, o_t))
+
     def _build(self, encoder: Callable[[Any], Any], policy: snt.Module, critic: snt.Module) -> list[snt.Module]:
         whole_policy, whole_critic = _Encoded(encoder, policy), _Encoded(encoder, critic)
-        networks.build_critic(whole_critic, self.spec.observation, networks.build_policy(whole_policy, self.spec))
+        action = networks.build_policy(whole_policy, self.spec)
+        networks.build_critic(whole_critic, self.spec.observation, action)
+        self._action_dtype = action.dtype
         return [whole_policy, whole_critic]
 
     def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
@@ -133,8 +164,7 @@ class DDPGLearner(Learner):
             q_policy = networks.critic_value(self._critic, o_fixed, action)
             with tape.stop_recording():
                 self._targets.prime(self._steps)
-                o_t = modes.call(self._target_encoder, batch.next_observation)
-                q_t = networks.critic_value(self._target_critic, o_t, modes.call(self._target_policy, o_t))
+                q_t = self._next_value(batch.next_observation)
                 slope = tape.gradient(q_policy, action, unconnected_gradients="zero")
             error = losses.td_error(q_tm1, batch.reward, self._discount * batch.discount, q_t)
             critic_loss = tf.reduce_mean(batch.weight * losses.huber(error, None))

@@ -1,0 +1,81 @@
+"""The actor and the critic of CDBTune (Zhang et al. 2019)."""
+
+from __future__ import annotations
+
+import numpy as np
+import sonnet as snt
+import tensorflow as tf
+
+from acme_ext.errors import check_count
+from acme_ext.networks.layers import Seed
+from acme_ext.networks.noisy import NoisyLinear
+from acme_ext.networks.normalization import BatchNorm
+from acme_ext.networks.randomness import Dropout
+from acme_ext.networks.variables import trainable_variables
+
+_LEAK = 0.2
+_DROPOUT = 0.3
+_WEIGHT_DECAY = 1e-5
+
+
+class _Decayed(snt.Module):
+    def regularization_loss(self) -> tf.Tensor:
+        """Returns the weight decay, which learners add to their loss."""
+        return _WEIGHT_DECAY * tf.add_n([tf.nn.l2_loss(variable) for variable in trainable_variables(self)])
+
+
+class Actor(_Decayed):
+    """Maps states `[B, n_states]` to actions `[B, n_actions]` in [0, 1]. With `noisy`, its head is a `NoisyLinear`."""
+
+    def __init__(self, n_states: int, n_actions: int, noisy: bool = False, *, seed: Seed = 0) -> None:
+        super().__init__()
+        rng = np.random.default_rng(seed)
+        check_count("n_actions", n_actions)
+        self.first, self.first_norm = _Dense(check_count("n_states", n_states), 128, rng), BatchNorm(128)
+        self.second, self.dropout = _Dense(128, 128, rng), Dropout(_DROPOUT)
+        self.third, self.third_norm = _Dense(128, 64, rng), BatchNorm(64)
+        self.head = NoisyLinear(64, n_actions, seed=rng) if noisy else _Dense(64, n_actions, rng)
+        self.noisy = noisy
+
+    def __call__(self, state: tf.Tensor, is_training: bool = False, noise: bool = True) -> tf.Tensor:
+        """Returns the actions. If `noise` is false, a noisy head uses its means alone."""
+        x = self.first_norm(tf.nn.leaky_relu(self.first(state), _LEAK), is_training)
+        x = self.dropout(tf.tanh(self.second(x)), is_training)
+        x = self.third_norm(tf.tanh(self.third(x)), is_training)
+        return tf.sigmoid(self.head(x, is_training, noise) if self.noisy else self.head(x))
+
+    def sample_noise(self) -> None:
+        """Draws new noise for a noisy head. A plain one has none."""
+        if self.noisy:
+            self.head.sample_noise()
+
+
+class Critic(_Decayed):
+    """Maps states `[B, n_states]` and actions `[B, n_actions]` to values `[B, 1]`."""
+
+    def __init__(self, n_states: int, n_actions: int, *, seed: Seed = 0) -> None:
+        super().__init__()
+        rng = np.random.default_rng(seed)
+        self.state_input = _Dense(check_count("n_states", n_states), 128, rng)
+        self.action_input = _Dense(check_count("n_actions", n_actions), 128, rng)
+        self.first, self.first_norm = _Dense(256, 256, rng), BatchNorm(256)
+        self.second, self.dropout, self.second_norm = _Dense(256, 64, rng), Dropout(_DROPOUT), BatchNorm(64)
+        self.head = _Dense(64, 1, rng)
+
+    def __call__(self, state: tf.Tensor, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
+        x = tf.tanh(tf.concat([self.state_input(state), self.action_input(action)], axis=1))
+        x = self.first_norm(tf.nn.leaky_relu(self.first(x), _LEAK), is_training)
+        x = self.second_norm(self.dropout(tf.tanh(self.second(x)), is_training), is_training)
+        return self.head(x)
+
+
+class _Dense(snt.Module):
+    """A dense layer that is built at once, with weights N(0, 0.01) and biases U(-0.1, 0.1)."""
+
+    def __init__(self, inputs: int, outputs: int, rng: np.random.Generator) -> None:
+        super().__init__(name="dense")
+        self.w = tf.Variable(rng.normal(0, 0.01, (inputs, outputs)).astype(np.float32), name="w")
+        self.b = tf.Variable(rng.uniform(-0.1, 0.1, outputs).astype(np.float32), name="b")
+
+    def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(tf.cast(inputs, tf.float32), self.w) + self.b

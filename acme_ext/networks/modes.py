@@ -24,8 +24,16 @@ def _has_modes(network: Any) -> bool:
         return any(map(_has_modes, network._layers))
     if type(network) is snt.nets.MLP:  # It names the argument, but refuses it when it has no dropout.
         return bool(network._dropout_rate)
-    function = inspect.unwrap(type(network).__call__) if isinstance(network, snt.Module) else network
+    function = _as_written(type(network).__call__) if isinstance(network, snt.Module) else network
     try:
         return "is_training" in inspect.signature(function).parameters
     except ValueError:  # A built-in has no signature.
         return False
+
+
+def _as_written(method: Any) -> Any:
+    """Sonnet wraps each method in a `(self, *args, **kwargs)` that `inspect.unwrap` cannot see through."""
+    method = inspect.unwrap(method)
+    if getattr(method, "__name__", None) != "_decorate_unbound_method":
+        return method
+    return _as_written(method.__closure__[method.__code__.co_freevars.index("f")].cell_contents)

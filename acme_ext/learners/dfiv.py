@@ -30,6 +30,8 @@ class DFIVLearner(Learner):
     """Learns the Q function of a fixed policy by two-stage regression. It snapshots both of its networks.
 
     Each step leaves the last layer solved for its own batch, which is noisy. Call `solve` before reading values.
+    The networks run as at inference, with no dropout and fixed batch-norm statistics: the regression is on the small
+    difference between φ at two states, so φ must be the same function at both.
 
     Attributes:
       value_func: Q.

@@ -15,6 +15,7 @@ from acme_ext.learners.base import Learner, Metrics
 from acme_ext.learners.optimizers import Adam, LearningRate
 from acme_ext.learners.target_policy import TargetPolicy
 from acme_ext.learners.targets import update_target
+from acme_ext.networks import modes
 from acme_ext.networks.variables import create_variables, trainable_variables
 
 
@@ -65,7 +66,7 @@ class FQELearner(Learner):
         next_action = self._policy.choose(batch, seed)
         v_t = tf.reshape(self._policy.expect(self.target_value_func, batch.next_observation, next_action), [-1])
         with tf.GradientTape() as tape:
-            q_tm1 = tf.reshape(self.value_func(batch.observation, batch.action), [-1])
+            q_tm1 = tf.reshape(modes.call(self.value_func, batch.observation, batch.action, is_training=True), [-1])
             loss = losses.mean_square(losses.td_error(q_tm1, batch.reward, self._discount * batch.discount, v_t))
             objective = loss + losses.regularization(self.value_func)
         self._optimizer.apply(tape.gradient(objective, self._optimizer.targets))

@@ -56,6 +56,7 @@ class Adam(tf.Module):
             mean.assign(new_mean)
             square.assign(new_square)
             variable.assign_sub(change)
+        constrain(self.targets)
         self.updates.assign_add(1)
 
 
@@ -72,6 +73,7 @@ class SonnetOptimizer(tf.Module):
     def apply(self, gradients: Sequence[tf.Tensor | None]) -> None:
         """Takes one step down `gradients`, which match `self.targets`."""
         self._optimizer.apply(_shortened(gradients, self._max_norm), self.targets)
+        constrain(self.targets)
 
 
 def make_optimizer(
@@ -90,6 +92,13 @@ def make_optimizer(
     if optimizer is not None or rate is None:
         raise InputError("Give a learning rate or an optimizer, which has its own, and None for the other.")
     return Adam(variables, rate, max_norm=max_norm)
+
+
+def constrain(variables: Sequence[tf.Variable]) -> None:
+    """Projects each variable that has a `constraint`. Every optimiser ends its update with this."""
+    for variable in variables:
+        if variable.constraint is not None:
+            variable.assign(variable.constraint(tf.convert_to_tensor(variable)))
 
 
 def _shortened(gradients: Sequence[tf.Tensor | None], max_norm: float | None) -> Sequence[tf.Tensor | None]:

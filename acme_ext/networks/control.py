@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import tensorflow as tf
 from acme_ext.errors import check_count
 from acme_ext.networks import layers, modes
 from acme_ext.networks.actions import ActionBox, mask_illegal
+from acme_ext.networks.described import DescribedLayers, Hidden
 from acme_ext.networks.inputs import Encoder, Scaling
 
 _HEAD_GAIN = 0.1  # Outputs start small: values near 0, and actions near the centre, where tanh has a gradient.
@@ -33,14 +34,21 @@ class DuelingHead(snt.Module):
 class _Network(snt.Module):
     """An encoder and hidden layers. They and the subclass's head all draw their weights from `_rng`."""
 
-    def __init__(
-        self, hidden_sizes: Sequence[int], scaling: Scaling | None, seed: layers.Seed, name: str | None
-    ) -> None:
+    def __init__(self, hidden: Hidden, scaling: Scaling | None, seed: layers.Seed, name: str | None) -> None:
         super().__init__(name=name)
         self._rng = np.random.default_rng(seed)
-        self._encoder = Encoder(scaling, self._rng)
-        sizes = [check_count("A hidden size", size) for size in hidden_sizes]
-        self._hidden = layers.hidden_layers(sizes, self._rng, tf.nn.relu)
+        self._hidden: snt.Module
+        if isinstance(hidden, Mapping):
+            self._hidden = DescribedLayers(hidden, scaling, self._rng)
+        else:
+            self._encoder = Encoder(scaling, self._rng)
+            sizes = [check_count("A hidden size", size) for size in hidden]
+            self._hidden = layers.hidden_layers(sizes, self._rng, tf.nn.relu)
+
+    def _features(self, observation: Any, *columns: tf.Tensor, is_training: bool) -> tf.Tensor:
+        if isinstance(self._hidden, DescribedLayers):
+            return self._hidden(observation, *columns, is_training=is_training)
+        return self._hidden(tf.concat([self._encoder(observation), *columns], axis=1))
 
 
 class QNetwork(_Network):
@@ -49,20 +57,23 @@ class QNetwork(_Network):
     def __init__(
         self,
         num_actions: int,
-        hidden_sizes: Sequence[int] = (64, 64),
+        hidden: Hidden = (64, 64),
         *,
         dueling: bool = True,
         scaling: Scaling | None = None,
         seed: layers.Seed = 0,
         name: str | None = None,
     ) -> None:
-        """`scaling` standardises the whole nest of an observation. Without it, columns are taken as they are."""
-        super().__init__(hidden_sizes, scaling, seed, name)
+        """`hidden` is the widths of ReLU layers, or a description as for `get_layer` with short type names only.
+
+        `scaling` standardises the whole nest of an observation. Without it, columns are taken as they are.
+        """
+        super().__init__(hidden, scaling, seed, name)
         size = check_count("num_actions", num_actions)
         self._head = DuelingHead(size, seed=self._rng) if dueling else layers.linear(size, self._rng, _HEAD_GAIN)
 
-    def __call__(self, observation: Any) -> tf.Tensor:
-        return mask_illegal(self._head(self._hidden(self._encoder(observation))), observation)
+    def __call__(self, observation: Any, is_training: bool = False) -> tf.Tensor:
+        return mask_illegal(self._head(self._features(observation, is_training=is_training)), observation)
 
 
 class PolicyNetwork(_Network):
@@ -71,19 +82,19 @@ class PolicyNetwork(_Network):
     def __init__(
         self,
         action_spec: Any,
-        hidden_sizes: Sequence[int] = (256, 256),
+        hidden: Hidden = (256, 256),
         *,
         scaling: Scaling | None = None,
         seed: layers.Seed = 0,
         name: str | None = None,
     ) -> None:
-        """`scaling` is as for `QNetwork`."""
-        super().__init__(hidden_sizes, scaling, seed, name)
+        """`hidden` and `scaling` are as for `QNetwork`."""
+        super().__init__(hidden, scaling, seed, name)
         self._box = ActionBox(action_spec)
         self._head = layers.linear(int(np.prod(self._box.shape)), self._rng, _HEAD_GAIN)
 
-    def __call__(self, observation: Any) -> tf.Tensor:
-        return self._box.from_unit(tf.tanh(self._head(self._hidden(self._encoder(observation)))))
+    def __call__(self, observation: Any, is_training: bool = False) -> tf.Tensor:
+        return self._box.from_unit(tf.tanh(self._head(self._features(observation, is_training=is_training))))
 
 
 class CriticNetwork(_Network):
@@ -92,20 +103,20 @@ class CriticNetwork(_Network):
     def __init__(
         self,
         action_spec: Any,
-        hidden_sizes: Sequence[int] = (256, 256),
+        hidden: Hidden = (256, 256),
         *,
         scaling: Scaling | None = None,
         seed: layers.Seed = 0,
         name: str | None = None,
     ) -> None:
-        """`scaling` is as for `QNetwork`. Actions are scaled by their bounds."""
-        super().__init__(hidden_sizes, scaling, seed, name)
+        """`hidden` and `scaling` are as for `QNetwork`. Actions are scaled by their bounds."""
+        super().__init__(hidden, scaling, seed, name)
         self._box = ActionBox(action_spec)
         self._head = layers.linear(1, self._rng, _HEAD_GAIN)
 
-    def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
-        columns = tf.concat([self._encoder(observation), self._box.to_unit(action)], axis=1)
-        return tf.squeeze(self._head(self._hidden(columns)), axis=1)
+    def __call__(self, observation: Any, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
+        features = self._features(observation, self._box.to_unit(action), is_training=is_training)
+        return tf.squeeze(self._head(features), axis=1)
 
 
 class GreedyPolicy(snt.Module):

@@ -17,6 +17,7 @@ from acme_ext.networks.layers import Seed
 
 _SAMPLE_ROWS = 50_000
 _SAMPLE_NUMBERS = 2**24
+_FRAME_NUMBERS = 2**22
 _WIDEST_REAL_BOUND = 1e6  # Environments write "unbounded" as the largest float.
 _MAX_RAMPS = 128
 _RAMPS_PER_COLUMN = 8
@@ -30,13 +31,15 @@ class Scaling:
       mean: What is subtracted from each column `[D]`.
       scale: What each column is then divided by `[D]`.
       sample: Some standardised rows `[n, D]`, from which layers learn the columns' shapes.
-      images: How to standardise each image, in the order of the nest.
+      images: How to standardise each image's thumbnail, in the order of the nest.
+      frames: The mean and the scale of each image at full size.
     """
 
     mean: np.ndarray
     scale: np.ndarray
     sample: np.ndarray
     images: tuple[ImageScaling, ...] = ()
+    frames: tuple[tuple[Any, Any], ...] = ()
 
     @classmethod
     def fit(cls, arrays: Any) -> Scaling:
@@ -52,7 +55,8 @@ class Scaling:
         constant = np.ptp(columns, axis=0) == 0
         scale = np.where(binary | constant, np.maximum(1, abs(mean)), columns.std(0))
         sample = ((columns - mean) / scale).astype(np.float32)
-        return cls(mean, scale, sample, tuple(ImageScaling.fit(image, order) for image in images))
+        thumbnails = tuple(ImageScaling.fit(image, order) for image in images)
+        return cls(mean, scale, sample, thumbnails, tuple(_fit_frames(image, order) for image in images))
 
     @classmethod
     def of_specs(cls, specs: Any) -> Scaling:
@@ -73,7 +77,8 @@ class Scaling:
             else:
                 images.append(ImageScaling.of_dtype(spec.dtype))
         low, high = np.concatenate(lows), np.concatenate(highs)
-        return cls((low + high) / 2, (high - low) / 2, np.zeros((0, len(low))), tuple(images))
+        frames = tuple((each.mean, each.scale) for each in images)
+        return cls((low + high) / 2, (high - low) / 2, np.zeros((0, len(low))), tuple(images), frames)
 
     def __call__(self, nest: Any) -> tf.Tensor:
         """Returns float32 `[B, D]`. The subtraction is in float64, so a small signal on a large offset survives."""
@@ -161,6 +166,30 @@ class InputLayer(snt.Module):
         if self._low.size:
             total += 0.5 * tf.reduce_sum(_row_norms(tf.reshape(self.ramp_w, [len(self._curved), -1])))
         return self.sparsity * total
+
+
+def scaled_arrays(observation: Any, scaling: Scaling | None) -> list[tf.Tensor]:
+    """Returns each array of a batch as float32, standardised and in its own shape. Images keep their full size."""
+    leaves, images = _split(observation)
+    columns = scaling(observation) if scaling else _columns(observation, tf.float32)
+    parts = iter(tf.split(columns, [math.prod(leaf.shape[1:]) for leaf in leaves], axis=1) if leaves else ())
+    frames = iter(scaling.frames if scaling else [(0.0, ImageScaling.of_dtype(each.dtype).scale) for each in images])
+    arrays = []
+    for leaf in tree.flatten(observation):
+        if is_image(leaf):
+            mean, scale = next(frames)
+            arrays.append((tf.cast(leaf, tf.float32) - mean) * np.float32(1 / scale))
+        else:
+            arrays.append(tf.reshape(next(parts), [-1, *leaf.shape[1:]]))
+    return arrays
+
+
+def _fit_frames(images: Any, order: np.ndarray) -> tuple[np.ndarray, float]:
+    """Returns the mean image, which removes a fixed background, and the spread about it."""
+    count = np.clip(_FRAME_NUMBERS // math.prod(images.shape[1:]), 16, 1024)
+    sample = np.asarray(images[np.sort(order[:count])], np.float32)
+    mean = sample.mean(0, np.float64).astype(np.float32)
+    return mean, float((sample - mean).std()) or max(1.0, float(abs(mean).max()))
 
 
 def _split(nest: Any) -> tuple[list[Any], list[Any]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from acme_ext.data import Dataset
 from acme_ext.errors import InputError
-from acme_ext.networks import layers
+from acme_ext.networks import layers, modes
+from acme_ext.networks.described import DescribedLayers, Hidden
 from acme_ext.networks.inputs import InputLayer, Scaling
 
 
@@ -22,44 +23,65 @@ class StateActionFeatures(snt.Module):
     one pass serves all actions, and the action may be given as probabilities `[B, A]`.
 
     Attributes:
-      input_layer: The first layer.
+      input_layer: The first layer, or None if the layers are described.
       takes_probabilities: Tells learners that they need not call it once for each action.
     """
 
     def __init__(
-        self, log: Dataset, hidden_sizes: Sequence[int] = (64, 64), *, seed: layers.Seed = 0, name: str | None = None
+        self, log: Dataset, hidden: Hidden = (64, 64), *, seed: layers.Seed = 0, name: str | None = None
     ) -> None:
-        """Takes the shapes and the scaling from `log`."""
+        """Takes the shapes and the scaling from `log`.
+
+        `hidden` is the layers' widths, or a description as for `get_layer` with short type names only. Described layers
+        are followed by one of `solvable_width`, since the cost of a solve grows with the cube of the features.
+        """
         super().__init__(name=name)
-        if not hidden_sizes or min(hidden_sizes) < 1:
-            raise InputError(f"hidden_sizes is {hidden_sizes}. Give one or more sizes above 0, such as (64, 64).")
-        rng = np.random.default_rng(seed)
-        self._num_actions, self._width = log.num_actions, hidden_sizes[-1] + 1
-        self.takes_probabilities = log.num_actions is not None
-        self.input_layer = InputLayer(Scaling.fit(log.observations), hidden_sizes[0], rng)
-        self._hidden = layers.hidden_layers(hidden_sizes[1:], rng)
+        rng, scaling = np.random.default_rng(seed), Scaling.fit(log.observations)
+        self._num_actions, self.takes_probabilities = log.num_actions, log.num_actions is not None
+        self.input_layer: InputLayer | None = None
+        self._action_input: Any = Scaling.fit(log.actions) if log.num_actions is None else None
+        if isinstance(hidden, Mapping):
+            self._described = DescribedLayers(hidden, scaling, rng)
+            self._width = solvable_width(log) + 1
+            self._hidden = layers.hidden_layers([solvable_width(log)], rng)
+            return
+        if not hidden or min(hidden) < 1:
+            raise InputError(f"hidden is {hidden}. Give one or more sizes above 0, such as (64, 64).")
+        self._width = hidden[-1] + 1
+        self.input_layer = InputLayer(scaling, hidden[0], rng)
+        self._hidden = layers.hidden_layers(hidden[1:], rng)
         if log.num_actions is None:
-            self._action_input = snt.Sequential([Scaling.fit(log.actions), layers.linear(hidden_sizes[0], rng, 0.5)])
+            self._action_input = snt.Sequential([self._action_input, layers.linear(hidden[0], rng, 0.5)])
 
     def feature_dim(self) -> int:
         """Returns the number of features, the constant included."""
         return self._width * (self._num_actions or 1)
 
-    def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
-        shares, hidden = self.factors(observation, action)
+    def __call__(self, observation: Any, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
+        shares, hidden = self.factors(observation, action, is_training)
         hidden = tf.pad(hidden, [[0, 0], [0, 1]], constant_values=1)
         return tf.reshape(shares[:, :, None] * hidden[:, None, :], [-1, self.feature_dim()])
 
-    def factors(self, observation: Any, action: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def factors(self, observation: Any, action: tf.Tensor, is_training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns each copy's share `[B, A or 1]` and the last hidden layer, whose outer product is the features."""
-        first, action = self.input_layer(observation), tf.convert_to_tensor(action)
-        if self._num_actions is None:
-            first, shares = first + self._action_input(action), tf.ones_like(first[:, :1])
+        action = tf.convert_to_tensor(action)
+        continuous = [self._action_input(action)] if self._num_actions is None else []
+        if self.input_layer is None:
+            first = self._described(observation, *continuous, is_training=is_training)
+        else:
+            first = layers.silu(sum(continuous, self.input_layer(observation)))
+        if continuous:
+            shares = tf.ones_like(first[:, :1])
         elif action.dtype.is_integer:
             shares = tf.one_hot(tf.reshape(action, [-1]), self._num_actions)
         else:
             shares = tf.cast(action, tf.float32)
-        return shares, self._hidden(layers.silu(first))
+        return shares, self._hidden(first)
+
+
+def solvable_width(log: Dataset) -> int:
+    """Returns a width of the last layer that is quick to solve for, given that each discrete action has a copy."""
+    return int(np.clip(160 // (log.num_actions or 1), 8, 64))
 
 
 class ValueFunction(snt.Module):
@@ -84,10 +106,10 @@ class ValueFunction(snt.Module):
         """Returns the number of features, the constant included."""
         return int(self.weight.shape[0])
 
-    def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
+    def __call__(self, observation: Any, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
         if not isinstance(self.feature, StateActionFeatures):
-            return self.feature(observation, action) @ self.weight
-        shares, hidden = self.feature.factors(observation, action)  # The same sum, without the outer product.
+            return modes.call(self.feature, observation, action, is_training=is_training) @ self.weight
+        shares, hidden = self.feature.factors(observation, action, is_training)  # The same sum, with no outer product.
         weight = tf.reshape(self.weight, [shares.shape[1], -1])
         values = tf.matmul(hidden, weight[:, :-1], transpose_b=True) + weight[:, -1]
         return tf.reduce_sum(shares * values, axis=1, keepdims=True)

@@ -17,6 +17,7 @@ from acme_ext.learners import DFIVLearner, FQELearner, Learner
 from acme_ext.learners.optimizers import annealed
 from acme_ext.learners.targets import update_target
 from acme_ext.networks import StateActionFeatures, ValueFunction
+from acme_ext.networks.value import solvable_width
 from acme_ext.ope.problem import Problem, Solver, mix
 from acme_ext.ope.question import FOLDS, Question
 from acme_ext.ope.solution import Solution
@@ -206,7 +207,9 @@ class _Training(acme.Saveable):
 
 class _FQETraining(_Training):
     def __init__(self, problem: Problem, plan: Plan) -> None:
-        super().__init__(problem, plan, _new_features(problem, plan.seed), batch_size=256)
+        super().__init__(problem, plan, new_features(problem.question, plan.seed), batch_size=256)
+        # Inside a loop that XLA compiled, a CPU runs the gradient of a convolution many times slower.
+        convolves = any(getattr(module, "spatial_dims", 0) for module in self._value_func.submodules)
         self._learner = FQELearner(
             self._value_func,
             None,
@@ -215,7 +218,7 @@ class _FQETraining(_Training):
             learning_rate=annealed(6e-3, self._cycle),
             checkpoint=False,
             seed=plan.seed,
-            jit_compile=self._cycle * self._fewest_cycles >= _STEPS_WORTH_COMPILING,
+            jit_compile=self._cycle * self._fewest_cycles >= _STEPS_WORTH_COMPILING and not convolves,
         )
 
     def _before_round(self) -> None:
@@ -227,7 +230,8 @@ class _FQETraining(_Training):
         weight, density_ratios, noise = self._solver.rough(self._prior(), self._row_weights, rng)
         self._value_func.weight.assign(weight[:, None].astype(np.float32))
         update_target(self._learner.target_value_func, self._learner.value_func)
-        self._value_func.feature.input_layer.set_sparsity(self._problem.question.log.num_transitions, noise)
+        if (input_layer := self._value_func.feature.input_layer) is not None:
+            input_layer.set_sparsity(self._problem.question.log.num_transitions, noise)
         if step >= self._cycle / 2:  # Before that, the features are too raw to say where the target goes.
             self._row_weights = mix(self._action_weights, np.maximum(density_ratios, 0), 0.4)
 
@@ -235,7 +239,7 @@ class _FQETraining(_Training):
 class _DFIVTraining(_Training):
     def __init__(self, problem: Problem, plan: Plan, warm_start: Fit | None) -> None:
         if warm_start is None:
-            features, instruments = (_new_features(problem, [plan.seed, role]) for role in range(2))
+            features, instruments = (new_features(problem.question, [plan.seed, role]) for role in range(2))
         else:
             features, instruments = (copy.deepcopy(warm_start.members[-1].features) for _ in range(2))
             name = f"{plan.name}-after-{warm_start.steps}"  # A longer first fit is another start.
@@ -265,10 +269,9 @@ class _DFIVTraining(_Training):
         )
 
 
-def _new_features(problem: Problem, seed: Any) -> StateActionFeatures:
-    data = problem.question.data
-    width = int(np.clip(160 // (data.num_actions or 1), 8, 64))  # Each discrete action has its own copy.
-    return StateActionFeatures(data, (64, width), seed=seed)
+def new_features(question: Question, seed: Any) -> StateActionFeatures:
+    """Returns random features of the question's data."""
+    return StateActionFeatures(question.data, question.network or (64, solvable_width(question.data)), seed=seed)
 
 
 def _assign(variables: Sequence[tf.Variable], values: Sequence[np.ndarray]) -> None:

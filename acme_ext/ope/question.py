@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import tree
@@ -35,6 +37,7 @@ class Question:
       offset: A typical value of Q. Networks learn (Q - offset) / scale, so that no setting depends on the units.
       scale: The spread of the returns that follow the logged steps.
       stream: The whole log, if `log` is only a sample of its episodes.
+      network: The description of the hidden layers, which then see images at full size. None leaves them to us.
     """
 
     log: Dataset
@@ -44,21 +47,29 @@ class Question:
     offset: float
     scale: float
     stream: DatasetStream | None
+    network: Mapping[str, Any] | None = None
 
     @classmethod
-    def ask(cls, log: Dataset | DatasetStream, discount: float, horizon: int | None = None, seed: int = 0) -> Question:
+    def ask(
+        cls,
+        log: Dataset | DatasetStream,
+        discount: float,
+        horizon: int | None = None,
+        seed: int = 0,
+        network: Mapping[str, Any] | None = None,
+    ) -> Question:
         """Prepares `data`."""
         stream = log if isinstance(log, DatasetStream) and log.sample.num_episodes < log.num_episodes else None
         log = in_memory(log)
-        data = _shrunk(log)
+        data = log if network else _shrunk(log)
         rows = min(_ROWS_FOR_A_HORIZON, _BYTES_FOR_A_HORIZON // row_bytes(data))
         copies = int(np.clip(rows // log.num_transitions, 2, max(2, min(horizon or 0, 256))))
         data = _count_down(data, horizon, copies, seed)
-        return cls(log, discount, horizon, data, *_offset_and_scale(data, discount), stream)
+        return cls(log, discount, horizon, data, *_offset_and_scale(data, discount), stream, network)
 
     def about(self, part: Dataset, seed: int) -> Question:
         """Asks the same of another part of the stream, in the same units."""
-        data = _count_down(_shrunk(part), self.horizon, self.copies, seed)
+        data = _count_down(part if self.network else _shrunk(part), self.horizon, self.copies, seed)
         return dataclasses.replace(self, log=part, data=data, stream=None)
 
     def repeat(self, per_row: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from acme_ext import files
 from acme_ext.data import Dataset, DatasetStream, load_dataset
 from acme_ext.data.stream import in_memory
 from acme_ext.data.summary import summarize
+from acme_ext.descriptions import Network, read_network
 from acme_ext.errors import InputError, InputWarning, check_choice, check_count, check_keywords, check_range
 from acme_ext.ope.assessment import Estimator
 from acme_ext.ope.question import Question
@@ -38,6 +39,7 @@ def evaluate(
     true_values: Mapping[str, float] | None = None,
     steps: int | None = None,
     warm_start: bool = True,
+    network: Network | None = None,
     progress: bool = False,
     **reading: Any,
 ) -> Report:
@@ -57,6 +59,7 @@ def evaluate(
       steps: Updates for each fit that starts from random features. By default this follows the discount, and grows
         until the estimate settles.
       warm_start: Whether DFIV starts from the features that FQE learned. Without that it is far less accurate.
+      network: A JSON or YAML file that describes the hidden layers of Q. In Python, also a dict.
       progress: Whether to show a progress bar on standard error.
       **reading: Options of `load_dataset`, such as `time_limit`.
 
@@ -75,7 +78,9 @@ def evaluate(
         "steps": steps if steps is None else check_count("steps", steps),
         "warm_start": warm_start,
     }
-    call = {**options, "policy_output": policy_output, "true_values": true_values, **reading, "out": out}
+    described = None if network is None else read_network(network)
+    call = {**options, "network": network if isinstance(network, str | os.PathLike) else described}
+    call |= {"policy_output": policy_output, "true_values": true_values, **reading, "out": out}
     check_keywords(reading, evaluate, load_dataset)
     log = read_log(data, progress, **reading)
     sample = in_memory(log)
@@ -92,11 +97,12 @@ def evaluate(
         folder = None
         if out is not None:
             config = {"command": "evaluate", "data_fingerprint": log.fingerprint(), "policies": list(named), **options}
-            folder = stack.enter_context(RunFolder(out, config | {"policy_output": policy_output, **reading})).path
+            config |= {"network": described, "policy_output": policy_output, **reading}
+            folder = stack.enter_context(RunFolder(out, config)).path
 
         from acme_ext.workflows.evaluation import Evaluation  # TensorFlow loads only once the input is known good.
 
-        question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed)
+        question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed, described)
         report = Evaluation(question, folder=folder, progress=progress, **options).run(named, targets)
         if true_values:
             report = dataclasses.replace(report, scores=report.score(true_values))

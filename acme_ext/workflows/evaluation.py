@@ -7,6 +7,7 @@ import functools
 import hashlib
 import re
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ from typing import Any
 import numpy as np
 import tqdm
 
+from acme_ext.errors import InputWarning
+from acme_ext.networks import create_variables
+from acme_ext.networks.builders.weighted import BatchNorm
+from acme_ext.networks.randomness import Dropout
 from acme_ext.ope import diagnostics, export, fitting
 from acme_ext.ope.assessment import Assessment, Estimator, assess
 from acme_ext.ope.intervals import Measurement
@@ -66,6 +71,8 @@ class Evaluation:
     def run(self, policies: Mapping[str, Policy], targets: Mapping[str, Target]) -> Report:
         """Answers for each policy. `targets` holds what each but the logging policy does on the question's log."""
         question, log = self.question, self.question.log
+        if question.network is not None:
+            self._check_network()
         self._metrics = None if self.folder is None else MetricsLogger(self.folder / "metrics.csv")
         self._workers = Workers()
         with progress_bar("evaluating", len(policies) + 0.25, self.progress) as self._bar:
@@ -97,6 +104,15 @@ class Evaluation:
             self_check=SelfCheck(observed, observed - gap.value),
             sampled_episodes=None if question.stream is None else log.num_episodes,
         )
+
+    def _check_network(self) -> None:
+        """Builds the described layers once, so that a fault in them is reported before any fitting."""
+        data, features = self.question.data, fitting.new_features(self.question, self.seed)
+        create_variables(features, [data.observation_spec, data.action_spec])
+        has_modes = any(isinstance(module, Dropout | BatchNorm) for module in features.submodules)
+        if has_modes and not self.warm_start and self.estimator in ("auto", "all", "dfiv"):
+            message = "Dropout and batch norm in network have no effect on DFIV without a warm start. Leave that on."
+            warnings.warn(message, InputWarning, stacklevel=4)
 
     def _fit(self, case: _Case) -> _Fitted:
         problem, fits = Problem(self.question, case.target, self._propensities.affinity(case.target)), {}

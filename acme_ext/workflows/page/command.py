@@ -15,7 +15,8 @@ def reproduce(data: Any, policies: Any, names: Iterable[str], options: Mapping[s
     log = os.fspath(data) if _is_path(data) else None
     specs = _specs(policies)
     options = files.jsonable({name: value for name, value in options.items() if value is not None})
-    if log is not None and specs is not None and _fits_flags(specs, options.get("columns", {})):
+    is_in_files = not isinstance(options.get("network"), dict)
+    if log is not None and specs is not None and is_in_files and _fits_flags(specs, options.get("columns", {})):
         flags = _flags(log, specs, options)
         if all(text.isprintable() for _, text in flags):
             return " \\\n  ".join(["acme-ext evaluate", *(f"--{name}={shlex.quote(text)}" for name, text in flags)])

@@ -1,0 +1,236 @@
+"""Turns `{"type": ..., "kwargs": {...}}` into an object, or into an error that names the key at fault."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import numbers
+import pkgutil
+import types
+import typing
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from acme_ext.errors import InputError, suggest
+from acme_ext.networks.layers import Seed
+
+_PACKAGES = {"tf": "tensorflow", "snt": "sonnet", "tfp": "tensorflow_probability"}
+_SPELLINGS = (  # One keyword, as Texar, Keras and Sonnet spell it.
+    ("units", "output_size", "num_units", "hidden_size"),
+    ("filters", "output_channels"),
+    ("kernel_size", "kernel_shape"),
+    ("strides", "stride"),
+    ("dilation_rate", "rate"),
+    ("use_bias", "with_bias"),
+    ("kernel_initializer", "w_initializer", "w_init", "w_i_init", "initializer"),
+    ("recurrent_initializer", "w_h_init"),
+    ("bias_initializer", "b_initializer", "b_init"),
+    ("kernel_regularizer", "w_regularizer"),
+    ("bias_regularizer", "b_regularizer"),
+    ("kernel_constraint", "w_constraint"),
+    ("bias_constraint", "b_constraint"),
+    ("momentum", "decay_rate"),
+    ("epsilon", "eps"),
+    ("scale", "create_scale", "factor"),
+    ("center", "create_offset"),
+    ("target_shape", "output_shape"),
+    ("num_proj", "projection_size"),
+    ("alpha", "negative_slope"),
+)
+_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", types.NoneType: "null"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    """Where in a spec a value is, and what may be done there.
+
+    Attributes:
+      path: The keys that lead to it.
+      rng: Gives the seeds of everything in the spec.
+      trusted: Whether a type may be more than a short name. It may not in a spec that a file held.
+    """
+
+    path: str
+    rng: np.random.Generator
+    trusted: bool = True
+
+    @classmethod
+    def top(cls, seed: Seed, path: str = "hparams", trusted: bool = True) -> Place:
+        return cls(path, np.random.default_rng(seed), trusted)
+
+    def at(self, key: str | int) -> Place:
+        return dataclasses.replace(self, path=self.path + (f"[{key}]" if isinstance(key, int) else f".{key}"))
+
+    def error(self, complaint: str) -> InputError:
+        return InputError(f"{self.path} {complaint}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """One family of things that specs describe.
+
+    Attributes:
+      noun: What one is called.
+      makers: Classes and functions by short name. A parameter `rng` gets a generator of its own.
+      base: What one is an instance of.
+      default: The type of a spec that gives none.
+      twins: Sonnet's classes, and the short names that stand in for them.
+      are_functions: Whether the makers are the things themselves, with kwargs after their first argument.
+      resolve: Builds a keyword's value from its name, its spec and its place.
+    """
+
+    noun: str
+    makers: Mapping[str, Callable[..., Any]]
+    base: Any = Callable
+    default: str | None = None
+    twins: Mapping[type, str] = dataclasses.field(default_factory=dict)
+    are_functions: bool = False
+    resolve: Callable[[str, Any, Place], Any] = lambda name, value, place: value
+
+    def build(self, spec: Any, place: Place) -> Any:
+        """Returns what `spec` describes. A type alone stands for a spec with no kwargs."""
+        if isinstance(spec, Mapping):
+            check_keys(spec, ("type", "kwargs"), place)
+            maker = self._find(spec.get("type", self.default), place.at("type"))
+            kwargs = {} if spec.get("kwargs") is None else check_type(spec["kwargs"], Mapping, place.at("kwargs"))
+        else:
+            maker, kwargs = self._find(spec, place), {}
+        if self.are_functions and inspect.isroutine(maker):
+            made = functools.partial(maker, **self._arguments(maker, kwargs, place.at("kwargs"))) if kwargs else maker
+        elif inspect.isclass(maker) or maker in self.makers.values() or (kwargs and inspect.isroutine(maker)):
+            arguments = self._arguments(maker, kwargs, place.at("kwargs"))
+            try:
+                made = maker(**arguments)
+            except (TypeError, ValueError) as error:
+                raise place.error(f"cannot be built: {error}") from error
+        elif kwargs:
+            raise place.at("kwargs").error("would be ignored, since the type is an instance. Give its class.")
+        else:
+            made = maker
+        if not isinstance(made, self.base):
+            raise place.error(f"gives a {type(made).__name__}, which is no {self.noun}. {self._choices()}")
+        return made
+
+    def _find(self, name: Any, place: Place) -> Any:
+        if name is None:
+            raise place.error(f"is missing. {self._choices()}")
+        if not place.trusted and not (isinstance(name, str) and name.isidentifier()):
+            raise place.error(f"is {name!r}, but only short names are allowed here. {self._choices()}")
+        if isinstance(name, str) and not name.isidentifier():
+            name = follow(name, place)
+        if inspect.isclass(name):
+            name = self.twins.get(name, name)
+        if not isinstance(name, str):
+            return name
+        by_plain_name = {_plain(known): maker for known, maker in self.makers.items()}
+        if _plain(name) not in by_plain_name:
+            remedy = f"Did you mean {close}?" if (close := suggest(name, self.makers)) else self._choices()
+            raise place.error(f"is {name!r}, which is no known {self.noun}. {remedy}")
+        return by_plain_name[_plain(name)]
+
+    def _choices(self) -> str:
+        return f"Choose one of {', '.join(self.makers)}."
+
+    def _arguments(self, maker: Any, kwargs: Mapping[str, Any], place: Place) -> dict[str, Any]:
+        """Returns `kwargs` in the maker's own spelling, built and checked."""
+        function = inspect.unwrap(maker.__init__ if inspect.isclass(maker) else maker)
+        listed = list(inspect.signature(function).parameters.values())[inspect.isclass(maker) or self.are_functions :]
+        parameters = {each.name: each for each in listed if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)}
+        hints, kwargs, arguments = _hints(function), dict(kwargs), {}
+        if maker in self.makers.values() and parameters.pop("rng", None):
+            seed = check_type(kwargs.pop("seed", None), int | None, place.at("seed"))
+            arguments["rng"] = np.random.default_rng(place.rng.integers(2**63) if seed is None else seed % 2**64)
+        names = {other: name for group in _SPELLINGS for name in group if name in parameters for other in group}
+        names |= {name: name for name in parameters}
+        if not any(each.kind is each.VAR_KEYWORD for each in listed):
+            check_keys(kwargs, names, place)
+        for key, value in kwargs.items():
+            name = names.get(key, key)
+            if name in arguments:
+                raise place.at(key).error(f"repeats {name} in another spelling. Give one of them.")
+            arguments[name] = value = self.resolve(name, value, place.at(key))
+            if name in parameters and value is not parameters[name].default:
+                check_type(value, hints.get(name, Any), place.at(key))
+        if missing := [
+            name for name, each in parameters.items() if each.default is each.empty and name not in arguments
+        ]:
+            raise place.at(missing[0]).error("is missing. It has no default.")
+        return arguments
+
+
+def follow(path: str, place: Place) -> Any:
+    """Imports what a dotted path names."""
+    package, dot, rest = path.partition(".")
+    try:
+        return pkgutil.resolve_name(_PACKAGES.get(package, package) + dot + rest)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise place.error(f"is {path!r}, which cannot be imported ({error}). Check the path.") from error
+
+
+def check_keys(given: Mapping[Any, Any], known: Collection[str], place: Place) -> None:
+    """Refuses a key that is not known."""
+    for key in given:
+        if key not in known:
+            close = suggest(str(key), known)
+            remedy = f"Did you mean {close}?" if close else f"It takes {', '.join(known) or 'none'}."
+            raise place.error(f"has the unknown key {key!r}. {remedy}")
+
+
+def with_defaults(given: Any, defaults: Mapping[str, Any], place: Place) -> dict[str, Any]:
+    """Fills in missing keys, recursively. A value must be of its default's type, unless that is None."""
+    given = {} if given is None else check_type(given, Mapping, place)
+    check_keys(given, defaults, place)
+    filled = {**defaults, **given}
+    for key, default in defaults.items():
+        if isinstance(default, Mapping):
+            filled[key] = with_defaults(filled[key], default, place.at(key))
+        elif default is not None:
+            check_type(filled[key], type(default), place.at(key))
+    return filled
+
+
+def check_type(value: Any, hint: Any, place: Place) -> Any:
+    """Returns `value` if it fits the annotation. A whole number is a number, but nothing is converted."""
+    if not _fits(value, hint):
+        raise place.error(f"is {value!r}. Give {_in_words(hint)}.")
+    return value
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        return any(_fits(value, each) for each in arguments)
+    if origin is Literal:
+        return value in arguments
+    if origin in (Sequence, list):
+        return isinstance(value, list | tuple) and all(_fits(item, each) for item in value for each in arguments)
+    if origin in (int, float):
+        return isinstance(value, numbers.Integral if origin is int else numbers.Real) and not isinstance(value, bool)
+    return origin is Any or not inspect.isclass(origin) or isinstance(value, origin)
+
+
+def _in_words(hint: Any) -> str:
+    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(map(_in_words, arguments))
+    if origin is Literal:
+        return f"one of {', '.join(map(str, arguments))}"
+    if origin in (Sequence, list):
+        return "a list" + "".join(f", each {_in_words(each)}" for each in arguments if each in _WORDS)
+    return _WORDS.get(origin) or f"a {getattr(origin, '__name__', origin).lower()}"
+
+
+def _hints(function: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(function)
+    except (NameError, TypeError):  # Someone else's annotations may name what only a type checker imports.
+        return {}
+
+
+def _plain(name: str) -> str:
+    """Makes `random_uniform_initializer` and `RandomUniform` alike, and `MaxPooling2D` and `max_pool2d`."""
+    name = name.lower().replace("_", "").replace("pooling", "pool").replace("average", "avg")
+    return name.removesuffix("initializer").removesuffix("regularizer").removesuffix("cell")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
-from collections.abc import Mapping
+import importlib
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import acme
+import sonnet as snt
 from acme import specs
 from acme.agents import agent
 from acme.utils import counting, loggers
@@ -14,16 +17,50 @@ from acme.utils import counting, loggers
 from acme_ext.agents.actor import ExploringActor
 from acme_ext.agents.parts import Parts, Shapes
 from acme_ext.agents.settings import Settings, find_algorithm
+from acme_ext.learners import Learner
 from acme_ext.replay import Replay, make_replay
 
 
-class Agent(agent.Agent, acme.Saveable):
-    """An actor, replay and a learner, for `acme.EnvironmentLoop`. As a context manager, it closes its replay.
+class Agent(acme.Actor, acme.VariableSource):
+    """An Acme actor that learns as it acts, for `acme.EnvironmentLoop`. As a context manager, it closes itself.
 
     Attributes:
-      learner: The learner.
+      learner: The learner that trains the policy.
       policy: A Sonnet module from observations to actions, with no exploration.
+      environment_spec: What it was built for.
+      discount_factor: What a reward one step later is worth to it.
     """
+
+    learner: Learner
+    policy: snt.Module
+    environment_spec: specs.EnvironmentSpec
+    discount_factor: float
+
+    @property
+    @abc.abstractmethod
+    def state(self) -> dict[str, Any]:
+        """What to give a `Checkpointer`. Saved between episodes, it resumes exactly, unless replay is Reverb's."""
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The latest losses."""
+        return self.learner.metrics
+
+    def get_variables(self, names: Sequence[str]) -> list[list[Any]]:
+        return self.learner.get_variables(names)
+
+    def close(self) -> None:
+        """Closes any replay, and stops a server that was started for it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class ReplayAgent(agent.Agent, Agent, acme.Saveable):
+    """An actor that explores and writes to replay, and a learner that draws from it."""
 
     def __init__(self, parts: Parts, replay: Replay, spec: specs.EnvironmentSpec, settings: Settings) -> None:
         """Use `make_agent`."""
@@ -32,10 +69,10 @@ class Agent(agent.Agent, acme.Saveable):
         actor = ExploringActor(parts.exploration, adder, spec.actions, settings.min_observations, settings.seed)
         super().__init__(actor, parts.learner, settings.min_observations, settings.observations_per_step)
         self.learner, self.policy, self._replay = parts.learner, parts.policy, replay
+        self.environment_spec, self.discount_factor = spec, settings.discount
 
     @property
     def state(self) -> dict[str, Any]:
-        """What to give a `Checkpointer`. Saved between episodes, it resumes exactly, unless replay is Reverb's."""
         replay = {"replay": self._replay} if isinstance(self._replay, acme.Saveable) else {}
         return {"learner": self.learner, "actor": self._actor, "agent": self, **replay}
 
@@ -46,14 +83,7 @@ class Agent(agent.Agent, acme.Saveable):
         self._num_observations = state["observations"] if isinstance(self._replay, acme.Saveable) else 0
 
     def close(self) -> None:
-        """Closes the replay, and stops a server that was started for it."""
         self._replay.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def make_agent(
@@ -68,9 +98,9 @@ def make_agent(
     """Builds the agent that `acme_ext.train` runs. It writes no files.
 
     Args:
-      algorithm: An algorithm that learns online, such as `dqn` or `ddpg`.
+      algorithm: One that learns online: `dqn`, `ddpg`, `pg` or `actor_critic`.
       environment_spec: From `acme.make_environment_spec`.
-      replay: `memory`, `reverb` to start a server, or the `HOST:PORT` of one.
+      replay: `memory`, `reverb` to start a server, or the `HOST:PORT` of one. `pg` has none.
       counter: Counts the learner's steps.
       logger: Gets the learner's losses.
       **settings: Hyperparameters, as for `acme_ext.train`. Exploration and the learning rate fall over `steps`.
@@ -78,6 +108,9 @@ def make_agent(
     recipe = find_algorithm(algorithm)
     chosen = recipe.settle(settings, online=True)
     recipe.check_actions(environment_spec.actions, online=True)
+    if recipe.on_policy:
+        module = importlib.import_module(f"acme_ext.agents.{recipe.name}")
+        return module.make(environment_spec, chosen, replay, counter=counter, logger=logger)
     with contextlib.ExitStack() as stack:
         options: dict[str, Any] = {
             "capacity": chosen.replay_capacity,
@@ -93,6 +126,6 @@ def make_agent(
             counter=counter,
             logger=logger,
         )
-        built = Agent(parts, memory, environment_spec, chosen)
+        built = ReplayAgent(parts, memory, environment_spec, chosen)
         stack.pop_all()
     return built

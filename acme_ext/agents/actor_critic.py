@@ -1,0 +1,190 @@
+"""A policy-gradient actor, taught by a Q-learning critic."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import dm_env
+import numpy as np
+import tensorflow as tf
+import tree
+from acme import specs
+from acme.utils import counting, loggers
+
+from acme_ext.agents import pg
+from acme_ext.agents.agent import Agent, make_agent
+from acme_ext.agents.hparams import as_dict, join
+from acme_ext.agents.pg import PGAgent
+from acme_ext.agents.settings import ALGORITHMS, Settings
+from acme_ext.errors import InputError, check_range
+from acme_ext.learners import DQNLearner, losses
+from acme_ext.networks.compiled import compile_flat
+from acme_ext.networks.variables import get_input_signature
+
+_STEPS_PER_ACTOR_UPDATE = 32
+_ENTROPY_COST = 0.1  # A young critic is wrong in the same way at every step, and would soon end all exploration.
+
+
+class ActorCriticAgent(Agent):
+    """The actor chooses each action. The critic learns from replay, and says how far each beat the actor's average.
+
+    Attributes:
+      actor: The `PGAgent`, whose `policy` and `learner` are also this agent's.
+      critic: The DQN agent. Closing this agent closes it.
+    """
+
+    def __init__(
+        self,
+        environment_spec: specs.EnvironmentSpec,
+        *,
+        actor: PGAgent | None = None,
+        actor_kwargs: Mapping[str, Any] | None = None,
+        critic: Agent | None = None,
+        critic_kwargs: Mapping[str, Any] | None = None,
+        hparams: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Builds whichever part is not given. Their `discount_factor` must agree: by default both are 0.95.
+
+        Args:
+          environment_spec: From `acme.make_environment_spec`. The actions must be discrete.
+          actor: A `PGAgent`.
+          actor_kwargs: Otherwise, the keywords to build one with, beside `hparams["actor_hparams"]`.
+          critic: What `make_agent("dqn", ...)` returns.
+          critic_kwargs: Otherwise, the keywords of that call, beside `hparams["critic_hparams"]`. In both, its
+            `discount` is called `discount_factor`.
+          hparams: Changes to `default_hparams()`.
+        """
+        spec, defaults = environment_spec, self.default_hparams()
+        chosen = defaults | join("ActorCriticAgent", defaults, as_dict("hparams", hparams))
+        ALGORITHMS["actor_critic"].check_actions(spec.actions, online=True)
+        actor_recipe = _recipe("actor", actor, actor_kwargs, chosen)
+        critic_recipe = _recipe("critic", critic, critic_kwargs, chosen)
+        if actor is not None and not isinstance(actor, PGAgent):
+            raise InputError(f"actor is a {type(actor).__name__}. Give a PGAgent.")
+        if critic is not None and not (isinstance(critic, Agent) and isinstance(critic.learner, DQNLearner)):
+            raise InputError(f'critic is a {type(critic).__name__} with no DQNLearner. Give make_agent("dqn", ...).')
+
+        self.actor = actor or _build_actor(spec, *actor_recipe)
+        self.critic = critic or _build_critic(spec, *critic_recipe)
+        try:
+            self._check_parts(spec)
+        except InputError:
+            if critic is None:
+                self.critic.close()
+            raise
+        self.name, self.discount_factor = chosen["name"], self.actor.discount_factor
+        self.environment_spec, self.learner, self.policy = spec, self.actor.learner, self.actor.policy
+        self._signature = (get_input_signature(self.policy) or [])[0]
+        inputs = [tf.TensorSpec([None], spec.actions.dtype), *tree.flatten(self._signature)]
+        self._compiled_advantages = compile_flat(self._flat_advantages, inputs)
+
+    @staticmethod
+    def default_hparams() -> dict[str, Any]:
+        """Returns the hyperparameters and their defaults. Each part has only the one type."""
+        return {
+            "actor_type": "PGAgent",
+            "actor_hparams": None,
+            "critic_type": "DQNAgent",
+            "critic_hparams": None,
+            "name": "actor_critic_agent",
+        }
+
+    def observe_first(self, timestep: dm_env.TimeStep) -> None:
+        self.actor.observe_first(timestep)
+        self.critic.observe_first(timestep)
+
+    def select_action(self, observation: Any) -> np.ndarray:
+        return self.actor.select_action(observation)
+
+    def observe(self, action: np.ndarray, next_timestep: dm_env.TimeStep) -> None:
+        self.actor.observe(action, next_timestep)
+        self.critic.observe(action, next_timestep)
+
+    def update(self, wait: bool = False) -> None:
+        """Updates each part that is due. The actor waits until the critic has begun to learn."""
+        self.critic.update()
+        if self.critic.learner.num_steps:
+            self.actor.update_from(self.advantages, _STEPS_PER_ACTOR_UPDATE)
+
+    def advantages(self, observations: Any, actions: np.ndarray) -> np.ndarray:
+        """Returns the critic's value of each action `[B]`, less its mean over the actions that the actor would draw."""
+        return self._compiled_advantages([actions, *tree.flatten(observations)])
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.actor.metrics | {f"critic_{name}": value for name, value in self.critic.metrics.items()}
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"actor": self.actor.state, "critic": self.critic.state}
+
+    def close(self) -> None:
+        self.critic.close()
+
+    def _flat_advantages(self, actions: tf.Tensor, *leaves: tf.Tensor) -> tf.Tensor:
+        observations = tree.unflatten_as(self._signature, leaves)
+        values = self.critic.policy.q_values(observations)
+        chances = tf.cast(self.policy.probabilities(observations), values.dtype)
+        return losses.at(values, actions) - tf.reduce_sum(chances * values, axis=1)
+
+    def _check_parts(self, spec: specs.EnvironmentSpec) -> None:
+        if self.actor.discount_factor != self.critic.discount_factor:
+            raise InputError(
+                f"The actor's discount_factor is {self.actor.discount_factor}, and the critic's is "
+                f"{self.critic.discount_factor}. Give both the same."
+            )
+        for name, part in {"actor": self.actor, "critic": self.critic}.items():
+            if _sizes(part.environment_spec) != _sizes(spec):
+                raise InputError(f"The {name} was built for other observations or actions. Give it the same spec.")
+
+
+def _sizes(spec: specs.EnvironmentSpec) -> list[Any]:
+    return [getattr(spec.actions, "num_values", None), *((x.shape, x.dtype) for x in tree.flatten(spec.observations))]
+
+
+def _recipe(
+    part: str, instance: Agent | None, keywords: Mapping[str, Any] | None, hparams: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the hyperparameters and the keywords of the actor or the critic, and refuses any that would be idle."""
+    if (kind := hparams[f"{part}_type"]) != (only := ActorCriticAgent.default_hparams()[f"{part}_type"]):
+        raise InputError(f"{part}_type is {kind!r}. Give {only!r}, or pass an instance as {part}.")
+    recipe = as_dict(f"{part}_hparams", hparams[f"{part}_hparams"]), as_dict(f"{part}_kwargs", keywords)
+    if instance is not None and any(recipe):
+        raise InputError(
+            f"{part} is built already, so {part}_hparams and {part}_kwargs have no effect. Leave them out."
+        )
+    return recipe
+
+
+def _build_actor(spec: specs.EnvironmentSpec, hparams: Mapping[str, Any], keywords: Mapping[str, Any]) -> PGAgent:
+    defaults = PGAgent.default_hparams() | dict.fromkeys(("policy", "counter", "logger"))
+    return PGAgent(spec, **{"entropy_cost": _ENTROPY_COST} | join("The actor", defaults, hparams, keywords))
+
+
+def _build_critic(spec: specs.EnvironmentSpec, hparams: Mapping[str, Any], keywords: Mapping[str, Any]) -> Agent:
+    dqn = ALGORITHMS["dqn"]
+    defaults = dqn.read(dqn.settle({}, online=True), online=True)
+    del defaults["discount"], defaults["exploration"]  # The first goes by another name, and the actor explores.
+    defaults |= {
+        "discount_factor": 0.95,
+        "replay": "memory",
+        **dict.fromkeys(("network", "encoder", "counter", "logger")),
+    }
+    given = join("The critic", defaults, hparams, keywords)
+    discount = check_range("discount_factor", given.pop("discount_factor", defaults["discount_factor"]), 0, 1)
+    return make_agent("dqn", spec, discount=discount, **given)
+
+
+def make(
+    spec: specs.EnvironmentSpec,
+    settings: Settings,
+    replay: str,
+    counter: counting.Counter | None = None,
+    logger: loggers.Logger | None = None,
+) -> ActorCriticAgent:
+    """Builds the agent for `make_agent`. The counter and the logger follow the actor's updates."""
+    critic = ALGORITHMS["actor_critic"].read(settings, online=True)
+    critic |= {"discount_factor": critic.pop("discount"), "replay": replay}
+    actor = pg.hparams_of(settings) | {"counter": counter, "logger": logger}
+    return ActorCriticAgent(spec, actor_kwargs=actor, critic_kwargs=critic)

@@ -60,6 +60,6 @@ setuptools.setup(
     package_data={"acme_ext": ["py.typed", "**/*.html", "**/*.jinja"]},
     python_requires=">=3.11",
     install_requires=CORE,
-    extras_require={"dm_control": ["dm-control"], "onnx": ["onnxruntime"], "reverb": REVERB},
+    extras_require={"atari": ["ale-py>=0.10"], "dm_control": ["dm-control"], "onnx": ["onnxruntime"], "reverb": REVERB},
     entry_points={"console_scripts": ["acme-ext = acme_ext.cli.main:main"]},
 )

@@ -11,14 +11,46 @@ import time
 from pathlib import Path
 from typing import Any
 
+import gymnasium
+import numpy as np
+
 import acme_ext
+from acme_ext.environments import make_environment
 
 CARTPOLE, PENDULUM, CATCH = "gymnasium:CartPole-v1", "gymnasium:Pendulum-v1", "bsuite:catch/0"
 
-ONLINE: dict[str, tuple[str, str, dict[str, Any]]] = {
+
+class PixelCatch(gymnasium.Env):
+    """bsuite's Catch, drawn as uint8 frames of 84x84 and stacked by four, as an Atari game is."""
+
+    observation_space = gymnasium.spaces.Box(0, 255, (4, 84, 84), np.uint8)
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def __init__(self) -> None:
+        self._catch = make_environment(CATCH)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        if seed is not None:
+            self._catch.seed(seed)
+        self._frames = [_draw(self._catch.reset().observation)] * 4
+        return np.stack(self._frames), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        timestep = self._catch.step(action)
+        self._frames = [*self._frames[1:], _draw(timestep.observation)]
+        return np.stack(self._frames), timestep.reward, timestep.last(), False, {}
+
+
+def _draw(board: np.ndarray) -> np.ndarray:
+    rows, columns = (np.arange(84) * side // 84 for side in board.shape)
+    return (255 * board[np.ix_(rows, columns)]).astype(np.uint8)
+
+
+ONLINE: dict[str, tuple[str, Any, dict[str, Any]]] = {
     "cartpole": ("dqn", CARTPOLE, {}),
     "pendulum": ("ddpg", PENDULUM, {}),
     "catch": ("dqn", CATCH, {"steps": 10_000}),
+    "catch_pixels": ("dqn", PixelCatch, {"steps": 6000}),
     "catch_reverb": ("dqn", CATCH, {"steps": 10_000, "replay": "reverb", "priority_exponent": 0.6}),
 }
 

@@ -11,9 +11,10 @@ from acme_ext.agents.exploration import EpsilonGreedy
 from acme_ext.agents.parts import Parts, Shapes
 from acme_ext.agents.settings import Settings
 from acme_ext.learners import DQNLearner
-from acme_ext.networks import GreedyPolicy, QNetwork, create_variables
+from acme_ext.networks import GreedyPolicy, QNetwork, create_variables, nature_dqn
 
 _SHARE_SPENT_EXPLORING = 0.15
+_LONGEST_SIDE = 128  # At 480x640, the Nature network's first matrix would hold 139 million weights.
 
 
 def build(shapes: Shapes, settings: Settings, dataset: Any, **options: Any) -> Parts:
@@ -33,13 +34,14 @@ def build(shapes: Shapes, settings: Settings, dataset: Any, **options: Any) -> P
 
 def q_network(shapes: Shapes, settings: Settings) -> tuple[snt.Module, snt.Module]:
     """Returns a Q network, and its greedy policy, whose Q-values are in the rewards' own units."""
-    network = QNetwork(
-        shapes.actions.num_values,
-        settings.hidden,
-        dueling=settings.dueling,
-        scaling=shapes.scaling,
-        seed=settings.seed,
-    )
+    options: dict[str, Any] = {"dueling": settings.dueling, "scaling": shapes.scaling, "seed": settings.seed}
+    if settings.encoder == "nature":
+        nature_dqn.check_fits(shapes.observations)
+        network = nature_dqn.NatureDQN(
+            shapes.actions.num_values, settings.hidden, longest_side=_LONGEST_SIDE, **options
+        )
+    else:
+        network = QNetwork(shapes.actions.num_values, settings.hidden, **options)
     policy = GreedyPolicy(snt.Sequential([network, lambda values: shapes.reward_scale * values]))
     create_variables(policy, [shapes.observations])
     return network, policy

@@ -7,6 +7,7 @@ import importlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+import tree
 from dm_env import specs
 
 from acme_ext.descriptions import Network, read_network
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 Noise = Literal["gaussian", "ou", "parameter"]
 Loss = Literal["huber", "squared"]
+Encoder = Literal["small", "nature"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,6 +33,8 @@ class Settings:
       batch_size: Transitions in each update.
       hidden_sizes: The widths of the networks' layers.
       network: A JSON or YAML file that describes the hidden layers, in place of `hidden_sizes`.
+      encoder: What reads images: a small stack on thumbnails, or the convolutions of Nature DQN, which change other
+        defaults too. dqn takes those for an image of 36x36 or more, unless `hidden_sizes` or `network` is given.
       dueling: Whether a Q network has a dueling head.
       loss: The loss on Q's errors. Huber's is steadier, but undervalues rare large rewards.
       target_update_rate: The share by which target networks follow each update.
@@ -52,6 +56,7 @@ class Settings:
     batch_size: int = 128
     hidden_sizes: Sequence[int] = (128, 128)
     network: Network | None = None
+    encoder: Encoder | None = None
     dueling: bool = True
     loss: Loss = "huber"
     target_update_rate: float = 0.01
@@ -78,6 +83,8 @@ class Settings:
         check_count("seed", self.seed, low=0)
         check_choice("loss", self.loss, Loss)
         check_choice("noise", self.noise, Noise)
+        if self.encoder is not None:
+            check_choice("encoder", self.encoder, Encoder)
         if self.network is not None:
             object.__setattr__(self, "network", read_network(self.network))
 
@@ -86,9 +93,22 @@ class Settings:
         """The hidden layers, as the networks take them."""
         return self.hidden_sizes if self.network is None else self.network
 
+    @property
+    def reads_thumbnails(self) -> bool:
+        """Whether the networks make no use of an image beyond its thumbnail."""
+        return self.network is None and self.encoder != "nature"
+
 
 _SHARED = ("steps", "seed", "discount", "learning_rate", "batch_size", "hidden_sizes", "network")
 _REPLAY = ("n_step", "observations_per_step", "min_observations", "exploration", "replay_capacity", "priority_exponent")
+NATURE_DEFAULTS: Mapping[str, Any] = {
+    "learning_rate": 5e-4,
+    "batch_size": 32,
+    "hidden_sizes": (512,),
+    "dueling": False,
+    "n_step": 3,
+    "replay_capacity": 100_000,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,6 +122,7 @@ class Algorithm:
       on_policy: Whether it learns only from its own latest episodes, and so has no replay and cannot use a log.
       uses: The settings that it reads, beyond those that all read.
       defaults: Where its defaults differ from those of `Settings`.
+      prefers_nature: Whether large images get the Nature network unless another is asked for.
     """
 
     name: str
@@ -110,14 +131,17 @@ class Algorithm:
     on_policy: bool = False
     uses: tuple[str, ...] = ()
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    prefers_nature: bool = False
 
     def read(self, settings: Settings, online: bool) -> dict[str, Any]:
         """Returns those of the settings that have an effect."""
         idle = [*(() if online else (*_REPLAY, "noise")), "network" if settings.network is None else "hidden_sizes"]
+        if settings.encoder is None or settings.network is not None:
+            idle.append("encoder")
         return {name: getattr(settings, name) for name in (*_SHARED, *self.uses) if name not in idle}
 
-    def settle(self, given: Mapping[str, Any], online: bool) -> Settings:
-        """Fills in the defaults, and refuses a setting that would be ignored."""
+    def settle(self, given: Mapping[str, Any], online: bool, observations: Any = None) -> Settings:
+        """Fills in the defaults, which may depend on the specs of the `observations`, and refuses an idle setting."""
         if online and not self.online:
             others = " or ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.online)
             raise InputError(f"{self.name} learns from a log. Give --data, or choose {others}.")
@@ -125,12 +149,16 @@ class Algorithm:
             others = ", ".join(name for name, algorithm in ALGORITHMS.items() if not algorithm.online)
             raise InputError(f"{self.name} learns only by acting. Give --env, or choose from {others}.")
         check_keywords(given, Settings)
-        if given.get("network") is not None and given.get("hidden_sizes") is not None:
-            raise InputError("network and hidden_sizes both describe the hidden layers. Give one of them.")
-        settings = Settings(**{**self.defaults, **{name: value for name, value in given.items() if value is not None}})
-        if idle := [
-            name for name, value in given.items() if value is not None and name not in self.read(settings, online)
-        ]:
+        chosen = {name: value for name, value in given.items() if value is not None}
+        for rival in ("hidden_sizes", "encoder"):
+            if "network" in chosen and rival in chosen:
+                raise InputError(f"network and {rival} both describe the hidden layers. Give one of them.")
+        if self.prefers_nature and not chosen.keys() & {"hidden_sizes", "network"} and _suit_nature(observations):
+            chosen.setdefault("encoder", "nature")
+        settings = Settings(
+            **{**self.defaults, **(NATURE_DEFAULTS if chosen.get("encoder") == "nature" else {}), **chosen}
+        )
+        if idle := [name for name in chosen if name not in self.read(settings, online)]:
             where = "in an environment" if online else "on a log"
             raise InputError(f"{idle[0]} has no effect on {self.name} {where}. Leave it out.")
         return settings
@@ -161,7 +189,8 @@ ALGORITHMS = {
             "dqn",
             "discrete",
             online=True,
-            uses=("dueling", "loss", "target_update_rate", *_REPLAY),
+            uses=("encoder", "dueling", "loss", "target_update_rate", *_REPLAY),
+            prefers_nature=True,
             defaults={
                 "steps": 50_000,
                 "learning_rate": 2e-3,
@@ -189,7 +218,10 @@ ALGORITHMS = {
             defaults={"steps": 50_000, "hidden_sizes": (64, 64)},
         ),
         Algorithm(
-            "cql", "discrete", online=False, uses=("dueling", "loss", "target_update_rate", "conservative_weight")
+            "cql",
+            "discrete",
+            online=False,
+            uses=("encoder", "dueling", "loss", "target_update_rate", "conservative_weight"),
         ),
         Algorithm("td3_bc", "continuous", online=False, uses=("target_update_rate", "conservative_weight")),
         Algorithm("bc", "any", online=False),
@@ -202,3 +234,11 @@ def find_algorithm(name: str) -> Algorithm:
     if name not in ALGORITHMS:
         raise InputError(f"algorithm is {name!r}. Choose one of {', '.join(ALGORITHMS)}.")
     return ALGORITHMS[name]
+
+
+def _suit_nature(observations: Any) -> bool:
+    if observations is None or all(len(spec.shape) < 2 for spec in tree.flatten(observations)):
+        return False  # Known without loading TensorFlow.
+    from acme_ext.networks import nature_dqn
+
+    return nature_dqn.fits(observations)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import math
+import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -19,6 +20,7 @@ EnvironmentSource: TypeAlias = str | Callable[..., Any] | dm_env.Environment | A
 """Anything that `make_environment` takes. The last stands for `gymnasium.Env`, which is imported only if used."""
 
 _FORMS = "gymnasium:CartPole-v1, bsuite:catch/0, dm_control:cartpole/swingup, file.py:name or package.module:name"
+_ATARI = re.compile(r"gymnasium:(ALE/.+|\w+NoFrameskip-v\d+)")
 
 
 def make_environment(
@@ -29,7 +31,7 @@ def make_environment(
     Args:
       env: An ID such as `gymnasium:CartPole-v1`, `bsuite:catch/0`, `dm_control:cartpole/swingup` or `file.py:name`,
         a function that returns a dm_env or Gymnasium environment, or such an environment. A function that has a
-        parameter named `seed` receives one.
+        parameter named `seed` receives one. An Atari game, such as `gymnasium:ALE/Pong-v5`, is preprocessed.
       seed: Decides the environment's random draws, as far as it allows.
       action_noise: Noise that is part of the dynamics: the chance that a discrete action is replaced by a uniform
         one, or the standard deviation of Gaussian noise on continuous ones, as a share of half their range.
@@ -57,8 +59,17 @@ def environment_factory(
     return make
 
 
+def is_atari(env: EnvironmentSource) -> bool:
+    """Whether `env` is the ID of an Atari game that gets the standard preprocessing."""
+    return isinstance(env, str) and _ATARI.fullmatch(env) is not None
+
+
 def _look_up(name: str, time_limit: int | None) -> Any:
     suite, _, task = name.partition(":")
+    if is_atari(name):
+        from acme_ext.environments import atari
+
+        return functools.partial(atari.make, task, time_limit)
     if suite in _SUITES:
         return functools.partial(_SUITES[suite], task, time_limit)
     if match := source.REFERENCE.fullmatch(name):

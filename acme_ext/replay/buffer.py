@@ -13,17 +13,20 @@ from acme import adders, specs, types
 
 from acme_ext import files
 from acme_ext.errors import InputError, check_count
+from acme_ext.networks.images import layout
 from acme_ext.replay.base import Replay, ReplayError, Sample, SampleInfo, conform, describe
+from acme_ext.replay.frames import Frames
 from acme_ext.replay.n_step import NStepAdder
 from acme_ext.replay.sum_tree import SumTree
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class ReplayBuffer(Replay, acme.Saveable):
     """A ring of NumPy arrays, which take up memory only as they fill. Use it from one thread.
 
-    A transition's key is the number of transitions added before it.
+    A transition's key is the number of transitions added before it. Each frame of an image is stored once, and
+    the image's columns hold the numbers of its frames.
     """
 
     def __init__(
@@ -48,8 +51,16 @@ class ReplayBuffer(Replay, acme.Saveable):
         self._random = np.random.default_rng(check_count("seed", seed, low=0))
         self._added = 0
         self._nested = tree.is_nested(self._spec.observation) or tree.is_nested(self._spec.action)
+        stored = tree.flatten(self._spec)
+        self._images: list[tuple[Frames, tuple[int, int]]] = []  # With its columns: now, and in the next observation.
+        observed = tree.flatten(self._spec.observation)
+        for column, spec in enumerate(observed):
+            if layout(spec.shape, spec.dtype):
+                frames, following = Frames(spec), len(stored) - len(observed) + column
+                stored[column] = stored[following] = specs.Array((frames.depth,), np.int32)
+                self._images.append((frames, (column, following)))
         try:
-            self._columns = [np.empty((capacity, *spec.shape), spec.dtype) for spec in tree.flatten(self._spec)]
+            self._columns = [np.empty((capacity, *spec.shape), spec.dtype) for spec in stored]
             self._tree = SumTree(self._capacity)
         except MemoryError as error:
             raise InputError(f"Replay of {capacity:,} transitions does not fit: {error}. Lower its capacity.") from None
@@ -64,6 +75,11 @@ class ReplayBuffer(Replay, acme.Saveable):
         if self._exponent:
             level = self._max_priority if priority is None else self._priorities(np.array(float(priority)))
             self._tree.set(row, level**self._exponent)
+        for frames, pair in self._images:
+            for index in pair:
+                leaves[index] = frames.put(leaves[index])
+                if self._added >= self._capacity:
+                    frames.drop(self._columns[index][row])
         for column, leaf in zip(self._columns, leaves, strict=True):
             column[row] = leaf
         self._added += 1
@@ -84,6 +100,9 @@ class ReplayBuffer(Replay, acme.Saveable):
         keys = oldest + (rows - oldest) % self._capacity
         info = SampleInfo(keys.astype(np.uint64), probabilities, np.full(batch_size, size, np.int64))
         leaves = [column.take(rows, axis=0) for column in self._columns]
+        for frames, pair in self._images:
+            for index in pair:
+                leaves[index] = frames.get(leaves[index])
         # `unflatten_as` takes longer than the rest of a uniform draw.
         return Sample(info, tree.unflatten_as(self._spec, leaves) if self._nested else types.Transition(*leaves))
 
@@ -94,6 +113,7 @@ class ReplayBuffer(Replay, acme.Saveable):
             "settings": self._settings(),
             "added": self._added,
             "columns": [column[: len(self)].copy() for column in self._columns],
+            "frames": [frames.save() for frames, _ in self._images],
             "weights": self._tree.weights[: len(self) if self._exponent else 0].copy(),
             "max_priority": self._max_priority,
             "random": self._random.bit_generator.state,
@@ -107,7 +127,15 @@ class ReplayBuffer(Replay, acme.Saveable):
                 raise InputError(
                     f"Replay was saved with {name} {was}, and now has {now}. Build it as before, or start a new run."
                 )
-        for column, saved in zip(self._columns, state["columns"], strict=True):
+        columns = list(state["columns"])
+        for number, (frames, pair) in enumerate(self._images):
+            if "frames" in state:
+                frames.restore(state["frames"][number], np.concatenate([columns[index] for index in pair]))
+            else:  # The first format holds whole images.
+                frames.clear()
+                for index in pair:
+                    columns[index] = np.reshape([frames.put(image) for image in columns[index]], (-1, frames.depth))
+        for column, saved in zip(self._columns, columns, strict=True):
             column[: len(saved)] = saved
         self._tree = SumTree(self._capacity)
         self._tree.set(np.arange(len(state["weights"])), state["weights"])

@@ -17,6 +17,11 @@ _TRIALS = 20
 _FEWEST_STEPS_BETWEEN = 2000
 
 
+def steps_between_trials(steps: int) -> int:
+    """Returns how often a run of this length tries its policy."""
+    return max(_FEWEST_STEPS_BETWEEN, steps // _TRIALS)
+
+
 class Champion:
     """Tries the policy at even intervals, and keeps a copy of it whenever it does at least as well as before.
 
@@ -37,7 +42,7 @@ class Champion:
 
     def challenge(self, before: int, after: int) -> dict[str, float]:
         """Holds a trial if one fell due between these steps, and returns its result as part of a learning curve."""
-        gap = max(_FEWEST_STEPS_BETWEEN, self._steps // _TRIALS)
+        gap = steps_between_trials(self._steps)
         if before // gap == after // gap and after < self._steps:
             return {}
         score = self._judge(self._compiled)

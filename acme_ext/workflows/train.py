@@ -16,6 +16,7 @@ from acme_ext import files
 from acme_ext.agents.settings import Settings, find_algorithm
 from acme_ext.data import Dataset, DatasetStream, load_dataset
 from acme_ext.data.stream import in_memory
+from acme_ext.environments.loading import is_atari, make_environment
 from acme_ext.errors import InputError, InputWarning, check_keywords, check_range
 from acme_ext.policies import Policy, load_policy
 from acme_ext.workflows.evaluate import evaluate
@@ -27,7 +28,6 @@ from acme_ext.workflows.run_folder import RunFolder
 if TYPE_CHECKING:
     import sonnet as snt
 
-_FINAL_EPISODES = 20
 _FEWEST_EPISODES_TO_SPLIT = 10
 
 
@@ -54,6 +54,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     replay: str = "memory",
     action_noise: float = 0.0,
+    clip_rewards: bool | None = None,
     held_out: float = 0.2,
     checkpoint_interval_minutes: float = 10.0,
     tensorboard: bool = False,
@@ -71,6 +72,8 @@ def train(
       replay: Where an agent keeps its experience: `memory`, `reverb` to start a server, or the HOST:PORT of one.
       action_noise: Makes the environment disturb each action: the chance of a random discrete one, or Gaussian noise as
         a share of half a continuous one's range.
+      clip_rewards: Whether an agent learns from rewards clipped to lie from -1 to 1, as by default it does only in an
+        Atari game. Reported returns are never clipped.
       held_out: The share of a log's episodes that is kept from training, to evaluate the new policy and the logging
         policy on. 0 skips that.
       checkpoint_interval_minutes: How often to save. A run also saves when it ends.
@@ -90,8 +93,7 @@ def train(
     check_range("checkpoint_interval_minutes", checkpoint_interval_minutes, 0)
     given = {field.name: options.pop(field.name) for field in dataclasses.fields(Settings) if field.name in options}
     settings = recipe.settle(given, online)
-    hyperparameters = recipe.read(settings, online)
-    if settings.steps <= hyperparameters.get("min_observations", 0):
+    if settings.steps <= recipe.read(settings, online).get("min_observations", 0):
         raise InputError(
             f"Learning starts after {settings.min_observations} steps, so {settings.steps} would train nothing. "
             "Raise --steps, or lower --min_observations."
@@ -105,9 +107,11 @@ def train(
         )
         source: dict[str, Any] = {"env": _identify(env)}
         source |= {"replay": replay if replay == "memory" else "reverb", "action_noise": action_noise}
+        if clip_rewards := is_atari(env) if clip_rewards is None else clip_rewards:
+            source["clip_rewards"] = True
         world = {"action_noise": action_noise, **options}
     else:
-        _refuse("on a log", replay=replay != "memory", action_noise=action_noise)
+        _refuse("on a log", replay=replay != "memory", action_noise=action_noise, clip_rewards=clip_rewards)
         if isinstance(data, str) and data.startswith(("gymnasium:", "bsuite:", "dm_control:")):
             raise InputError(f"{data} is an environment, not a log. Give it as --env.")
         log = read_log(data, progress, **options)
@@ -123,6 +127,12 @@ def train(
             )
 
     with contextlib.ExitStack() as stack:
+        if online:
+            environment = make_environment(env, seed=settings.seed, **world)
+            if environment.raw is not env:  # An instance stays its owner's to close.
+                stack.enter_context(environment)
+        settings = recipe.settle(given, online, environment.observation_spec() if online else log.observation_spec)
+        hyperparameters = recipe.read(settings, online)
         config = {"command": "train", "algorithm": algorithm, **source, **hyperparameters, **options}
         folder = None if out is None else stack.enter_context(RunFolder(out, config, may_change=["steps"])).path
 
@@ -131,8 +141,21 @@ def train(
         run = training.Run(folder, settings.steps, checkpoint_interval_minutes, tensorboard, progress)
         judging: dict[str, Any] = {"discount": settings.discount, "seed": settings.seed, "progress": progress}
         if online:
-            policy = TrainedPolicy(training.online(run, algorithm, env, world, replay, hyperparameters), algorithm)
-            policy.evaluation = rollout(env, policy, episodes=_FINAL_EPISODES, **judging, **world)
+            play = functools.partial(
+                rollout, env, **world, **training.rollout_size(env, environment.time_limit, settings.steps)
+            )
+            network = training.online(
+                run,
+                algorithm,
+                environment,
+                # Every trial starts from the same states, which are not those of the final rollout.
+                lambda tried: play(tried, seed=settings.seed + 1).mean_return,
+                replay=replay,
+                clip_rewards=bool(clip_rewards),
+                settings=hyperparameters,
+            )
+            policy = TrainedPolicy(network, algorithm)
+            policy.evaluation = play(policy, **judging)
         else:
             policy = TrainedPolicy(training.offline(run, recipe, log, settings), algorithm)
             if unseen is not None:

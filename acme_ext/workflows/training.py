@@ -13,6 +13,7 @@ import acme
 import dm_env
 import numpy as np
 import sonnet as snt
+import tree
 from acme import types
 from acme.utils import counting, loggers
 
@@ -22,19 +23,21 @@ from acme_ext.agents.settings import Algorithm, Settings
 from acme_ext.data import Dataset, DatasetStream
 from acme_ext.data.dataset import transitions
 from acme_ext.data.stream import in_memory
-from acme_ext.environments import make_environment
+from acme_ext.environments import Environment
+from acme_ext.environments.loading import is_atari
 from acme_ext.errors import InputError
-from acme_ext.networks.images import thumbnails
+from acme_ext.networks.images import layout, thumbnails
 from acme_ext.policies import Policy
 from acme_ext.replay import InMemoryBatches
 from acme_ext.saving import Checkpointer, Snapshotter
-from acme_ext.workflows.champion import Champion
+from acme_ext.workflows.champion import Champion, steps_between_trials
 from acme_ext.workflows.curves import Curves
 from acme_ext.workflows.progress import progress_bar
-from acme_ext.workflows.rollout import rollout
 
 _UPDATES_IN_A_ROW = 250
-_TRIAL_EPISODES = 20
+_EPISODES_TO_JUDGE = 20
+_FEWEST_EPISODES_TO_JUDGE = 3
+_ATARI_STEPS_AN_EPISODE = 500_000  # Twenty trials of the longest episode take about this many.
 _LONGEST_EPISODE = 30_000  # Saving waits for an episode to end, so one with no limit of its own is cut here.
 
 
@@ -102,10 +105,14 @@ def offline(run: Run, algorithm: Algorithm, log: Dataset | DatasetStream, settin
 
     def pool(number: int) -> types.Transition:
         rows = types.Transition(*(transitions(log) if isinstance(log, Dataset) else log.pool([settings.seed, number])))
-        return thumbnails(rows)._replace(reward=(rows.reward / shapes.reward_scale).astype(np.float32))
+        rows = thumbnails(rows) if settings.reads_thumbnails else rows
+        return rows._replace(reward=(rows.reward / shapes.reward_scale).astype(np.float32))
 
     batches, held = InMemoryBatches(pool(0), settings.batch_size), 0
-    parts = algorithm.build(shapes, settings, batches, counter=counter)
+    has_images = any(layout(spec.shape, spec.dtype) for spec in tree.flatten(shapes.observations))
+    # Inside a loop that XLA compiles, a CPU takes seven times as long over the gradients of convolutions.
+    jit_compile = settings.reads_thumbnails or not has_images
+    parts = algorithm.build(shapes, settings, batches, counter=counter, jit_compile=jit_compile)
 
     def advance(done: int) -> Mapping[str, Any]:
         nonlocal held
@@ -118,32 +125,42 @@ def offline(run: Run, algorithm: Algorithm, log: Dataset | DatasetStream, settin
     return parts.policy
 
 
+def rollout_size(env: Any, time_limit: int | None, steps: int) -> dict[str, Any]:
+    """Returns the `episodes` and `horizon` that judge the policy of an online run.
+
+    A poor policy can idle through half an hour of an Atari game, so there the size follows the length of the run.
+    """
+    if not is_atari(env) or time_limit is None:
+        return {"episodes": _EPISODES_TO_JUDGE}
+    allowance = steps_between_trials(steps)
+    episodes = min(max(steps // _ATARI_STEPS_AN_EPISODE, _FEWEST_EPISODES_TO_JUDGE), _EPISODES_TO_JUDGE)
+    return {"episodes": episodes, "horizon": allowance if allowance < time_limit else None}
+
+
 def online(
-    run: Run, algorithm: str, env: Any, world: Mapping[str, Any], replay: str, settings: Mapping[str, Any]
+    run: Run,
+    algorithm: str,
+    environment: Environment,
+    judge: Callable[[Policy], float],
+    *,
+    replay: str,
+    clip_rewards: bool,
+    settings: Mapping[str, Any],
 ) -> snt.Module:
-    """Trains in an environment, which is built with the options in `world`, and returns the best policy."""
+    """Trains in an environment, and returns the policy that `judge` scored highest."""
     counter = counting.Counter()
     learner_counter = counting.Counter(counter, "learner", time_delta=0)
-    with contextlib.ExitStack() as stack:
-        environment = make_environment(env, seed=settings["seed"], **world)
-        if environment.raw is not env:  # An instance stays its owner's to close.
-            stack.enter_context(environment)
-        spec = acme.make_environment_spec(environment)
-        agent = stack.enter_context(make_agent(algorithm, spec, replay=replay, counter=learner_counter, **settings))
-        budget = _Budget(environment)
-        loop = acme.EnvironmentLoop(budget, agent, counter, loggers.NoOpLogger())
-
-        def judge(policy: Policy) -> float:
-            """Every trial starts from the same states, which are not those of the final rollout."""
-            return rollout(env, policy, episodes=_TRIAL_EPISODES, seed=settings["seed"] + 1, **world).mean_return
-
+    spec = acme.make_environment_spec(environment)
+    with make_agent(algorithm, spec, replay=replay, counter=learner_counter, **settings) as agent:
+        lesson = _Lesson(environment, clip_rewards)
+        loop = acme.EnvironmentLoop(lesson, agent, counter, loggers.NoOpLogger())
         champion = Champion(agent.policy, judge, run.steps)
 
         def advance(done: int) -> Mapping[str, Any]:
             environment.seed(int(np.random.default_rng([settings["seed"], done]).integers(2**31)))
-            budget.remaining = min(run.steps - done, environment.time_limit or _LONGEST_EPISODE)
-            row = loop.run_episode() | agent.learner.metrics
-            if budget.cut:  # Its return says nothing about the policy.
+            lesson.remaining = min(run.steps - done, environment.time_limit or _LONGEST_EPISODE)
+            row = loop.run_episode() | agent.learner.metrics | {"episode_return": lesson.score}
+            if lesson.cut:  # Its return says nothing about the policy.
                 del row["episode_return"]
             return row | champion.challenge(done, row["steps"])
 
@@ -151,17 +168,28 @@ def online(
         return champion.network
 
 
-class _Budget(dm_env.Environment):
-    """Cuts an episode, as a time limit would, when no steps remain."""
+class _Lesson(dm_env.Environment):
+    """The environment as the agent meets it.
 
-    def __init__(self, environment: dm_env.Environment) -> None:
-        self._environment, self.remaining, self.cut = environment, 0, False
+    Attributes:
+      remaining: The steps after which the episode is cut, as a time limit would cut it.
+      cut: Whether that has happened.
+      score: The episode's return so far, with no reward clipped.
+    """
+
+    def __init__(self, environment: dm_env.Environment, clip_rewards: bool) -> None:
+        self._environment, self._clip_rewards = environment, clip_rewards
+        self.remaining, self.cut, self.score = 0, False, np.float32(0)
 
     def reset(self) -> dm_env.TimeStep:
+        self.score = np.float32(0)
         return self._environment.reset()
 
     def step(self, action: Any) -> dm_env.TimeStep:
         timestep = self._environment.step(action)
+        self.score += timestep.reward
+        if self._clip_rewards:
+            timestep = timestep._replace(reward=timestep.reward.clip(-1, 1).astype(np.float32))
         self.remaining -= 1
         self.cut = self.remaining <= 0 and not timestep.last()
         return timestep._replace(step_type=dm_env.StepType.LAST) if self.cut else timestep

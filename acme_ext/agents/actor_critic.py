@@ -106,6 +106,8 @@ class ActorCriticAgent(Agent):
         self.critic.update()
         if self.critic.learner.num_steps:
             self.actor.update_from(self.advantages, _STEPS_PER_ACTOR_UPDATE)
+        else:  # One huge first batch would shrink Adam's steps for long after.
+            self.actor.forget()
 
     def advantages(self, observations: Any, actions: np.ndarray) -> np.ndarray:
         """Returns the critic's value of each action `[B]`, less its mean over the actions that the actor would draw."""
@@ -159,7 +161,9 @@ def _recipe(
 
 def _build_actor(spec: specs.EnvironmentSpec, hparams: Mapping[str, Any], keywords: Mapping[str, Any]) -> PGAgent:
     defaults = PGAgent.default_hparams() | dict.fromkeys(("policy", "counter", "logger"))
-    return PGAgent(spec, **{"entropy_cost": _ENTROPY_COST} | join("The actor", defaults, hparams, keywords))
+    given = join("The actor", defaults, hparams, keywords)
+    given.setdefault("entropy_cost", _ENTROPY_COST)
+    return PGAgent(spec, **given)
 
 
 def _build_critic(spec: specs.EnvironmentSpec, hparams: Mapping[str, Any], keywords: Mapping[str, Any]) -> Agent:

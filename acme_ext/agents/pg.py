@@ -72,11 +72,11 @@ class PGAgent(Agent, acme.Saveable):
         self._ends: list[int] = []  # How many of them there were as each episode ended.
         self._draw: np.ndarray | None = None
         self._actor = ExploringActor(draws, NStepAdder(self._steps.append, 1, 1.0), spec.actions, 0, settings.seed)
-        self._steps_learned = tf.Variable(0.0, dtype=tf.float64, trainable=False)
+        self._steps_done = tf.Variable(0.0, dtype=tf.float64, trainable=False)
         rate: LearningRate = settings.learning_rate
         if chosen["steps"] is not None:
             schedule: Any = shapes.learning_rate(settings)
-            rate = lambda _: schedule(tf.cast(self._steps_learned, tf.float32))  # noqa: E731
+            rate = lambda _: schedule(tf.cast(self._steps_done, tf.float32))  # noqa: E731
         self.learner = PGLearner(
             network,
             baseline,
@@ -139,9 +139,15 @@ class PGAgent(Agent, acme.Saveable):
             steps = self._stacked()
             self._learn(steps._replace(reward=advantages(steps.observation, steps.action), discount=0 * steps.discount))
 
+    def forget(self) -> None:
+        """Lets go of the steps since the last update."""
+        self._steps_done.assign_add(len(self._steps))
+        self._steps.clear()
+        self._ends.clear()
+
     @property
     def state(self) -> dict[str, Any]:
-        return {"learner": self.learner, "actor": self._actor, "agent": self, "steps_learned": self._steps_learned}
+        return {"learner": self.learner, "actor": self._actor, "agent": self, "steps_done": self._steps_done}
 
     def save(self) -> dict[str, Any]:
         return {"steps": tree.flatten(self._stacked()) if self._steps else [], "ends": list(self._ends)}
@@ -165,9 +171,7 @@ class PGAgent(Agent, acme.Saveable):
     def _learn(self, batch: types.Transition) -> None:
         self._feed.batches.append(batch)
         self.learner.step()
-        self._steps_learned.assign_add(len(self._steps))
-        self._steps.clear()
-        self._ends.clear()
+        self.forget()
 
 
 class _Feed:

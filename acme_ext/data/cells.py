@@ -84,8 +84,11 @@ def from_numbers(array: np.ndarray) -> pa.Array:
     return column
 
 
-def ranks(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:
-    """Returns the rank of each cell among the distinct values, and those values. `ep2` comes before `ep10`."""
+def ranks(column: pa.ChunkedArray | pa.Array, sort: bool = True) -> tuple[np.ndarray, pa.Array]:
+    """Returns the rank of each cell among the distinct values, and those values.
+
+    Sorted, `ep2` comes before `ep10`. Otherwise they are in the order in which they first occur.
+    """
     column = plain(column)
     if pa.types.is_nested(column.type):
         raise CellError(0, "holds several values, not one")
@@ -99,6 +102,8 @@ def ranks(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, pa.Array]:
         column = column.cast(pa.float32())
     encoded = column.dictionary_encode()
     keys = distinct = encoded.dictionary
+    if not sort:
+        return numbers(encoded.indices).astype(np.int64), distinct
     if is_text(column.type):
         padded = pc.replace_substring_regex(distinct, r"(\d+)", "0" * 20 + r"\1")
         keys = pc.replace_substring_regex(padded, r"0*(\d{20,})", r"\1")

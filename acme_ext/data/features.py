@@ -74,7 +74,10 @@ def check_finite(table: Table, names: Sequence[str], nest: Nest, coded: Categori
                 path = ([name for name in names for _ in _column_labels([name], coded)][index[1]],)
             problem = "is blank or NaN" if np.isnan(leaf[index]) else "is infinite"
             if path in coded:
-                problem, remedy = "is blank", "Fill in a category, such as `unknown`."
+                problem, remedy = (
+                    "is blank",
+                    "Fill in a category, such as `unknown`. In CSV, `n/a` and `null` are blank.",
+                )
             raise table.refuse(index[0], spell(path), problem, remedy)
 
 

@@ -13,13 +13,23 @@ import pyarrow.compute as pc
 
 from acme_ext.data import cells
 from acme_ext.data.formats.shard import Shard
-from acme_ext.data.notes import Notes, count, listing
-from acme_ext.data.table import Table
+from acme_ext.data.notes import listing
+from acme_ext.data.roles import FILE_COLUMN
+from acme_ext.data.table import Column, Table
 from acme_ext.errors import InputError
 
 
-def join(shards: Sequence[Shard], notes: Notes) -> Table:
-    """Lays shards end to end and drops empty rows, remembering where each row came from."""
+class _Columns(dict[str, Column]):
+    """Holds the error in place of a column that could not be joined, and raises it only if that column is used."""
+
+    def __getitem__(self, name: str) -> Column:
+        if isinstance(column := super().__getitem__(name), InputError):
+            raise InputError(str(column))
+        return column
+
+
+def join(shards: Sequence[Shard], name_files: bool = False) -> Table:
+    """Lays shards end to end and drops empty rows, remembering where each row came from, if asked in a column too."""
     first = shards[0]
     for shard in shards:
         if differing := set(shard.rows.column_names) ^ set(first.rows.column_names):
@@ -28,14 +38,14 @@ def join(shards: Sequence[Shard], notes: Notes) -> Table:
                 "columns. To leave files out, give a glob such as 'logs/*.csv'."
             )
     columns = {name: _concatenate(name, shards) for name in first.rows.column_names}
+    if name_files:
+        columns[FILE_COLUMN] = pa.chunked_array([cells.repeat(shard.name, shard.rows.num_rows) for shard in shards])
     starts = np.cumsum([0, *(shard.rows.num_rows for shard in shards)])
     origins = [(shard.name, shard.first_row) for shard in shards]
     kept = _filled_rows(shards)
     if len(kept) < starts[-1]:
-        columns = {
-            name: column.take(cells.from_numbers(np.asarray(kept, np.int64))) for name, column in columns.items()
-        }
-        notes.add(f"Skipped {count(starts[-1] - len(kept), 'empty row')}.")
+        rows = cells.from_numbers(np.asarray(kept, np.int64))
+        columns |= {name: column.take(rows) for name, column in columns.items() if not isinstance(column, InputError)}
 
     def locate(row: int) -> str:
         index = np.searchsorted(starts, kept[row], side="right") - 1
@@ -44,7 +54,8 @@ def join(shards: Sequence[Shard], notes: Notes) -> Table:
 
     changes = [start for start, a, b in zip(starts[1:], shards, shards[1:], strict=False) if a.name != b.name]
     file_ends = tuple(row - 1 for start in changes if 0 < (row := bisect.bisect_left(kept, start)) < len(kept))
-    return Table(columns, len(kept), locate, all(shard.typed for shard in shards), file_ends)
+    typed, files = all(shard.typed for shard in shards), tuple(dict.fromkeys(shard.name for shard in shards))
+    return Table(_Columns(columns), len(kept), locate, typed, file_ends, files, int(starts[-1]) - len(kept))
 
 
 def cut(shards: Sequence[Shard], rows: int) -> tuple[list[Shard], list[Shard]]:
@@ -72,7 +83,7 @@ def _filled_rows(shards: Sequence[Shard]) -> Sequence[int] | np.ndarray:
     return range(len(mask)) if mask.all() else np.flatnonzero(mask)
 
 
-def _concatenate(name: str, shards: Sequence[Shard]) -> pa.ChunkedArray:
+def _concatenate(name: str, shards: Sequence[Shard]) -> pa.ChunkedArray | InputError:
     """Joins one column, as text where the shards' types have nothing else in common."""
     parts = [shard.rows.select([name]) for shard in shards]
     try:
@@ -83,7 +94,7 @@ def _concatenate(name: str, shards: Sequence[Shard]) -> pa.ChunkedArray:
         return pa.concat_tables([part.cast(pa.schema({name: pa.large_string()})) for part in parts])[name]
     except pa.ArrowException:
         other = next(shard for shard in shards if shard.rows[name].type != parts[0][name].type)
-        raise InputError(
+        return InputError(
             f"Column {name!r} holds {parts[0][name].type} in {shards[0].name}, but {other.rows[name].type} "
             f"in {other.name}. Write every shard with the same types."
-        ) from None
+        )

@@ -9,12 +9,14 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from acme_ext.data import episodes, joining, limits, parts, roles, saved, sources, steps
+from acme_ext.data import episodes, joining, limits, parts, saved, sources, verdicts
 from acme_ext.data.coding import Coding
-from acme_ext.data.dataset import Dataset, Reading
+from acme_ext.data.dataset import Dataset
+from acme_ext.data.evidence import Evidence
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import ActionType, Columns, Options
+from acme_ext.data.plan import Plan
 from acme_ext.data.stream import DatasetStream, row_bytes
 from acme_ext.data.table import Table
 from acme_ext.errors import InputError, InputWarning, check_keywords
@@ -36,8 +38,9 @@ def load_dataset(
       data: The log: a file, a folder of shards or a glob. It may be CSV, TSV, JSON Lines, Parquet or NPZ, or come from
         Minari, D4RL, d3rlpy, RLlib, RLDS or RL Unplugged. From Python also a DataFrame, a dict of arrays or a Dataset.
       columns: The columns that fill a role, where their names do not say, as in observation=x,x_dot. The roles are
-        episode, episode_start, step, time, observation, action, action_prob, reward, terminated, truncated, done and
-        next_observation. A role given no column stays empty.
+        episode, episode_start, step, time, observation, action, action_prob, reward, tail_reward, terminated,
+        truncated, done and next_observation. A role given no column stays empty. With episode=@file, each file is one
+        episode.
       time_limit: The number of steps after which episodes were cut. In a log that does not tell a cut from a true
         end, episodes of this length are read as truncated.
       action_type: Whether whole-number actions are choices (discrete) or amounts (continuous). By default, those
@@ -56,15 +59,22 @@ def load_dataset(
         return data
     if isinstance(data, str | os.PathLike):
         shards = _read_all(os.fspath(data), notes)
-        data = saved.read(shards, notes, as_table=bool(columns)) or joining.join(shards, notes)
+        data = saved.read(shards, notes, as_table=bool(columns)) or joining.join(shards, options.names_files)
         options = options.over(shards[0].options)
         del shards
     if isinstance(data, Dataset):
         dataset = options.apply_to_saved(data)
     else:
-        logged, reading = _read_table(_as_table(data), options, notes)
+        if not (data := _as_table(data)).num_rows:
+            raise InputError("The log is empty. It needs at least one row, for one step.")
+        plan, evidence = Plan.of(data, options, notes), Evidence()
+        coding = Coding.survey([data], plan.roles, options.action_type, options.num_actions, notes)
+        steps = episodes.read_table(data, plan, coding, evidence, by_id=True)
         del data  # Its memory is better spent on the episodes.
-        dataset = episodes.assemble(logged, time_limit, reading, notes)
+        divided = episodes.divide(steps, plan, evidence)
+        del steps
+        verdicts.give(plan, evidence, notes)
+        dataset = divided.as_dataset(plan.reading(notes))
     _warn(notes)
     return dataset
 
@@ -118,14 +128,6 @@ def _read_all(location: str, notes: Notes) -> list[Shard]:
         limits.check_memory(location, size := size + shard.rows.nbytes)
         shards.append(shard.compacted())
     return shards
-
-
-def _read_table(table: Table, options: Options, notes: Notes) -> tuple[steps.Steps, Reading]:
-    if not table.num_rows:
-        raise InputError("The log is empty. It needs at least one row, for one step.")
-    assigned = roles.assign_roles(list(table.columns), options.columns or {}, notes)
-    coding = Coding.survey([table], assigned, options.action_type, options.num_actions, notes)
-    return episodes.read_table(table, assigned, coding, notes)
 
 
 def _warn(notes: Notes) -> None:

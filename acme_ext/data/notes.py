@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
-_ROWS_SHOWN = 5
+from acme_ext.data.evidence import Finding
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +34,6 @@ class Notes:
     messages: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
     problems: list[Problem] = dataclasses.field(default_factory=list)
-    given_roles: set[str] = dataclasses.field(default_factory=set)
 
     def add(self, message: str) -> None:
         """Records a decision."""
@@ -46,27 +44,10 @@ class Notes:
         self.messages.append(message)
         self.warnings.append(message)
 
-    def problem(self, kind: str, rows: np.ndarray, locate: Callable[[int], str], message: str) -> None:
+    def problem(self, kind: str, found: Finding, message: str) -> None:
         """Records a warning about certain rows."""
         self.warn(message)
-        self.problems.append(Problem(kind, len(rows), tuple(locate(int(row)) for row in rows[:_ROWS_SHOWN]), message))
-
-    def absorb(self, part: Notes, prefix: str) -> None:
-        """Takes over a part's notes, except those that only repeat an earlier one with other numbers."""
-        known = set(map(_gist, self.messages))
-        for message in part.messages:
-            if _gist(prefix + message) not in known:
-                (self.warn if message in part.warnings else self.add)(prefix + message)
-        by_kind = {problem.kind: problem for problem in self.problems}
-        for problem in part.problems:
-            first = by_kind.get(problem.kind, Problem(problem.kind, 0, (), prefix + problem.message))
-            rows = (*first.rows, *problem.rows)[:_ROWS_SHOWN]
-            by_kind[problem.kind] = dataclasses.replace(first, count=first.count + problem.count, rows=rows)
-        self.problems = list(by_kind.values())
-
-
-def _gist(message: str) -> str:
-    return re.sub(r"[\d,.]+|s\b", "", message)
+        self.problems.append(Problem(kind, found.count, found.rows, message))
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from acme_ext.data.dataset import Dataset
+from acme_ext.data.roles import FILE_COLUMN
 from acme_ext.errors import InputError
 
 Columns = Mapping[str, str | Sequence[str]]
@@ -35,6 +36,11 @@ class Options:
             raise InputError(
                 "--num_actions counts discrete actions, but --action_type is continuous. Drop one of them."
             )
+
+    @property
+    def names_files(self) -> bool:
+        """Whether a role is given the name of each row's file."""
+        return any(FILE_COLUMN in str(names) for names in (self.columns or {}).values())
 
     def over(self, settled: Mapping[str, Any]) -> Options:
         """Fills what the user left open with what a file settles."""

@@ -10,20 +10,26 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from acme_ext.data import cells, episodes, joining, limits, roles, saved, sources, stream
+from acme_ext.data import cells, episodes, joining, limits, order, saved, sources, stream, verdicts
 from acme_ext.data.coding import Coding
-from acme_ext.data.dataset import Dataset
+from acme_ext.data.dataset import Dataset, Reading
+from acme_ext.data.evidence import Evidence
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import Options
+from acme_ext.data.plan import Plan
 from acme_ext.data.table import Table
 from acme_ext.errors import InputError
 
-_NEED_THE_WHOLE_LOG = ("order", "shuffled", "unflagged_reset")
+_MOST_PASSES = 10  # Each settles at least one of the choices, and nearly every log needs only the first.
 
 
 class NotStreamableError(InputError):
     """The log can be read, but only as a whole."""
+
+
+class _UnsettledError(InputError):
+    """Some part was read by a choice that the whole log overrules. While a log is opened, the pass is repeated."""
 
 
 def open_stream(location: str, options: Options, notes: Notes) -> stream.DatasetStream:
@@ -31,30 +37,54 @@ def open_stream(location: str, options: Options, notes: Notes) -> stream.Dataset
     with contextlib.closing(sources.read_shards(location, Notes())) as shards:
         first = next(shards)
     if saved.is_saved(first) and not options.columns:
-        read = functools.partial(_saved_parts, location, options)
+        passes = iter([notes])  # Later passes would only say the same again.
+        opened = stream.DatasetStream(lambda: _alike(location, _saved_parts(location, options, next(passes, Notes()))))
+        reading = dataclasses.replace(opened.sample.reading, notes=tuple(notes.messages))
     else:
-        options = options.over(first.options)
-        assigned = roles.assign_roles(first.rows.column_names, options.columns or {}, notes)
-        finished = functools.partial(episodes.finished_rows, roles=assigned, time_limit=options.time_limit)
-        cut = functools.partial(_cut, location, finished)
-        tables = (joining.join(part, Notes()) for part in cut(Notes()))
-        coding = Coding.survey(_together(tables, assigned), assigned, options.action_type, options.num_actions, notes)
-        read = functools.partial(_table_parts, cut, options, assigned, coding)
-
-    passes = iter([notes])  # Later passes would only say the same again.
-    opened = stream.DatasetStream(lambda: _alike(location, read(next(passes, Notes(given_roles=notes.given_roles)))))
-    reading = dataclasses.replace(opened.sample.reading, notes=tuple(notes.messages), problems=tuple(notes.problems))
+        opened, reading = _open_tables(location, first, options.over(first.options), notes)
     opened.sample = dataclasses.replace(opened.sample, reading=reading)
     return opened
 
 
-def _cut(location: str, finished: Callable[[Table], int], notes: Notes) -> Iterator[list[Shard]]:
+def _open_tables(location: str, first: Shard, options: Options, notes: Notes) -> tuple[stream.DatasetStream, Reading]:
+    later = Notes()  # What the files themselves have to say comes first.
+    plan = Plan.of(joining.join([first], options.names_files), options, later)
+
+    def tables(notes: Notes) -> Iterator[Table]:
+        finished = functools.partial(episodes.finished_rows, plan=plan)
+        return (joining.join(run, options.names_files) for run in _cut(location, finished, notes, options.names_files))
+
+    coding = Coding.survey(_together(tables(notes), plan), plan.roles, options.action_type, options.num_actions, later)
+    for message in later.messages:
+        (notes.warn if message in later.warnings else notes.add)(message)
+
+    settled: dict[str, bool] = {}
+    judged = False
+
+    def parts() -> Iterator[Dataset]:
+        evidence = Evidence(settled)
+        yield from _alike(location, _table_parts(tables(Notes()), plan, coding, evidence))
+        if not evidence.is_consistent:
+            settled.update(evidence.choices)
+            raise _UnsettledError(stream.CHANGED)
+        verdicts.give(plan, evidence, Notes() if judged else notes)
+
+    for _ in range(_MOST_PASSES):
+        with contextlib.suppress(_UnsettledError):
+            opened, judged = stream.DatasetStream(parts), True
+            return opened, plan.reading(notes)
+    raise NotStreamableError("The parts of the log do not agree on the order of its rows. Add a step column.")
+
+
+def _cut(
+    location: str, finished: Callable[[Table], int], notes: Notes, name_files: bool = False
+) -> Iterator[list[Shard]]:
     """Yields runs of shards that end where an episode does. `finished` counts a table's rows in whole episodes."""
     pending: list[Shard] = []
     size, wanted = 0, stream.PART_BYTES // 2
     for shard in sources.read_shards(location, notes):
         if size >= wanted:
-            if rows := finished(joining.join(pending, Notes())):
+            if rows := finished(joining.join(pending, name_files)):
                 whole, pending = joining.cut(pending, rows)
                 size = sum(shard.rows.nbytes for shard in pending)
                 yield whole
@@ -64,23 +94,21 @@ def _cut(location: str, finished: Callable[[Table], int], notes: Notes) -> Itera
     yield pending
 
 
-def _table_parts(
-    cut: Callable[[Notes], Iterator[list[Shard]]], options: Options, assigned: roles.Roles, coding: Coding, notes: Notes
-) -> Iterator[Dataset]:
-    for shards in cut(notes):
-        own = Notes(given_roles=notes.given_roles)
-        if not (table := joining.join(shards, own)).num_rows:
+def _table_parts(tables: Iterator[Table], plan: Plan, coding: Coding, evidence: Evidence) -> Iterator[Dataset]:
+    for table in tables:
+        if not table.num_rows:
+            evidence.sums["empty"] += table.empty_rows
             continue
-        logged, reading = episodes.read_table(table, assigned, coding, own)
-        part = episodes.assemble(logged, options.time_limit, reading, own)
-        doubts = [problem for problem in own.problems if problem.kind in _NEED_THE_WHOLE_LOG]
-        if doubts and "episode" not in assigned:
+        divided = episodes.divide(episodes.read_table(table, plan, coding, evidence, by_id=False), plan, evidence)
+        if not plan.roles.keys() & {"episode", "episode_start"} and (
+            "reset" in evidence.found or order.was_changed(evidence)
+        ):
             raise NotStreamableError(
-                f"The log has no episode column, and near {doubts[0].rows[0]} its rows do not follow on from each "
+                f"The log has no episode column, and after {table.locate(0)} its rows do not follow on from each "
                 "other, so it cannot be read in parts. Add an episode column."
             )
-        notes.absorb(own, "In one part of the log: ")
-        yield part
+        if divided.lengths.any() and not evidence.refusals:
+            yield divided.as_dataset(Reading())
 
 
 def _saved_parts(location: str, options: Options, notes: Notes) -> Iterator[Dataset]:
@@ -92,24 +120,33 @@ def _saved_parts(location: str, options: Options, notes: Notes) -> Iterator[Data
         yield options.apply_to_saved(part)
 
 
-def _together(tables: Iterator[Table], assigned: roles.Roles) -> Iterator[Table]:
+def _together(tables: Iterator[Table], plan: Plan) -> Iterator[Table]:
     """Passes the tables on, and refuses an episode that has rows in two of them."""
     seen: list[pa.Array] = []
     for table in tables:
-        if "episode" in assigned and table.num_rows:
-            ids = _distinct_ids(table, assigned["episode"])
-            if seen and pc.any(pc.is_in(pa.chunked_array(seen), ids)).as_py():
-                raise NotStreamableError(
-                    f"The rows of an episode lie far apart, some of them after {table.locate(0)}, so the log cannot be "
-                    "read in parts. Sort it by episode."
-                )
-            seen.append(ids)
+        if "episode" in plan.roles and table.num_rows:
+            seen.append(_distinct_ids(table, plan.roles["episode"]))
+            if len(seen).bit_count() == 1:  # Checks at doubling sizes take linear time in all.
+                _refuse_repeats(seen)
         yield table
+    _refuse_repeats(seen)
+
+
+def _refuse_repeats(seen: list[pa.Array]) -> None:
+    ids, counts = pa.chunked_array(seen, pa.large_string()).value_counts().flatten()
+    if (repeated := cells.numbers(counts) > 1).any():
+        name = ids[int(repeated.argmax())].as_py().replace("\0", ", ")
+        raise NotStreamableError(
+            f"The rows of episode {name!r} lie far apart, so the log cannot be read in parts. Sort it by episode."
+        )
 
 
 def _distinct_ids(table: Table, names: tuple[str, ...]) -> pa.Array:
     """Returns the ids as text, since parts may differ in their types."""
-    columns = {str(index): cells.plain(table.columns[name]) for index, name in enumerate(names)}
+    columns = {}
+    for index, name in enumerate(names):
+        ranks, values = table.ranks(name, sort=False)
+        columns[str(index)] = values if len(names) == 1 else values.take(cells.from_numbers(ranks))
     distinct = pa.table(columns).group_by(list(columns), use_threads=False).aggregate([])
     texts = [cells.plain(column).cast(pa.large_string()) for column in distinct.columns]
     return pc.binary_join_element_wise(*texts, cells.repeat("\0", len(distinct)))

@@ -12,22 +12,37 @@ from acme_ext.errors import InputError
 Roles = dict[str, tuple[str, ...]]
 """The columns of each role that a log fills."""
 
+FILE_COLUMN = "@file"
+"""Stands for a column that holds the name of each row's file."""
+
 # Each role's own name comes first, and wins over the others.
 _NAMES = {
-    "episode": "episode episodes episode_id episode_index episode_idx eps_id ep_id ep trajectory trajectory_id traj_id",
+    "episode": "episode episodes episode_id episode_index episode_idx eps_id ep_id ep trajectory trajectory_id traj_id "
+    "episode_number episode_num episode_no",
     "episode_start": "episode_start episode_starts",
     "step": "step steps t timestep time_step step_id step_index step_idx transition_number",
     "action_prob": "action_prob action_probs action_probability propensity propensity_score pscore "
     "action_probabilities all_action_probabilities",
     "reward": "reward rewards rew r",
+    "tail_reward": "tail_reward",
     "terminated": "terminated terminateds termination terminations is_terminated terminal terminals is_terminal",
-    "truncated": "truncated truncateds truncation truncations is_truncated timeout timeouts time_limit_truncated",
+    "truncated": "truncated truncateds truncation truncations is_truncated timeout timeouts time_limit_truncated "
+    "trunc timed_out is_timeout",
     "done": "done dones is_done",
     "action": "action actions act a",
     "next_observation": "next_obs next_observation next_observations next_state next_states new_obs new_state "
     "obs_next observation_next state_next next_s s_next",
     "observation": "obs observation observations state states s",
     "time": "time timestamp timestamps time_stamp datetime date_time event_time created_at logged_at ts date",
+}
+# These fill a role only where no column has one of the names above.
+_RARER_NAMES = {
+    "episode": "session_id session rollout_id trajectory_index",
+    "step": "step_num step_number step_no step_nr episode_step",
+}
+_HINTS = {
+    "step": re.compile(r"(^|_)(steps?|timestep|tick|frame|turn|seq|sequence|iter|iteration|round)(_|$)"),
+    "episode": re.compile(r"(^|_)(id|uuid|episode|ep|session|rollout|traj|trajectory|trial|trip|run|game)(_|$)"),
 }
 _VECTORS = ("action", "next_observation", "observation")
 _REQUIRED = ("observation", "action", "reward")
@@ -36,19 +51,24 @@ _REQUIRED = ("observation", "action", "reward")
 def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]], notes: Notes) -> Roles:
     """Returns the columns of each role: those given, and for the other roles those with a common name."""
     roles = {_role(role): _look_up(role, wanted, names) for role, wanted in given.items()}
-    notes.given_roles.update(roles)
+    keys = _keys(names)
     for role, columns in roles.items():
         if len(columns) > 1 and role not in (*_VECTORS, "episode"):
             raise InputError(f"--columns gives {role} the columns {listing(columns)}, but it takes one.")
 
     def free() -> dict[str, str]:
         taken = {name for columns in roles.values() for name in columns}
-        return {name: _normalize(name) for name in names if name not in taken}
+        return {name: key for name, key in keys.items() if name not in taken}
 
     for role in _NAMES:
         if role not in roles and role not in ("next_observation", "time"):
             candidates = {name: key for name, key in free().items() if role != "observation" or not _is_next(key)}
             roles[role] = _recognize(role, candidates)
+    for role, spellings in _RARER_NAMES.items():
+        if not (roles[role] or role in map(_role, given) or (role == "episode" and roles["episode_start"])):
+            roles[role] = tuple(name for name, key in free().items() if _spells(key, spellings))[:1]
+    if not (roles["truncated"] or "truncated" in map(_role, given)):  # Such as `info/TimeLimit.truncated`.
+        roles["truncated"] = tuple(name for name in free() if role_of(re.split("[/.]", name)[-1]) == "truncated")[:1]
     if not roles["observation"] and "observation" not in given:
         roles["observation"] = tuple(name for name in free() if _successor(name, free()))
         others = [name for name, key in free().items() if not _is_next(key) and role_of(name) != "time"]
@@ -80,7 +100,27 @@ def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]],
 
 def role_of(name: str) -> str | None:
     """Returns the role of which this is a common name."""
-    return next((role for role, spellings in _NAMES.items() if _normalize(name) in spellings.split()), None)
+    return next((role for role, spellings in _NAMES.items() if _spells(_normalize(name), spellings)), None)
+
+
+def hinted_role(name: str) -> str | None:
+    """Returns `episode` or `step` if a word in the name is often part of theirs."""
+    return next((role for role, words in _HINTS.items() if words.search(_normalize(name))), None)
+
+
+def _spells(key: str, spellings: str) -> bool:
+    return key.replace("_", "") in spellings.replace("_", "").split()
+
+
+def _keys(names: Sequence[str]) -> dict[str, str]:
+    """Normalizes names. Beside `obs`, `obs2` and `obs'` are spelt `next_obs`, unless there is an `obs1` too."""
+    keys, known = {name: _normalize(name) for name in names}, {name.strip().casefold() for name in names}
+    for name in names:
+        if match := re.fullmatch(r"(obs|observations?|states?|s)[2'](_.+)?", name.strip().casefold()):
+            stem, rest = match.groups("")
+            if stem + rest in known and f"{stem}1{rest}" not in known:
+                keys[name] = f"next_{_normalize(stem + rest)}"
+    return keys
 
 
 def _normalize(name: str) -> str:
@@ -120,7 +160,7 @@ def _recognize(role: str, free: Mapping[str, str]) -> tuple[str, ...]:
     stems = _NAMES[role].split()
     readings: list[tuple[str, ...]] = []
     for stem in stems:
-        readings += [(name,) for name, key in free.items() if key == stem]
+        readings += [(name,) for name, key in free.items() if _spells(key, stem) and (name,) not in readings]
         numbered: tuple[str, ...] = ()
         named: tuple[str, ...] = ()
         if role in _VECTORS:

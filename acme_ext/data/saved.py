@@ -23,7 +23,7 @@ from acme_ext.data.writing import FORMAT_VERSION, METADATA_KEY
 from acme_ext.errors import InputError, StorageError
 
 _SAME_IN_EVERY_FILE = ("observation", "action", "num_actions", "action_labels", "observation_labels")
-_OWN_NAME = ("episode", "step", "action_prob", "reward", "terminated", "truncated")
+_OWN_NAME = ("episode", "step", "action_prob", "reward", "tail_reward", "terminated", "truncated")
 
 
 def is_saved(shard: Shard) -> bool:
@@ -99,7 +99,7 @@ def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
         num_actions=header["num_actions"],
         action_labels=header["action_labels"],
         observation_labels=header["observation_labels"],
-        tail_rewards=header["tail_rewards"] and np.take(header["tail_rewards"], column("episode")[last]),
+        tail_rewards=column("tail_reward")[last] if "tail_reward" in rows.column_names else None,
     )
     episodes = np.repeat(column("episode")[last], data.episode_lengths)
     if not (np.array_equal(column("step"), data.steps) and np.array_equal(column("episode"), episodes)):

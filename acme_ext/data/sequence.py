@@ -8,19 +8,20 @@ import numpy as np
 import tree
 
 from acme_ext.data import chains
+from acme_ext.data.boundaries import restarts
+from acme_ext.data.evidence import Evidence
 from acme_ext.data.frozen import map_nest
-from acme_ext.data.notes import Notes, count
-from acme_ext.data.steps import END_FLAGS, Steps, restarts
+from acme_ext.data.steps import END_FLAGS, Steps
 from acme_ext.errors import InputError
 
 _MOST_RESETS = 0.25  # Of the unflagged rows. More breaks than this are not the ends of episodes.
-_REUSED_IDS = (
+REUSED_IDS = (
     "If episode ids are used again, add a column that tells them apart (--columns=episode=NAME,NAME), "
     "or go by the order of the rows (--columns=episode=)."
 )
 
 
-def fold_closing_rows(steps: Steps, notes: Notes) -> Steps:
+def fold_closing_rows(steps: Steps, evidence: Evidence) -> Steps:
     """Hands the state and the flags of each closing row to the step before it."""
     if steps.closing is None:
         return steps
@@ -38,7 +39,7 @@ def fold_closing_rows(steps: Steps, notes: Notes) -> Steps:
     for role in END_FLAGS:
         if (flag := getattr(steps, role)) is not None:
             flag[rows - 1] |= flag[rows]
-    notes.add(f"Read {count(len(rows), 'row')} with a blank action as the final state of an episode.")
+    evidence.sums["closing"] += len(rows)
     return dataclasses.replace(
         steps.take(np.flatnonzero(~steps.closing)),
         closing=None,
@@ -47,7 +48,7 @@ def fold_closing_rows(steps: Steps, notes: Notes) -> Steps:
     )
 
 
-def drop_copies(steps: Steps, notes: Notes) -> Steps:
+def drop_copies(steps: Steps, evidence: Evidence) -> Steps:
     """Leaves out rows that repeat the one before, step number and all."""
     if steps.step is None:
         return steps
@@ -59,68 +60,57 @@ def drop_copies(steps: Steps, notes: Notes) -> Steps:
             rows = rows[(leaf[rows] == leaf[rows - 1]).reshape(len(rows), -1).all(axis=1)]
     if not rows.size:
         return steps
-    message = (
-        f"Left out {count(len(rows), 'row')} with the same step and contents as another of the episode: "
-        f"{steps.locate(rows[0])} repeats {steps.locate(rows[0] - 1)}. {_REUSED_IDS}"
-    )
-    notes.problem("repeated_step", rows, steps.locate, message)
+    evidence.add("copy", rows, steps.locate, steps.locate(rows[0] - 1))
     return steps.take(np.delete(np.arange(len(steps.rewards)), rows))
 
 
-def find_resets(steps: Steps, expected: np.ndarray, notes: Notes) -> np.ndarray:
-    """Returns the rows after which a log with no ids or steps starts anew `[N - 1]`, unless all were expected."""
+def find_resets(steps: Steps, expected: np.ndarray, evidence: Evidence) -> np.ndarray | None:
+    """Returns the rows after which a log with no ids or steps starts anew `[N - 1]`, if a few were not expected."""
     resets = chains.breaks(steps) & ~steps.flagged[:-1]
-    if not (rows := np.flatnonzero(resets & ~expected)).size:
-        return np.zeros_like(resets)
-    found = f"In {count(len(rows), 'row')} with no end flag, first in {steps.locate(rows[0])}, the next observation"
-    if len(rows) <= _MOST_RESETS * np.count_nonzero(~steps.flagged):
-        message = (
-            f"{found} differs from the following row, so a new episode was started there. "
-            "If a column gives the episodes, pass --columns=episode=NAME."
-        )
-        notes.problem("unflagged_reset", rows, steps.locate, message)
-        return resets
-    message = (
-        f"{found} differs from the following row. If the rows are shuffled, the episodes, their returns and their "
-        "starting states are wrong, and so is any value estimated from them; the transitions are still fit to train "
-        "on. Pass --columns=episode=NAME --columns=step=NAME, or write the rows in order."
-    )
-    notes.problem("shuffled", rows, steps.locate, message)
-    return np.zeros_like(resets)
+    evidence.add("reset", rows := np.flatnonzero(resets & ~expected), steps.locate)
+    unflagged = np.count_nonzero(~steps.flagged)
+    return resets if evidence.choose("resets", lambda n, of: 0 < n <= _MOST_RESETS * of, len(rows), unflagged) else None
 
 
-def check(steps: Steps, last: np.ndarray, notes: Notes) -> np.ndarray:
-    """Refuses or reports rows that do not follow on. Returns those after which steps are missing."""
+def check(steps: Steps, last: np.ndarray, evidence: Evidence) -> np.ndarray:
+    """Records the rows that do not follow on. Returns those after which steps are missing."""
     inner = np.ones(len(steps.rewards), bool)
     inner[last] = False
+    if steps.file_ends is not None:
+        evidence.add("spans_files", np.flatnonzero(inner & steps.file_ends), steps.locate)
     if steps.closed is not None and (early := np.flatnonzero(inner & steps.closed)).size:
-        raise InputError(
+        evidence.refusals.setdefault(
+            "early_closing",
             f"The action is blank in the row after {steps.locate(early[0])}, but the episode goes on. Only a last row "
-            "may hold a state alone. Fill in the action, or mark the episodes with --columns=episode=NAME."
+            "may hold a state alone. Fill in the action, or mark the episodes with --columns=episode=NAME.",
         )
-    repeats = gaps = np.zeros(0, int)
-    if steps.step is not None:
-        strides = np.diff(steps.step, append=steps.step[-1])
-        repeats = np.flatnonzero(inner & (strides == 0))
-        _report_repeats(steps, repeats, last, notes)
-        if _counts(steps.step) and (strides[inner] == 1).any():
-            gaps = np.flatnonzero(inner & (strides > 1))
-            _report_gaps(steps, gaps, notes)
-            _report_late_starts(steps, last, notes)
     if (early := np.flatnonzero(inner & steps.flagged)).size:
-        raise InputError(
+        evidence.refusals.setdefault(
+            "early_flag",
             f"An end flag is set in {steps.locate(early[0])}, but the episode goes on in {steps.locate(early[0] + 1)}. "
             "Set flags on an episode's last row only. If rows are out of order, pass --columns=step=NAME. "
-            f"{_REUSED_IDS}"
+            f"{REUSED_IDS}",
         )
+    if steps.tail_rewards is not None and (early := np.flatnonzero(inner & (steps.tail_rewards != 0))).size:
+        evidence.refusals.setdefault(
+            "early_tail",
+            f"The tail reward is not 0 in {steps.locate(early[0])}, but the episode goes on. If the column is "
+            "something else than the reward after an episode's last row, pass --columns=tail_reward=.",
+        )
+    repeats = gaps = np.zeros(0, int)
+    if (step := steps.step) is not None:
+        strides = np.diff(step, append=step[-1])
+        if (repeats := np.flatnonzero(inner & (strides == 0))).size:
+            _record_repeats(steps, repeats, last, evidence)
+        signs = (strides[inner] == 1).any(), not _counts(step)
+        if evidence.choose("counts_steps", lambda ones, fractions: ones and not fractions, *signs):
+            if (gaps := np.flatnonzero(inner & (strides > 1))).size:
+                jump = f"from {step[gaps[0]]:.0f} to {step[gaps[0] + 1]:.0f}"
+                evidence.add("step_gap", gaps + 1, steps.locate, jump)
+            _record_starts(steps, last, evidence)
     inner[gaps] = inner[repeats] = False
-    if steps.is_numbered and (rows := np.flatnonzero(inner[:-1] & chains.breaks(steps))).size:
-        message = (
-            f"The next observation of {count(len(rows), 'row')} differs from the following row of the episode, first "
-            f"in {steps.locate(rows[0])}. They were used as logged. If rows are out of order, pass "
-            "--columns=episode=NAME --columns=step=NAME; to go by the following row, --columns=next_observation=."
-        )
-        notes.problem("next_observation_differs", rows, steps.locate, message)
+    if steps.is_numbered:
+        evidence.add("next_observation_differs", np.flatnonzero(inner[:-1] & chains.breaks(steps)), steps.locate)
     return gaps
 
 
@@ -128,48 +118,20 @@ def _counts(step: np.ndarray) -> bool:
     return step.dtype.kind != "f" or bool((step == np.floor(step)).all())
 
 
-def _report_repeats(steps: Steps, rows: np.ndarray, last: np.ndarray, notes: Notes) -> None:
-    if not rows.size:
-        return
+def _record_repeats(steps: Steps, rows: np.ndarray, last: np.ndarray, evidence: Evidence) -> None:
     repeats = np.bincount(episodes := np.searchsorted(last, rows), minlength=len(last))
     merged = rows[((repeats > 1) & (4 * repeats > np.diff(last, prepend=-1)))[episodes]]
     row = merged[0] if merged.size else rows[0]
     found = f"One episode has the same step twice, in {steps.locate(row)} and {steps.locate(row + 1)}"
     if merged.size:
-        raise InputError(f"{found}, and more such steps. {_REUSED_IDS}")
-    message = f"{found} ({count(len(rows), 'repeat')} in all). Both rows were kept, in the log's order. {_REUSED_IDS}"
-    notes.problem("repeated_step", rows + 1, steps.locate, message)
+        evidence.refusals.setdefault("merged", f"{found}, and more such steps. {REUSED_IDS}")
+    evidence.add("repeat", rows + 1, steps.locate, found)
 
 
-def _report_gaps(steps: Steps, rows: np.ndarray, notes: Notes) -> None:
-    if not rows.size or steps.step is None:
-        return
-    found = (
-        f"The step jumps from {steps.step[rows[0]]:.0f} to {steps.step[rows[0] + 1]:.0f} in "
-        f"{steps.locate(rows[0] + 1)} ({count(len(rows), 'gap')} in all)."
-    )
-    remedy = "If no row is missing, go by the order of the rows with --columns=step=."
-    if steps.episode is None:
-        remedy += " If rows are shuffled, pass --columns=episode=NAME."
-    if steps.next_observations is not None:
-        found += " Returns lack the missing rewards."
-    elif len(rows) > 2 + len(steps.rewards) / 10:
-        raise InputError(f"{found} That leaves too many rows with no next observation. {remedy}")
-    else:
-        found += " The row before a gap has no next observation, so it was left out, and returns lack its reward too."
-    notes.problem("step_gap", rows + 1, steps.locate, f"{found} {remedy}")
-
-
-def _report_late_starts(steps: Steps, last: np.ndarray, notes: Notes) -> None:
+def _record_starts(steps: Steps, last: np.ndarray, evidence: Evidence) -> None:
     assert steps.step is not None
     first = np.append(0, last[:-1] + 1)
-    pauses = np.sort(steps.step[first])[1:] - np.sort(steps.step[last])[:-1]
-    if pauses.size and ((pauses == 1).all() or (pauses.size > 1 and (pauses > 0).all())):
-        return  # One count runs on through all the episodes.
-    if (late := first[steps.step[first] > min(steps.step.min(), 1)]).size:
-        message = (
-            f"The first steps of {count(len(late), 'episode')} of {len(first):,} are missing: one starts at step "
-            f"{steps.step[late[0]]:.0f} in {steps.locate(late[0])}. Such rows still count as starting states. If the "
-            "column is a clock and does not count from an episode's start, pass --columns=time=NAME."
-        )
-        notes.problem("late_start", late, steps.locate, message)
+    evidence.step_ranges.append(steps.step[np.stack([first, last])])
+    for origin in (0, 1):  # Only the whole log shows which its count starts from.
+        if (late := first[steps.step[first] > origin]).size:
+            evidence.add(f"starts after {origin}", late, steps.locate, f"{steps.step[late[0]]:.0f}")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow.compute as pc
 
-from acme_ext.data import actions, categories, cells, clock, features
+from acme_ext.data import actions, boundaries, categories, cells, clock, features, infos
 from acme_ext.data.coding import Coding
 from acme_ext.data.dataset import ObservationLabels
 from acme_ext.data.frozen import Nest, map_nest
@@ -36,6 +36,8 @@ class Steps:
       locate: Says where the user finds a row.
       next_observations: Like `observations`.
       action_probs: float64 `[N]`.
+      tail_rewards: float64 `[N]`, which in an episode's last row is as in a `Dataset`.
+      file_ends: Whether another file begins after each row.
       episode: Integers `[N]` that are equal within an episode and put episodes in order.
       step: Numbers `[N]` that put an episode's rows in order.
       terminated: Whether each step came to a true end.
@@ -54,6 +56,8 @@ class Steps:
     locate: Callable[[int], str]
     next_observations: Nest = None
     action_probs: np.ndarray | None = None
+    tail_rewards: np.ndarray | None = None
+    file_ends: np.ndarray | None = None
     episode: np.ndarray | None = None
     step: np.ndarray | None = None
     terminated: np.ndarray | None = None
@@ -91,11 +95,11 @@ class Steps:
         return dataclasses.replace(self, **arrays, actions=taken, locate=lambda row: locate(rows[row]))
 
 
-def read_steps(table: Table, roles: Roles, coding: Coding) -> Steps:
+def read_steps(table: Table, roles: Roles, coding: Coding, by_id: bool = True) -> Steps:
     """Converts the columns that fill roles, and refuses the first cell that makes no sense."""
     coded = coding.categories
     closing = _closing_rows(table, roles)
-    flags = {role: _flags(table, roles[role][0], closing) for role in END_FLAGS if role in roles}
+    flags = {role: _flags(table, roles, role, closing) for role in END_FLAGS if role in roles}
     observations, following = features.gather(table, roles["observation"], coded), None
     features.check_finite(table, roles["observation"], observations, coded)
     if "next_observation" in roles:
@@ -116,7 +120,9 @@ def read_steps(table: Table, roles: Roles, coding: Coding) -> Steps:
         locate=table.locate,
         next_observations=following,
         action_probs=_probs(table, roles["action_prob"][0], taken, closing) if "action_prob" in roles else None,
-        episode=_episodes(table, roles, closing),
+        tail_rewards=_tails(table, roles["tail_reward"][0]) if "tail_reward" in roles else None,
+        file_ends=np.isin(np.arange(table.num_rows), table.file_ends) if table.file_ends else None,
+        episode=_episodes(table, roles, closing, by_id),
         step=_positions(table, roles["step"][0], closing) if "step" in roles else None,
         time=clock.read(table, roles["time"][0]) if "time" in roles else None,
         observation_labels=features.label(roles["observation"], observations, coded),
@@ -125,30 +131,24 @@ def read_steps(table: Table, roles: Roles, coding: Coding) -> Steps:
     )
 
 
-def find_starts(table: Table, roles: Roles) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the rows that are steps, and whether each is marked as an episode's first, going by the log's order."""
+def finished_steps(table: Table, roles: Roles, limit: int | None) -> int:
+    """Returns the row at which the table's last episode starts, reading only the columns that mark episodes."""
     closing = _closing_rows(table, roles)
-    rows = np.flatnonzero(~closing)
-    starts = np.arange(len(rows)) == 0
-    if (ids := _episodes(table, roles, closing)) is not None:
-        starts[1:] = np.diff(ids[rows]) != 0
-        return rows, starts
-    for role in roles.keys() & END_FLAGS:
-        flag = _flags(table, roles[role][0], closing)
-        starts[1:] |= flag[rows[:-1]] | flag[rows[1:] - 1]
-    if "step" in roles and rows.size:
-        starts[1:] |= restarts(_positions(table, roles["step"][0], closing)[rows])
-    return rows, starts
-
-
-def restarts(step: np.ndarray) -> np.ndarray:
-    """Returns whether the count starts again after each row but the last `[N - 1]`."""
-    return (step[1:] < step[:-1]) | (step[1:] == step.min())
+    if not (rows := np.flatnonzero(~closing)).size:
+        return 0
+    flagged, step = np.zeros(table.num_rows, bool), None
+    if (ids := _episodes(table, roles, closing, by_id=False)) is None:
+        for role in roles.keys() & END_FLAGS:
+            flagged |= _flags(table, roles, role, closing)
+        flagged[:-1] |= flagged[1:] & closing[1:]
+        step = _positions(table, roles["step"][0], closing)[rows] if "step" in roles else None
+    stops = np.flatnonzero(boundaries.stops(None if ids is None else ids[rows], step, flagged[rows], limit))
+    return int(rows[stops[-1] + 1]) if stops.size else 0
 
 
 def _closing_rows(table: Table, roles: Roles) -> np.ndarray:
     """Returns whether each row holds a state alone `[N]`: no action, and a reward that is blank or 0."""
-    closing = np.full(table.num_rows, bool(roles.keys() & {"episode", "episode_start", "step", *END_FLAGS}))
+    closing = np.full(table.num_rows, boundaries.marks_episodes(roles))
     for name in (*roles["action"], *roles.get("next_observation", ())):
         for _, column in table.leaves(name):
             if not closing.any():
@@ -186,8 +186,13 @@ def _pair(observations: Nest, following: Nest, ended: np.ndarray) -> tuple[Nest,
     return observations, map_nest(fill, observations, following)
 
 
-def _flags(table: Table, name: str, closing: np.ndarray) -> np.ndarray:
+def _flags(table: Table, roles: Roles, role: str, closing: np.ndarray) -> np.ndarray:
+    name = roles[role][0]
+    if role == "truncated" and (cuts := infos.cuts(table, name)) is not None:
+        return cuts
     values = table.scalars(name)
+    if role == "truncated" and "/" in name.replace(".", "/"):  # A dict's key, which most rows may lack.
+        values = np.nan_to_num(values)
     if closing.any():
         values = np.where(closing & np.isnan(values), 0, values)
     if (wrong := np.flatnonzero((values != 0) & (values != 1))).size:
@@ -215,15 +220,21 @@ def _probs(table: Table, name: str, taken: actions.Actions, closing: np.ndarray)
     return probs
 
 
-def _episodes(table: Table, roles: Roles, closing: np.ndarray) -> np.ndarray | None:
+def _tails(table: Table, name: str) -> np.ndarray:
+    values = table.scalars(name).astype(np.float64)
+    features.check_finite(table, [name], values, {}, "Write 0 where there is none.")
+    return values
+
+
+def _episodes(table: Table, roles: Roles, closing: np.ndarray, by_id: bool) -> np.ndarray | None:
     if "episode_start" in roles:
-        return np.cumsum(_flags(table, roles["episode_start"][0], closing))
+        return np.cumsum(_flags(table, roles, "episode_start", closing))
     if not (names := roles.get("episode")):
         return None
-    ids, _ = table.ranks(names[0])
+    ids, _ = table.ranks(names[0], sort=by_id)
     for name in names[1:]:
-        ranks, distinct = table.ranks(name)
-        ids = np.unique(ids * len(distinct) + ranks, return_inverse=True)[1]
+        ranks, distinct = table.ranks(name, sort=by_id)
+        ids, _ = cells.ranks(cells.from_numbers(ids * len(distinct) + ranks), sort=by_id)
     return ids
 
 

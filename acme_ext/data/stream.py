@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import tree
 from dm_env import specs
 
-from acme_ext.data.concatenation import concatenate
+from acme_ext.data.concatenation import drain
 from acme_ext.data.dataset import Dataset, transitions
 from acme_ext.data.fingerprint import Fingerprint
 from acme_ext.data.frozen import Nest
@@ -23,6 +22,7 @@ PART_BYTES = 2**23
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 250_000, 2**29
 _FEWEST_SAMPLED_EPISODES = 20
+CHANGED = "The log has changed since it was opened. Work on a copy that nothing writes to."
 
 
 class DatasetStream:
@@ -85,13 +85,14 @@ class DatasetStream:
     def parts(self) -> Iterator[Dataset]:
         """Reads the log again, and yields a few megabytes of whole episodes at a time."""
         done = 0
-        for part in itertools.chain(self._parts(), [None]):
-            expected = self.episode_lengths[done : None if part is None else done + part.num_episodes]
-            if not np.array_equal(expected, [] if part is None else part.episode_lengths):
-                raise InputError("The log has changed since it was opened. Work on a copy that nothing writes to.")
-            if part is not None:
-                done += part.num_episodes
-                yield part
+        for part in self._parts():
+            own, done = slice(done, done + part.num_episodes), done + part.num_episodes
+            before = self.episode_lengths[own], self.terminated[own], self.episode_returns[own]
+            if not all(map(np.array_equal, before, (part.episode_lengths, part.terminated, part.returns()))):
+                raise InputError(CHANGED)
+            yield part
+        if done != self.num_episodes:
+            raise InputError(CHANGED)
 
     def select(self, mask: np.ndarray) -> DatasetStream:
         """Returns the episodes under a mask `[E]`."""
@@ -166,8 +167,9 @@ class _Reservoir:
 
     def contents(self) -> tuple[Dataset, np.ndarray]:
         self._lower_bar()
-        logs, numbers, _ = zip(*self._held, strict=True)
-        return concatenate(logs), np.concatenate(numbers)
+        logs, numbers = [log for log, _, _ in self._held], np.concatenate([own for _, own, _ in self._held])
+        self._held.clear()
+        return drain(logs), numbers
 
     def _hold(self, log: Dataset, numbers: np.ndarray, keys: np.ndarray) -> None:
         if (kept := keys <= self._bar).any():

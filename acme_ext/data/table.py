@@ -35,6 +35,8 @@ class Table:
       locate: Says where the user finds a row, such as `row 7 of log.csv`.
       typed: Whether the source tells integers from floats. Text does not: `1` may be either.
       file_ends: The rows after which another file begins.
+      files: The names of the files.
+      empty_rows: How many rows were left out because they held nothing.
     """
 
     columns: Mapping[str, Column]
@@ -42,6 +44,8 @@ class Table:
     locate: Callable[[int], str] = "row {} (counting from 0)".format
     typed: bool = True
     file_ends: tuple[int, ...] = ()
+    files: tuple[str, ...] = ()
+    empty_rows: int = 0
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[Any, Any]) -> Table:
@@ -113,14 +117,20 @@ class Table:
         """Returns a column of one number a row `[N]`."""
         values = self.numbers(name)
         if isinstance(values, Mapping) or values.size != self.num_rows:
-            raise self.refuse(0, name, "holds several values", "Each row must be one step, with one value here.")
+            remedy = (
+                "Each row must be one step, with one value here. Lay arrays of shape [episodes, steps, ...] end to "
+                "end with x.reshape(-1, *x.shape[2:]), and mark the episodes with a flag or --time_limit."
+            )
+            raise self.refuse(0, name, "holds several values", remedy)
         return values.reshape(-1)
 
-    def ranks(self, name: str) -> tuple[np.ndarray, pa.Array]:
+    def ranks(self, name: str, sort: bool = True) -> tuple[np.ndarray, pa.Array]:
         """Returns the rank of each row's value among the column's distinct values, and those values."""
         column = self.columns[name]
         with self._naming(name):
-            return cells.ranks(pa.array(self.scalars(name)) if isinstance(column, np.ndarray | Mapping) else column)
+            if isinstance(column, np.ndarray | Mapping):
+                column = cells.from_numbers(self.scalars(name))
+            return cells.ranks(column, sort)
 
     @contextlib.contextmanager
     def _naming(self, name: str) -> Iterator[None]:

@@ -73,7 +73,6 @@ def _write_parquet(data: Dataset, path: Path) -> None:
         "num_actions": data.num_actions,
         "action_labels": data.action_labels,
         "observation_labels": data.observation_labels,
-        "tail_rewards": data.tail_rewards,
     }
     _lay_out("next_obs", data.next_observations, following)
     metadata = {METADATA_KEY: json.dumps(files.jsonable(header))}
@@ -116,6 +115,10 @@ def _columns(
 ) -> dict[str, np.ndarray]:
     terminated, truncated = np.zeros((2, data.num_transitions), bool)
     terminated[data.last_rows], truncated[data.last_rows] = data.terminated, data.truncated
+    tails = {}
+    if data.tail_rewards is not None:
+        tails["tail_reward"] = np.zeros(data.num_transitions)
+        tails["tail_reward"][data.last_rows] = data.tail_rewards
     return {
         "episode": data.episode_indices,
         "step": data.steps,
@@ -123,6 +126,7 @@ def _columns(
         **actions,
         **({} if data.action_probs is None else {"action_prob": data.action_probs}),
         "reward": data.rewards,
+        **tails,
         "terminated": terminated,
         "truncated": truncated,
         **following,
@@ -153,6 +157,4 @@ def _lost_in_csv(data: Dataset) -> list[str]:
         lost.append("the actions' labels, only their numbers")
     if data.observation_labels is not None:
         lost.append("the names of the observations' categories, only their columns of 0 and 1")
-    if data.tail_rewards is not None and data.tail_rewards.any():
-        lost.append("the rewards of last steps that have no next observation")
     return lost

@@ -141,7 +141,7 @@ def test_csv_says_what_it_loses(tmp_path):
     with pytest.raises(InputError, match="nested.*log.parquet"):
         example().save(tmp_path / "log.csv")
     images = np.zeros((3, 2, 2), bool)
-    with pytest.warns(InputWarning, match=r"shape \[2, 2\].*--num_actions=3.*labels.*rewards"):
+    with pytest.warns(InputWarning, match=r"shape \[2, 2\].*--num_actions=3.*labels"):
         dataclasses.replace(example(), observations=images, next_observations=images).save(tmp_path / "log.csv")
     assert load_dataset(tmp_path / "log.csv", num_actions=3).observations.shape == (3, 4)
 

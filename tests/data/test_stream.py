@@ -1,3 +1,4 @@
+import dataclasses
 import tempfile
 import warnings
 from pathlib import Path
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from acme_ext.data import DatasetStream, load, load_dataset, stream, stream_dataset, summarize
 from acme_ext.data.concatenation import concatenate
 from acme_ext.data.formats import parquet
+from acme_ext.data.parts import NotStreamableError
 from acme_ext.errors import InputError, InputWarning
 from tests import logs
 
@@ -66,6 +68,55 @@ def test_the_parts_add_up_to_the_log_as_it_loads_whole(lengths, dropped, resaved
     assert opened.episode_lengths.tolist() == whole.episode_lengths.tolist()
 
 
+def outcome(read, path, **options):
+    try:
+        log = read(path, **options)
+    except NotStreamableError:
+        raise
+    except InputError as error:
+        return str(error)
+    reading = stream.in_memory(log).reading
+    return log.terminated.tolist(), log.fingerprint(), reading.problems, reading.notes
+
+
+@hypothesis.settings(derandomize=True, deadline=None, max_examples=30)
+@hypothesis.given(
+    st.lists(st.sampled_from([1, 2, 5, 8, 8, 8]), min_size=12, max_size=20),
+    st.sets(st.sampled_from(["episode", "step", "terminated", "truncated", "next_obs", "time"])),
+    st.sampled_from([None, 8, 8, 7]),
+    st.sampled_from(["none", "gaps", "copies", "unmarked", "all terminal", "reversed", "empty"]),
+    st.integers(0, 80),
+)
+def test_a_stream_says_and_refuses_what_a_whole_load_does(lengths, dropped, time_limit, fault, start):
+    table = frame(lengths).drop(columns="obs_weather").rename(columns={"obs_place": "obs"})
+    table = table.assign(next_obs=table.obs + 1, time=table.index)
+    stretch = (table.index >= start) & (table.index < start + 30)
+    if fault in ("gaps", "copies"):
+        table = table.loc[table.index.repeat(np.where(stretch & (table.step % 2 == 1), 2 * (fault == "copies"), 1))]
+    elif fault in ("unmarked", "all terminal"):
+        marked = (table.terminated | table.truncated) & ~(stretch & (fault == "unmarked"))
+        table = table.assign(terminated=marked, truncated=False)
+    elif fault == "reversed":
+        table = table.iloc[np.lexsort((np.where(table.episode > start // 8, -table.step, table.step), table.episode))]
+    elif fault == "empty":
+        table = table.astype({"terminated": float, "truncated": float}).mask(pd.Series(stretch), axis=0)
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        table.drop(columns=list(dropped)).to_parquet(path := Path(folder) / "log.parquet", index=False)
+        try:
+            streamed = outcome(stream_dataset, path, time_limit=time_limit)
+        except NotStreamableError:
+            assert "episode" in dropped
+        else:
+            assert streamed == outcome(load_dataset, path, time_limit=time_limit)
+
+
+@pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
+def test_episodes_keep_the_order_of_the_files(tmp_path):
+    table = frame([3] * 40)
+    table.assign(episode=-table.episode, reward=table.episode).to_parquet(tmp_path / "log.parquet")
+    assert stream_dataset(tmp_path / "log.parquet").episode_returns.tolist() == list(range(0, 120, 3))
+
+
 def test_the_sample_is_whole_episodes_from_all_over_the_log():
     log = logs.two_states(episodes=1000, length=5)
     opened = DatasetStream.of(log)
@@ -108,7 +159,7 @@ def test_problems_are_counted_over_all_parts(tmp_path):
     table.drop([3, 213, 416]).to_parquet(tmp_path / "log.parquet")
     with pytest.warns(InputWarning):
         problems = summarize(stream_dataset(tmp_path / "log.parquet")).problems
-    assert [(problem.kind, problem.count) for problem in problems] == [("step_gap", 3)]
+    assert [(problem.kind, problem.count) for problem in problems] == [("step_gap", 3), ("time_limit_as_terminal", 57)]
 
 
 def test_a_large_shuffled_log_cannot_stream_and_is_read_whole(tmp_path, monkeypatch):
@@ -125,6 +176,7 @@ def test_a_large_shuffled_log_cannot_stream_and_is_read_whole(tmp_path, monkeypa
 def test_a_log_that_changes_while_it_streams_is_refused(tmp_path):
     logs.corridor(40).save(path := tmp_path / "log.parquet")
     opened = stream_dataset(path)
-    logs.corridor(30).save(path)
-    with pytest.raises(InputError, match="has changed"):
-        list(opened.parts())
+    for changed in (logs.corridor(30), dataclasses.replace(opened.sample, rewards=2 * opened.sample.rewards)):
+        changed.save(path)
+        with pytest.raises(InputError, match="has changed"):
+            list(opened.parts())

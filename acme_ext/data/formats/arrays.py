@@ -145,7 +145,14 @@ def _count_rows(name: str, arrays: Mapping[str, Stored]) -> int:
     needed = {key: length for key, length in lengths.items() if is_needed(key)}
     if len(set(needed.values())) > 1:
         sizes = ", ".join(f"{key!r} has {length}" for key, length in needed.items())
-        raise InputError(f"In {name}, each of these arrays needs one row a step, but their lengths differ: {sizes}.")
+        message = f"In {name}, each of these arrays needs one row a step, but their lengths differ: {sizes}."
+        longest = max(needed, key=needed.__getitem__)
+        if role_of(longest.partition("/")[0]) == "observation":
+            message += (
+                " If the observations include final states, save each episode's x[:-1] as 'observations' and its "
+                "x[1:] as 'next_observations'."
+            )
+        raise InputError(message)
     counts = collections.Counter((needed or lengths).values())
     return max(counts, key=lambda length: (counts[length], length), default=0)
 

@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Collection, Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -18,11 +19,13 @@ from acme_ext.data.formats.layout import Layout, find_layout
 from acme_ext.data.formats.numerals import Numerals, decimal_mark
 from acme_ext.data.formats.shard import Shard, reader
 from acme_ext.data.notes import count
+from acme_ext.data.roles import hinted_role, role_of
+from acme_ext.data.table import check_distinct
 from acme_ext.errors import InputError
 
 _THREAD_BYTES = 1 << 21
 _BLANKS = ["", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "<NA>"]
-_SPACES_ONLY = re.compile(rb"(?<![^\r\n])[ \t]+(?![^\r\n])")
+_CODE = r"^[A-Z]{2,5}$"
 _PADDED_ID = re.compile(r"0\d+")
 _PLAIN_HEADER = re.compile(rb"[\t -~]{8,}[\r\n]")
 _QUOTE = ord('"')
@@ -74,15 +77,24 @@ def _switches(content: bytes, end: int, delimiter: str) -> list[int]:
     return switches[::-1]
 
 
+def _may_merge(name: str, column: pa.ChunkedArray) -> bool:
+    """Returns whether different ids may have become one float, as `1.1` and `1.10` or very long ones do."""
+    if pa.types.is_floating(column.type) and "episode" in (role_of(name), hinted_role(name)):
+        return cells.is_rounded(column) or bool((np.modf(cells.numbers(column.drop_null()))[0] != 0).any())
+    return cells.is_rounded(column)
+
+
 class _Parser:
     """Turns a file's blocks into shards, and keeps what earlier ones showed."""
 
     def __init__(self, name: str, layout: Layout) -> None:
         self._name, self._layout, self._first_row = name, layout, layout.first_row
+        check_distinct(layout.names, name)
         self._names = [*layout.names, *(f"(spare {i})" for i in range(layout.spare))]
         sample = [pair for row in layout.sample for pair in zip(layout.names, row, strict=False)]
         self._numerals = Numerals(decimal_mark([cell for _, cell in sample]), layout.delimiter)
         self._texts = {name for name, cell in sample if _PADDED_ID.fullmatch(cell)}
+        self._codes: set[str] = set()
         self._templates: dict[str, Template | None] = {}
         self._repeat = re.compile(rb"(?<![^\r\n])(\xef\xbb\xbf)?" + re.escape(layout.header) + rb"(?![^\r\n])")
 
@@ -98,8 +110,9 @@ class _Parser:
             rows = self._parse(block, self._texts)
         if self._numerals.mark == ",":
             notes.append("Commas within numbers were read as decimal marks.")
-        if large := [name for name, column in zip(self._names, rows.columns, strict=True) if cells.is_rounded(column)]:
-            rows = self._parse(block, {*self._texts, *large})
+        if ids := [name for name, column in zip(self._names, rows.columns, strict=True) if _may_merge(name, column)]:
+            rows = self._parse(block, {*self._texts, *ids})
+        rows = self._with_codes(block, rows)
         self._numerals.find_separators(rows)
         # Text stays text, or the id `007` would be 7 in a block that holds no other.
         self._texts |= {field.name for field in rows.schema if cells.is_text(field.type)}
@@ -119,6 +132,18 @@ class _Parser:
         table = pa.Table.from_arrays(columns[: len(layout.names)], layout.names)
         first_row, self._first_row = self._first_row, self._first_row + rows.num_rows
         return Shard(self._name, table, first_row, typed=False, notes=tuple(notes))
+
+    def _with_codes(self, block: bytes, rows: pa.Table) -> pa.Table:
+        """Keeps `NA` as a word in columns of codes in capitals, such as `EU`. Elsewhere it is a blank."""
+        texts = [field.name for field in rows.schema if cells.is_text(field.type)]
+        for name in texts:
+            if role_of(name) != "action" and pc.all(pc.match_substring_regex(rows[name], _CODE)).as_py():
+                self._codes.add(name)
+        if (gappy := [name for name in self._codes if rows[name].null_count]) and b"NA" in block:
+            again = self._parse(block, texts, [blank for blank in _BLANKS if blank != "NA"])
+            for name in gappy:
+                rows = rows.set_column(self._names.index(name), name, again[name])
+        return rows
 
     def _convert(self, name: str, column: pa.Array, notes: list[str]) -> pa.Array:
         """Respells a text column's numbers, or cuts it into fields if its first cell in the file is a dict."""
@@ -143,14 +168,15 @@ class _Parser:
             )
 
     def _without_spaces(self, block: bytes) -> bytes:
-        """Removes the spaces that Arrow trips over: lines of nothing else, and those before an opening quote."""
+        """Mends what Arrow trips over: empty rows of the wrong length, and spaces before an opening quote."""
         delimiter = self._layout.delimiter.encode()
         before = rb"(?<![^\r\n%b])" % re.escape(delimiter)
         if delimiter + b' "' in block:
             block = re.sub(before + rb' *((?:"[^"]*")+)', rb"\1", block)
-        return _SPACES_ONLY.sub(delimiter * (len(self._names) - 1), block)
+        empty_row = rb"(?<![^\r\n])[ \t%b]+(?![^\r\n])" % re.escape(delimiter)
+        return re.sub(empty_row, delimiter * (len(self._names) - 1), block)
 
-    def _parse(self, block: bytes, texts: Collection[str]) -> pa.Table:
+    def _parse(self, block: bytes, texts: Collection[str], blanks: list[str] = _BLANKS) -> pa.Table:
         ragged: list[pyarrow.csv.InvalidRow] = []
 
         def record(row: pyarrow.csv.InvalidRow) -> str:
@@ -171,7 +197,7 @@ class _Parser:
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(texts, pa.string()),
                     decimal_point=self._numerals.mark or ".",
-                    null_values=_BLANKS,
+                    null_values=blanks,
                     strings_can_be_null=True,
                 ),
             )

@@ -1,0 +1,40 @@
+"""Where a log's ids, steps and flags say that an episode stops."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from acme_ext.data.roles import Roles
+
+_MARK_CUTS = frozenset({"episode", "episode_start", "step", "truncated", "done"})
+
+
+def stops(episode: np.ndarray | None, step: np.ndarray | None, flagged: np.ndarray, limit: int | None) -> np.ndarray:
+    """Returns whether an episode stops after each row but the last `[N - 1]`. `limit` is the `unmarked_limit`."""
+    if episode is not None:
+        return np.diff(episode) != 0
+    return cut(flagged[:-1] if step is None else flagged[:-1] | restarts(step), limit)
+
+
+def unmarked_limit(roles: Roles, time_limit: int | None) -> int | None:
+    """Returns the time limit if nothing in the log marks it, so that a run of rows may hold several episodes."""
+    return None if roles.keys() & _MARK_CUTS else time_limit
+
+
+def marks_episodes(roles: Roles) -> bool:
+    """Returns whether the log has ids, steps or flags."""
+    return bool(roles.keys() & {*_MARK_CUTS, "terminated"})
+
+
+def restarts(step: np.ndarray) -> np.ndarray:
+    """Returns whether the count falls, or stays where it began, after each row but the last `[N - 1]`."""
+    falls = step[1:] < step[:-1]
+    return falls | (step[1:] == step[np.maximum.accumulate(np.arange(1, len(step)) * falls)])
+
+
+def cut(marked: np.ndarray, limit: int | None) -> np.ndarray:
+    """Adds a stop after every `limit` rows without one."""
+    if limit is None:
+        return marked
+    taken = np.arange(1, len(marked) + 1)
+    return marked | ((taken - np.maximum.accumulate(taken * marked)) % limit == 0)

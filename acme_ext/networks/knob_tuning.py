@@ -35,18 +35,17 @@ class Actor(_Decayed):
         self.second, self.dropout = _Dense(128, 128, rng), Dropout(_DROPOUT)
         self.third, self.third_norm = _Dense(128, 64, rng), BatchNorm(64)
         self.head = NoisyLinear(64, n_actions, seed=rng) if noisy else _Dense(64, n_actions, rng)
-        self.noisy = noisy
 
     def __call__(self, state: tf.Tensor, is_training: bool = False, noise: bool = True) -> tf.Tensor:
         """Returns the actions. If `noise` is false, a noisy head uses its means alone."""
         x = self.first_norm(tf.nn.leaky_relu(self.first(state), _LEAK), is_training)
         x = self.dropout(tf.tanh(self.second(x)), is_training)
         x = self.third_norm(tf.tanh(self.third(x)), is_training)
-        return tf.sigmoid(self.head(x, is_training, noise) if self.noisy else self.head(x))
+        return tf.sigmoid(self.head(x, is_training, noise) if isinstance(self.head, NoisyLinear) else self.head(x))
 
     def sample_noise(self) -> None:
         """Draws new noise for a noisy head. A plain one has none."""
-        if self.noisy:
+        if isinstance(self.head, NoisyLinear):
             self.head.sample_noise()
 
 

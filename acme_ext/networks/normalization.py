@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import sonnet as snt
@@ -46,6 +47,7 @@ class Normalizer(snt.Module):
 
 def read_normalizer(path: files.PathLike, size: int) -> Normalizer:
     """Reads `mean` and `variance` (or `var`), each `[size]`, from an `.npz` file or a JSON object or pair."""
+    content: Any
     try:
         if zipfile.is_zipfile(path):
             with np.load(path, allow_pickle=False) as arrays:

@@ -17,6 +17,8 @@ from acme_ext.learners import DFIVLearner, FQELearner, Learner
 from acme_ext.learners.optimizers import annealed
 from acme_ext.learners.targets import update_target
 from acme_ext.networks import StateActionFeatures, ValueFunction
+from acme_ext.networks.builders.weighted import BatchNorm
+from acme_ext.networks.randomness import Dropout
 from acme_ext.networks.value import solvable_width
 from acme_ext.ope.problem import Problem, Solver, mix
 from acme_ext.ope.question import FOLDS, Question
@@ -216,10 +218,15 @@ class _FQETraining(_Training):
             problem.question.discount,
             self._batches,
             learning_rate=annealed(6e-3, self._cycle),
+            is_training=self._is_training if has_modes(self._value_func) else None,
             checkpoint=False,
             seed=plan.seed,
             jit_compile=self._cycle * self._fewest_cycles >= _STEPS_WORTH_COMPILING and not convolves,
         )
+
+    def _is_training(self, step: tf.Tensor) -> tf.Tensor:
+        """Dropout and batch norm shape only the first cycle. The members must fit Q as it runs at inference."""
+        return step < self._cycle
 
     def _before_round(self) -> None:
         """Solves the last layer, and turns the batches toward the states that the target visits."""
@@ -272,6 +279,11 @@ class _DFIVTraining(_Training):
 def new_features(question: Question, seed: Any) -> StateActionFeatures:
     """Returns random features of the question's data."""
     return StateActionFeatures(question.data, question.network or (64, solvable_width(question.data)), seed=seed)
+
+
+def has_modes(network: tf.Module) -> bool:
+    """Whether the network holds dropout or batch norm."""
+    return any(isinstance(module, Dropout | BatchNorm) for module in network.submodules)
 
 
 def _assign(variables: Sequence[tf.Variable], values: Sequence[np.ndarray]) -> None:

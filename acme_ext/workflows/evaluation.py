@@ -17,8 +17,6 @@ import tqdm
 
 from acme_ext.errors import InputWarning
 from acme_ext.networks import create_variables
-from acme_ext.networks.builders.weighted import BatchNorm
-from acme_ext.networks.randomness import Dropout
 from acme_ext.ope import diagnostics, export, fitting
 from acme_ext.ope.assessment import Assessment, Estimator, assess
 from acme_ext.ope.intervals import Measurement
@@ -109,8 +107,7 @@ class Evaluation:
         """Builds the described layers once, so that a fault in them is reported before any fitting."""
         data, features = self.question.data, fitting.new_features(self.question, self.seed)
         create_variables(features, [data.observation_spec, data.action_spec])
-        has_modes = any(isinstance(module, Dropout | BatchNorm) for module in features.submodules)
-        if has_modes and not self.warm_start and self.estimator in ("auto", "all", "dfiv"):
+        if fitting.has_modes(features) and not self.warm_start and self.estimator in ("auto", "all", "dfiv"):
             message = "Dropout and batch norm in network have no effect on DFIV without a warm start. Leave that on."
             warnings.warn(message, InputWarning, stacklevel=4)
 

@@ -64,3 +64,10 @@ def test_learners_penalise_constrain_and_keep_statistics(learner):
     assert abs(dense.w.numpy()).max() < 0.05
     assert np.linalg.norm(dense.b) == pytest.approx(1, abs=1e-5)
     assert [module.batches for module in network.submodules if hasattr(module, "batches")] == [150]
+
+
+def test_fqe_can_stop_running_its_network_as_in_training():
+    log = random_log()
+    network = ValueFunction(StateActionFeatures(log, NOISY))
+    FQELearner(network, coin, 0.9, log, is_training=lambda step: step < 3, checkpoint=False).run(5)
+    assert [module.batches for module in network.submodules if hasattr(module, "batches")] == [3]

@@ -91,7 +91,7 @@ def _orthogonal(rng: Generator, gain: float = 1.0) -> _Drawn:
 
 
 def _identity(rng: Generator, gain: float = 1.0) -> _Drawn:
-    return _Drawn(rng, lambda _, shape: np.full(shape, gain * np.eye(*shape[-2:])))
+    return _Drawn(rng, lambda _, shape: np.full(shape, gain * np.eye(shape[-2], shape[-1])))
 
 
 def _within_two(rng: Generator, shape: _Shape) -> np.ndarray:

@@ -98,7 +98,7 @@ def _mlp(
     return Sequential([weighted.Dense(rng, size, each) for size, each in zip(output_sizes, activations, strict=True)])
 
 
-_CONVOLUTIONS = ("Conv1D", "Conv2D", "Conv3D", snt.Conv1D, snt.Conv2D, snt.Conv3D)
+_CONVOLUTIONS: tuple[Any, ...] = ("Conv1D", "Conv2D", "Conv3D", snt.Conv1D, snt.Conv2D, snt.Conv3D)
 _CONVOLUTIONS += tuple(f"{package}.{name}" for package in ("snt", "sonnet") for name in _CONVOLUTIONS[:3])
 _IN_SONNET = (snt.Linear, snt.Conv1D, snt.Conv2D, snt.Conv3D, snt.Flatten, snt.Reshape, snt.Dropout, snt.Sequential)
 

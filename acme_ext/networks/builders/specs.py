@@ -140,7 +140,7 @@ class Kind:
         listed = list(inspect.signature(function).parameters.values())[inspect.isclass(maker) or self.are_functions :]
         parameters = {each.name: each for each in listed if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)}
         hints, kwargs, arguments = _hints(function), dict(kwargs), {}
-        if maker in self.makers.values() and parameters.pop("rng", None):
+        if maker in self.makers.values() and parameters.pop("rng", None) is not None:
             seed = check_type(kwargs.pop("seed", None), int | None, place.at("seed"))
             arguments["rng"] = np.random.default_rng(place.rng.integers(2**63) if seed is None else seed % 2**64)
         names = {other: name for group in _SPELLINGS for name in group if name in parameters for other in group}

@@ -67,7 +67,7 @@ def get_workload(
     network = get_net(batch_size, num_actions, image_shape, dtype, seed=seed)
     spec = _frames_spec(image_shape, dtype)
     signature = [tf.TensorSpec([batch_size, *spec.shape], spec.dtype)]
-    parameters = {}
+    parameters: dict[str, tf.Variable] = {}
     for kind, modules in (("conv", network.torsos[0].convolutions), ("dense", [*network.hidden, network.head])):
         for number, module in enumerate(modules, 1):
             parameters |= {f"{kind}{number}_weight": module.w, f"{kind}{number}_bias": module.b}

@@ -141,21 +141,19 @@ def train(
         run = training.Run(folder, settings.steps, checkpoint_interval_minutes, tensorboard, progress)
         judging: dict[str, Any] = {"discount": settings.discount, "seed": settings.seed, "progress": progress}
         if online:
-            play = functools.partial(
-                rollout, env, **world, **training.rollout_size(env, environment.time_limit, settings.steps)
-            )
+            playing = world | training.rollout_size(env, environment.time_limit, settings.steps)
             network = training.online(
                 run,
                 algorithm,
                 environment,
                 # Every trial starts from the same states, which are not those of the final rollout.
-                lambda tried: play(tried, seed=settings.seed + 1).mean_return,
+                lambda tried: rollout(env, tried, seed=settings.seed + 1, **playing).mean_return,
                 replay=replay,
                 clip_rewards=bool(clip_rewards),
                 settings=hyperparameters,
             )
             policy = TrainedPolicy(network, algorithm)
-            policy.evaluation = play(policy, **judging)
+            policy.evaluation = rollout(env, policy, **judging, **playing)
         else:
             policy = TrainedPolicy(training.offline(run, recipe, log, settings), algorithm)
             if unseen is not None:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -99,5 +98,4 @@ def main(argv: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     app.run(main)

@@ -106,7 +106,7 @@ def make_agent(
       **settings: Hyperparameters, as for `acme_ext.train`. Exploration and the learning rate fall over `steps`.
     """
     recipe = find_algorithm(algorithm)
-    chosen = recipe.settle(settings, online=True)
+    chosen = recipe.settle(settings, online=True, observations=environment_spec.observations)
     recipe.check_actions(environment_spec.actions, online=True)
     if recipe.on_policy:
         module = importlib.import_module(f"acme_ext.agents.{recipe.name}")

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from acme_ext.agents.knob_tuner import DDPG
+from acme_ext.agents import DDPG
 
 BEST = np.array([0.2, 0.8, 0.35])
 

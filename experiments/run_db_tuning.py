@@ -35,7 +35,7 @@ FLAGS = flags.FLAGS
 
 def tune(task: DatabaseTuning) -> None:
     """Lets the agent try settings, and learn from each."""
-    from acme_ext.agents.knob_tuner import DDPG  # TensorFlow is slow to import, so PostgreSQL is looked for first.
+    from acme_ext.agents import DDPG  # TensorFlow is slow to import, so PostgreSQL is looked for first.
 
     sizes = task.observation_spec().shape[0], task.action_spec().shape[0]
     agent = DDPG(*sizes, batch_size=16, ouprocess=FLAGS.noise == "ou", seed=FLAGS.seed)

@@ -16,7 +16,7 @@ import tqdm
 from absl import app, flags
 from tasks import offloading
 
-from acme_ext.agents.deep_q_network import DeepQNetwork
+from acme_ext.agents import DeepQNetwork
 
 flags.DEFINE_integer("devices", 50, "Devices that get tasks.", lower_bound=1)
 flags.DEFINE_integer("edges", 5, "Edge nodes.", lower_bound=1)

@@ -102,6 +102,8 @@ class DDPG:
         self._noisy_policy = snt.Sequential([self.normalizer, self.actor])
         for policy in (self.policy, self._noisy_policy):
             create_variables(policy, [state])
+        if self.critic is not None:
+            create_variables(self.critic, [state, action])
         self._demonstrations = _Handover(self._spec)
         if model_name:
             self.load_model(model_name)

@@ -7,6 +7,7 @@ from acme_ext.learners.ddpg import DDPGLearner
 from acme_ext.learners.dfiv import DFIVLearner
 from acme_ext.learners.dqn import DQNLearner
 from acme_ext.learners.fqe import FQELearner
+from acme_ext.learners.pg import PGLearner
 from acme_ext.learners.td3_bc import TD3BCLearner
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "DQNLearner",
     "FQELearner",
     "Learner",
+    "PGLearner",
     "TD3BCLearner",
 ]

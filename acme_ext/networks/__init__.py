@@ -1,5 +1,10 @@
 """Sonnet networks, and the functions that build them."""
 
+from acme_ext.networks.builders.cells import get_rnn_cell
+from acme_ext.networks.builders.connectors import ReparameterizedStochasticConnector, StochasticConnector
+from acme_ext.networks.builders.functions import get_regularizer
+from acme_ext.networks.builders.initializers import get_initializer
+from acme_ext.networks.builders.layers import get_layer
 from acme_ext.networks.control import (
     CategoricalPolicy,
     CriticNetwork,
@@ -8,18 +13,34 @@ from acme_ext.networks.control import (
     PolicyNetwork,
     QNetwork,
 )
+from acme_ext.networks.knob_tuning import Actor, Critic
+from acme_ext.networks.nature_dqn import get_net, get_workload
+from acme_ext.networks.noisy import NoisyLinear
+from acme_ext.networks.normalization import Normalizer
 from acme_ext.networks.value import StateActionFeatures, ValueFunction
 from acme_ext.networks.variables import create_variables, get_input_signature
 
 __all__ = [
+    "Actor",
     "CategoricalPolicy",
+    "Critic",
     "CriticNetwork",
     "DuelingHead",
     "GreedyPolicy",
+    "NoisyLinear",
+    "Normalizer",
     "PolicyNetwork",
     "QNetwork",
+    "ReparameterizedStochasticConnector",
     "StateActionFeatures",
+    "StochasticConnector",
     "ValueFunction",
     "create_variables",
+    "get_initializer",
     "get_input_signature",
+    "get_layer",
+    "get_net",
+    "get_regularizer",
+    "get_rnn_cell",
+    "get_workload",
 ]

@@ -31,9 +31,9 @@ class Actor(_Decayed):
         super().__init__()
         rng = np.random.default_rng(seed)
         check_count("n_actions", n_actions)
-        self.first, self.first_norm = _Dense(check_count("n_states", n_states), 128, rng), BatchNorm(128)
+        self.first, self.first_norm = _Dense(check_count("n_states", n_states), 128, rng), _batch_norm()
         self.second, self.dropout = _Dense(128, 128, rng), Dropout(_DROPOUT)
-        self.third, self.third_norm = _Dense(128, 64, rng), BatchNorm(64)
+        self.third, self.third_norm = _Dense(128, 64, rng), _batch_norm()
         self.head = NoisyLinear(64, n_actions, seed=rng) if noisy else _Dense(64, n_actions, rng)
 
     def __call__(self, state: tf.Tensor, is_training: bool = False, noise: bool = True) -> tf.Tensor:
@@ -57,8 +57,8 @@ class Critic(_Decayed):
         rng = np.random.default_rng(seed)
         self.state_input = _Dense(check_count("n_states", n_states), 128, rng)
         self.action_input = _Dense(check_count("n_actions", n_actions), 128, rng)
-        self.first, self.first_norm = _Dense(256, 256, rng), BatchNorm(256)
-        self.second, self.dropout, self.second_norm = _Dense(256, 64, rng), Dropout(_DROPOUT), BatchNorm(64)
+        self.first, self.first_norm = _Dense(256, 256, rng), _batch_norm()
+        self.second, self.dropout, self.second_norm = _Dense(256, 64, rng), Dropout(_DROPOUT), _batch_norm()
         self.head = _Dense(64, 1, rng)
 
     def __call__(self, state: tf.Tensor, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
@@ -66,6 +66,11 @@ class Critic(_Decayed):
         x = self.first_norm(tf.nn.leaky_relu(self.first(x), _LEAK), is_training)
         x = self.second_norm(self.dropout(tf.tanh(self.second(x)), is_training), is_training)
         return self.head(x)
+
+
+def _batch_norm() -> BatchNorm:
+    """A system's state may hardly vary. The usual epsilon would then magnify each drift of the weights 300-fold."""
+    return BatchNorm(momentum=0.9, epsilon=0.1)
 
 
 class _Dense(snt.Module):

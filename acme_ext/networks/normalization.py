@@ -13,10 +13,9 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from acme_ext import files
-from acme_ext.errors import InputError
+from acme_ext.errors import InputError, check_range
 
 _EPSILON = 1e-5
-_MOMENTUM = 0.1
 
 
 class Normalizer(snt.Module):
@@ -66,25 +65,45 @@ def read_normalizer(path: files.PathLike, size: int) -> Normalizer:
 
 
 class BatchNorm(snt.Module):
-    """Batch normalisation (Ioffe and Szegedy 2015) of `[B, size]`.
+    """Standardises each channel: by the batch while training, and otherwise by moving averages.
 
-    Unlike `snt.BatchNorm` it starts as the identity at inference, and all its variables are floats that a soft target
-    can follow. A batch of one has no spread, so it is treated as at inference.
+    Those start at a variance of 1. `snt.BatchNorm`'s start at 0, so until it is trained it multiplies by 316, and an
+    agent or a target network uses it before that. A batch of one value has no spread, and is treated as at inference.
     """
 
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.scale = tf.Variable(np.ones(size, np.float32), name="scale")
-        self.offset = tf.Variable(np.zeros(size, np.float32), name="offset")
-        self.mean = tf.Variable(np.zeros(size, np.float32), trainable=False, name="mean")
-        self.variance = tf.Variable(np.ones(size, np.float32), trainable=False, name="variance")
+    def __init__(
+        self,
+        axis: int = -1,
+        momentum: float = 0.99,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        self._axis, self._center, self._scale = axis, center, scale
+        self._momentum, self._epsilon = check_range("momentum", momentum, 0, 1), check_range("epsilon", epsilon, 1e-12)
+
+    @snt.once
+    def _initialize(self, shape: list[int], dtype: tf.DType) -> None:
+        self.scale = tf.Variable(tf.ones(shape, dtype), trainable=self._scale, name="scale")
+        self.offset = tf.Variable(tf.zeros(shape, dtype), trainable=self._center, name="offset")
+        self.moving_mean = tf.Variable(tf.zeros(shape, dtype), trainable=False, name="moving_mean")
+        self.moving_variance = tf.Variable(tf.ones(shape, dtype), trainable=False, name="moving_variance")
+        self.batches = tf.Variable(0, dtype=tf.int64, trainable=False, name="batches")
 
     def __call__(self, inputs: tf.Tensor, is_training: bool = False) -> tf.Tensor:
-        mean, variance = self.mean, self.variance
+        rank = len(inputs.shape)
+        axis = check_range("axis", self._axis, 1 - rank, rank - 1) % rank
+        self._initialize([inputs.shape[axis]] + [1] * (rank - 1 - axis), inputs.dtype)
+        mean, variance = self.moving_mean, self.moving_variance
         if is_training:
-            several = tf.shape(inputs)[0] > 1
-            batch_mean, batch_variance = tf.nn.moments(inputs, [0])
-            mean, variance = tf.where(several, batch_mean, mean), tf.where(several, batch_variance, variance)
-            self.mean.assign_add(_MOMENTUM * (mean - self.mean))
-            self.variance.assign_add(_MOMENTUM * (variance - self.variance))
-        return (inputs - mean) * (self.scale * tf.math.rsqrt(variance + _EPSILON)) + self.offset
+            others = [other for other in range(rank) if other != axis]
+            several = tf.size(inputs) > inputs.shape[axis]
+            moments = zip(tf.nn.moments(inputs, others), (mean, variance), strict=True)
+            mean, variance = (tf.where(several, tf.reshape(new, old.shape), old) for new, old in moments)
+            count = tf.cast(tf.maximum(self.batches.assign_add(tf.cast(several, tf.int64)), 1), inputs.dtype)
+            rate = tf.maximum(1 / count, 1 - self._momentum)  # A plain mean at first, which forgets the start.
+            self.moving_mean.assign_add(rate * (mean - self.moving_mean))
+            self.moving_variance.assign_add(rate * (variance - self.moving_variance))
+        return tf.nn.batch_normalization(inputs, mean, variance, self.offset, self.scale, self._epsilon)

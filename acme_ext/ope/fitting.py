@@ -17,7 +17,7 @@ from acme_ext.learners import DFIVLearner, FQELearner, Learner
 from acme_ext.learners.optimizers import annealed
 from acme_ext.learners.targets import update_target
 from acme_ext.networks import StateActionFeatures, ValueFunction
-from acme_ext.networks.builders.weighted import BatchNorm
+from acme_ext.networks.normalization import BatchNorm
 from acme_ext.networks.randomness import Dropout
 from acme_ext.networks.value import solvable_width
 from acme_ext.ope.problem import Problem, Solver, mix

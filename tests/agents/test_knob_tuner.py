@@ -50,7 +50,7 @@ def test_there_is_a_noise_free_action_and_a_snapshot_gives_it(tuned, tmp_path):
 def test_targets_have_no_dropout_and_follow_the_batch_norm_statistics(tuned):
     step = types.Transition(STATE, ACTION, 1.0, 1.0, STATE)
     assert tuned._learner.td_error(step) == tuned._learner.td_error(step)
-    variance = tuned._learner.state["target_critic"].network.first_norm.variance
+    variance = tuned._learner.state["target_critic"].network.first_norm.moving_variance
     assert np.mean(variance) < 0.7  # It was 0.9 after the first update.
 
 
@@ -64,7 +64,7 @@ def test_a_sample_enters_with_its_own_error_and_a_terminal_one_does_not_bootstra
     info = agent.replay_memory.sample(50).info
     np.testing.assert_allclose(info.probability, (expected / expected.sum())[info.key], rtol=1e-4)
     assert np.isfinite(agent.update()).all()
-    assert np.all(agent.critic.first_norm.variance == 1)  # A batch of one has no spread to learn from.
+    assert np.all(agent.critic.first_norm.moving_variance == 1)  # A batch of one has no spread to learn from.
 
 
 def test_rewards_do_not_broadcast_against_values():

@@ -12,14 +12,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tasks import db_comparison, db_tuning, postgres
 
 import acme_ext
 from acme_ext.errors import InputError
 from tests.experiments.test_scripts import SCRIPTS
-
-sys.path.insert(0, str(SCRIPTS))
-
-from tasks import db_comparison, db_tuning, postgres
 
 SCRIPT = [sys.executable, SCRIPTS / "run_db_tuning.py"]
 DURABILITY = {

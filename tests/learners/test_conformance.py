@@ -17,11 +17,12 @@ from acme.utils import counting
 from dm_env import specs
 
 from acme_ext.errors import DivergenceError, InputError
-from acme_ext.learners import BCLearner, CQLLearner, DDPGLearner, DQNLearner, FQELearner, TD3BCLearner
+from acme_ext.learners import BCLearner, CQLLearner, DDPGLearner, DQNLearner, FQELearner, PGLearner, TD3BCLearner
 from acme_ext.networks import CriticNetwork, PolicyNetwork, QNetwork, StateActionFeatures, ValueFunction, layers
 from acme_ext.networks.variables import all_variables
 from acme_ext.replay import InMemoryBatches
 from tests.learners.problems import coin, dfiv, random_log
+from tests.networks.builders.specs import NOISY
 
 LOG = random_log()
 ROWS = next(InMemoryBatches(LOG).in_order())
@@ -37,8 +38,8 @@ def make_dfiv(stage1_target, data, **options):
     return dfiv(ValueFunction(features()), features(1), coin, data, stage1_target=stage1_target, **options)
 
 
-def q_networks():
-    return QNetwork(2, []), QNetwork(2, [])
+def q_networks(hidden=()):
+    return QNetwork(2, hidden), QNetwork(2, hidden)
 
 
 def make_ddpg(data, **options):
@@ -62,6 +63,8 @@ LEARNERS = {
     "cql": lambda data, **options: CQLLearner(*q_networks(), 0.9, data, target_update_period=2, **options),
     "ddpg": make_ddpg,
     "td3_bc": make_td3_bc,
+    "pg": lambda data, **options: PGLearner(QNetwork(2, []), QNetwork(1, [], dueling=False), 0.9, data, **options),
+    "dqn_with_dropout": lambda data, **options: DQNLearner(*q_networks(NOISY), 0.9, 0.4, 0.01, 2, data, **options),
 }
 CONTINUOUS = {"ddpg", "td3_bc"}
 

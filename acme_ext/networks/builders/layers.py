@@ -16,6 +16,7 @@ from acme_ext.networks.builders.functions import Function
 from acme_ext.networks.builders.initializers import INITIALIZERS
 from acme_ext.networks.builders.specs import Kind, Place, check_type
 from acme_ext.networks.layers import Seed
+from acme_ext.networks.normalization import BatchNorm
 
 
 def get_layer(hparams: Any, *, seed: Seed = 0) -> snt.Module:
@@ -119,8 +120,8 @@ _LAYERS = Kind(
         "Flatten": shapes.Flatten,
         "Reshape": shapes.Reshape,
         "Dropout": randomness.Dropout,
-        "BatchNorm": weighted.BatchNorm,
-        "BatchNormalization": weighted.BatchNorm,
+        "BatchNorm": BatchNorm,
+        "BatchNormalization": BatchNorm,
         "LayerNorm": weighted.layer_norm,
         "LayerNormalization": weighted.layer_norm,
         "Activation": Activation,

@@ -127,49 +127,6 @@ class Conv3D(_Conv, snt.Conv3D):
     spatial_dims = 3
 
 
-class BatchNorm(snt.Module):
-    """Standardises each channel: by the batch while training, and otherwise by moving averages.
-
-    Those start at a variance of 1. `snt.BatchNorm`'s start at 0, so until it is trained it multiplies by 316, and an
-    agent or a target network uses it before that.
-    """
-
-    def __init__(
-        self,
-        axis: int = -1,
-        momentum: float = 0.99,
-        epsilon: float = 1e-3,
-        center: bool = True,
-        scale: bool = True,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(name=name)
-        self._axis, self._center, self._scale = axis, center, scale
-        self._momentum, self._epsilon = check_range("momentum", momentum, 0, 1), check_range("epsilon", epsilon, 1e-12)
-
-    @snt.once
-    def _initialize(self, shape: list[int], dtype: tf.DType) -> None:
-        self.scale = tf.Variable(tf.ones(shape, dtype), trainable=self._scale, name="scale")
-        self.offset = tf.Variable(tf.zeros(shape, dtype), trainable=self._center, name="offset")
-        self.moving_mean = tf.Variable(tf.zeros(shape, dtype), trainable=False, name="moving_mean")
-        self.moving_variance = tf.Variable(tf.ones(shape, dtype), trainable=False, name="moving_variance")
-        self.batches = tf.Variable(0, dtype=tf.int64, trainable=False, name="batches")
-
-    def __call__(self, inputs: tf.Tensor, is_training: bool = False) -> tf.Tensor:
-        rank = len(inputs.shape)
-        axis = check_range("axis", self._axis, 1 - rank, rank - 1) % rank
-        self._initialize([inputs.shape[axis]] + [1] * (rank - 1 - axis), inputs.dtype)
-        mean, variance = self.moving_mean, self.moving_variance
-        if is_training:
-            others = [other for other in range(rank) if other != axis]
-            mean, variance = (tf.reshape(each, mean.shape) for each in tf.nn.moments(inputs, others))
-            count = tf.cast(self.batches.assign_add(1), inputs.dtype)
-            rate = tf.maximum(1 / count, 1 - self._momentum)  # A plain mean at first, which forgets the start.
-            self.moving_mean.assign_add(rate * (mean - self.moving_mean))
-            self.moving_variance.assign_add(rate * (variance - self.moving_variance))
-        return tf.nn.batch_normalization(inputs, mean, variance, self.offset, self.scale, self._epsilon)
-
-
 def layer_norm(
     axis: Sizes = -1, epsilon: float = 1e-5, center: bool = True, scale: bool = True, name: str | None = None
 ) -> snt.LayerNorm:

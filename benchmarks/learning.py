@@ -48,6 +48,8 @@ def _draw(board: np.ndarray) -> np.ndarray:
 
 ONLINE: dict[str, tuple[str, Any, dict[str, Any]]] = {
     "cartpole": ("dqn", CARTPOLE, {}),
+    "cartpole_pg": ("pg", CARTPOLE, {}),
+    "cartpole_actor_critic": ("actor_critic", CARTPOLE, {}),
     "pendulum": ("ddpg", PENDULUM, {}),
     "catch": ("dqn", CATCH, {"steps": 10_000}),
     "catch_pixels": ("dqn", PixelCatch, {"steps": 6000}),

@@ -119,7 +119,7 @@ class Algorithm:
       name: What users call it, and the module of this package whose `build` makes its parts.
       actions: The kind of action that it needs.
       online: Whether it can learn in an environment.
-      on_policy: Whether it learns only from its own latest episodes, and so has no replay and cannot use a log.
+      on_policy: Whether its policy learns only from its own latest episodes, so that it cannot use a log.
       uses: The settings that it reads, beyond those that all read.
       defaults: Where its defaults differ from those of `Settings`.
       prefers_nature: Whether large images get the Nature network unless another is asked for.

@@ -19,7 +19,7 @@ from acme_ext.replay.frames import Frames
 from acme_ext.replay.n_step import NStepAdder
 from acme_ext.replay.sum_tree import SumTree
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 
 
 class ReplayBuffer(Replay, acme.Saveable):
@@ -127,14 +127,9 @@ class ReplayBuffer(Replay, acme.Saveable):
                 raise InputError(
                     f"Replay was saved with {name} {was}, and now has {now}. Build it as before, or start a new run."
                 )
-        columns = list(state["columns"])
-        for number, (frames, pair) in enumerate(self._images):
-            if "frames" in state:
-                frames.restore(state["frames"][number], np.concatenate([columns[index] for index in pair]))
-            else:  # The first format holds whole images.
-                frames.clear()
-                for index in pair:
-                    columns[index] = np.reshape([frames.put(image) for image in columns[index]], (-1, frames.depth))
+        columns = state["columns"]
+        for (frames, pair), held in zip(self._images, state["frames"], strict=True):
+            frames.restore(held, np.concatenate([columns[index] for index in pair]))
         for column, saved in zip(self._columns, columns, strict=True):
             column[: len(saved)] = saved
         self._tree = SumTree(self._capacity)

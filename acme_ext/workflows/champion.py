@@ -33,8 +33,9 @@ class Champion:
     def __init__(self, policy: snt.Module, judge: Callable[[Policy], float], steps: int) -> None:
         """`judge` returns a policy's mean return, and `steps` is the length of the run."""
         self._policy, self._judge, self._steps = policy, judge, steps
+        acting = getattr(policy, "probabilities", policy)  # As a rollout of its snapshot would act.
         self._compiled = Policy(
-            tf.function(policy, input_signature=get_input_signature(policy), autograph=False), "policy"
+            tf.function(acting, input_signature=get_input_signature(policy), autograph=False), "policy"
         )
         self._score = tf.Variable(-math.inf, dtype=tf.float64, trainable=False)
         self.network = copy.deepcopy(policy)

@@ -159,7 +159,7 @@ def online(
         def advance(done: int) -> Mapping[str, Any]:
             environment.seed(int(np.random.default_rng([settings["seed"], done]).integers(2**31)))
             lesson.remaining = min(run.steps - done, environment.time_limit or _LONGEST_EPISODE)
-            row = loop.run_episode() | agent.learner.metrics | {"episode_return": lesson.score}
+            row = loop.run_episode() | agent.metrics | {"episode_return": lesson.score}
             if lesson.cut:  # Its return says nothing about the policy.
                 del row["episode_return"]
             return row | champion.challenge(done, row["steps"])

@@ -108,7 +108,7 @@ def test_the_first_format_still_restores():
     info, data = replay.sample(50)
     assert set(zip(info.key, info.probability, data.reward, strict=True)) == {(1, 0.25, -1), (2, 0.75, -2)}
     with pytest.raises(StorageError, match="Upgrade"):
-        replay.restore(state | {"format_version": 3})
+        replay.restore(state | {"format_version": 2})
 
 
 @pytest.mark.parametrize(

@@ -71,14 +71,3 @@ def test_a_transition_of_stacked_frames_costs_little_more_than_one_frame(axis, n
     tracemalloc.stop()
     assert held / len(replay) < 1.15 * 84 * 84
     assert replay.save()["frames"][0].nbytes / len(replay) < 1.1 * 84 * 84
-
-
-def test_whole_images_of_the_first_format_still_restore():
-    image, pairs = ((3, 16, 17), np.uint8), [(1, 2), (2, 3)]
-    replay = make(image, 2)
-    replay.add(transition((4, 5), image))
-    rows = tree.map_structure(lambda *leaves: np.stack(leaves), *(transition(pair, image) for pair in pairs))
-    state = replay.save() | {"format_version": 1, "added": 2, "columns": tree.flatten(rows)}
-    del state["frames"]
-    replay.restore(state)
-    assert_holds(replay, pairs, image)

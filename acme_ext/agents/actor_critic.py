@@ -14,6 +14,7 @@ from acme.utils import counting, loggers
 
 from acme_ext.agents import pg
 from acme_ext.agents.agent import Agent, make_agent
+from acme_ext.agents.checks import check_spec
 from acme_ext.agents.hparams import as_dict, join
 from acme_ext.agents.pg import PGAgent
 from acme_ext.agents.settings import ALGORITHMS, Settings
@@ -55,8 +56,9 @@ class ActorCriticAgent(Agent):
             `discount` is called `discount_factor`.
           hparams: Changes to `default_hparams()`.
         """
+        check_spec(environment_spec)
         spec, defaults = environment_spec, self.default_hparams()
-        chosen = defaults | join("ActorCriticAgent", defaults, as_dict("hparams", hparams))
+        chosen = defaults | join("ActorCriticAgent", defaults, as_dict("hparams", hparams), {})
         ALGORITHMS["actor_critic"].check_actions(spec.actions, online=True)
         actor_recipe = _recipe("actor", actor, actor_kwargs, chosen)
         critic_recipe = _recipe("critic", critic, critic_kwargs, chosen)
@@ -105,11 +107,11 @@ class ActorCriticAgent(Agent):
         """Updates each part that is due. The actor waits until the critic has begun to learn."""
         self.critic.update()
         if self.critic.learner.num_steps:
-            self.actor.update_from(self.advantages, _STEPS_PER_ACTOR_UPDATE)
+            self.actor._update_from(self._advantages, _STEPS_PER_ACTOR_UPDATE)
         else:  # One huge first batch would shrink Adam's steps for long after.
-            self.actor.forget()
+            self.actor._forget()
 
-    def advantages(self, observations: Any, actions: np.ndarray) -> np.ndarray:
+    def _advantages(self, observations: Any, actions: np.ndarray) -> np.ndarray:
         """Returns the critic's value of each action `[B]`, less its mean over the actions that the actor would draw."""
         return self._compiled_advantages([actions, *tree.flatten(observations)])
 
@@ -161,7 +163,7 @@ def _recipe(
 
 def _build_actor(spec: specs.EnvironmentSpec, hparams: Mapping[str, Any], keywords: Mapping[str, Any]) -> PGAgent:
     defaults = PGAgent.default_hparams() | dict.fromkeys(("policy", "counter", "logger"))
-    given = join("The actor", defaults, hparams, keywords)
+    given = join("actor", defaults, hparams, keywords)
     given.setdefault("entropy_cost", _ENTROPY_COST)
     return PGAgent(spec, **given)
 
@@ -175,7 +177,7 @@ def _build_critic(spec: specs.EnvironmentSpec, hparams: Mapping[str, Any], keywo
         "replay": "memory",
         **dict.fromkeys(("network", "encoder", "counter", "logger")),
     }
-    given = join("The critic", defaults, hparams, keywords)
+    given = join("critic", defaults, hparams, keywords)
     discount = check_range("discount_factor", given.pop("discount_factor", defaults["discount_factor"]), 0, 1)
     return make_agent("dqn", spec, discount=discount, **given)
 

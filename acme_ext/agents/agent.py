@@ -12,17 +12,22 @@ import acme
 import sonnet as snt
 from acme import specs
 from acme.agents import agent
+from acme.tf.savers import TFSaveable
 from acme.utils import counting, loggers
 
 from acme_ext.agents.actor import ExploringActor
+from acme_ext.agents.checks import check_spec
 from acme_ext.agents.parts import Parts, Shapes
+from acme_ext.agents.progress import Progress
 from acme_ext.agents.settings import Settings, find_algorithm
 from acme_ext.learners import Learner
 from acme_ext.replay import Replay, make_replay
 
 
-class Agent(acme.Actor, acme.VariableSource):
+class Agent(acme.Actor, acme.VariableSource, TFSaveable):
     """An Acme actor that learns as it acts, for `acme.EnvironmentLoop`. As a context manager, it closes itself.
+
+    A `Checkpointer` saves it whole. Saved between episodes, it resumes exactly, unless replay is Reverb's.
 
     Attributes:
       learner: The learner that trains the policy.
@@ -39,7 +44,7 @@ class Agent(acme.Actor, acme.VariableSource):
     @property
     @abc.abstractmethod
     def state(self) -> dict[str, Any]:
-        """What to give a `Checkpointer`. Saved between episodes, it resumes exactly, unless replay is Reverb's."""
+        """Everything that a checkpoint must hold."""
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -59,7 +64,7 @@ class Agent(acme.Actor, acme.VariableSource):
         self.close()
 
 
-class ReplayAgent(agent.Agent, Agent, acme.Saveable):
+class ReplayAgent(agent.Agent, Agent):
     """An actor that explores and writes to replay, and a learner that draws from it."""
 
     def __init__(self, parts: Parts, replay: Replay, spec: specs.EnvironmentSpec, settings: Settings) -> None:
@@ -74,12 +79,12 @@ class ReplayAgent(agent.Agent, Agent, acme.Saveable):
     @property
     def state(self) -> dict[str, Any]:
         replay = {"replay": self._replay} if isinstance(self._replay, acme.Saveable) else {}
-        return {"learner": self.learner, "actor": self._actor, "agent": self, **replay}
+        return {"learner": self.learner, "actor": self._actor, "agent": Progress(self._save, self._restore), **replay}
 
-    def save(self) -> dict[str, Any]:
+    def _save(self) -> dict[str, Any]:
         return {"observations": self._num_observations}
 
-    def restore(self, state: Mapping[str, Any]) -> None:
+    def _restore(self, state: Mapping[str, Any]) -> None:
         self._num_observations = state["observations"] if isinstance(self._replay, acme.Saveable) else 0
 
     def close(self) -> None:
@@ -106,6 +111,7 @@ def make_agent(
       **settings: Hyperparameters, as for `acme_ext.train`. Exploration and the learning rate fall over `steps`.
     """
     recipe = find_algorithm(algorithm)
+    check_spec(environment_spec)
     chosen = recipe.settle(settings, online=True, observations=environment_spec.observations)
     recipe.check_actions(environment_spec.actions, online=True)
     if recipe.on_policy:

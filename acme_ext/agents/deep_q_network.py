@@ -5,10 +5,10 @@ from __future__ import annotations
 import collections
 import copy
 import functools
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import acme
 import numpy as np
 import sonnet as snt
 import tensorflow as tf
@@ -16,13 +16,18 @@ from acme import specs, types
 from acme.tf.savers import TFSaveable
 from numpy.typing import ArrayLike
 
+from acme_ext.agents.checks import as_numbers, check_flag
 from acme_ext.agents.load_history import LoadHistory
+from acme_ext.agents.progress import Progress
 from acme_ext.errors import InputError, check_count, check_range
 from acme_ext.learners import DQNLearner
 from acme_ext.networks import GreedyPolicy, create_variables
 from acme_ext.networks.compiled import compile_flat
 from acme_ext.networks.history import HistoryQNetwork
 from acme_ext.replay import ReplayBuffer
+
+_NUMBERS = ("epsilon", "cost", "memory_counter")
+_STORES = ("reward_store", "action_store", "delay_store")
 
 
 class DeepQNetwork(TFSaveable):
@@ -62,7 +67,7 @@ class DeepQNetwork(TFSaveable):
         N_L1: int = 20,
         N_lstm: int = 20,
         *,
-        seed: int = 0,
+        seed: int | None = None,
         jit_compile: bool = False,
     ) -> None:
         """Builds the agent. It writes no files.
@@ -84,7 +89,7 @@ class DeepQNetwork(TFSaveable):
           double_q: Whether the online network, rather than the target, chooses the next action.
           N_L1: The width of both hidden layers.
           N_lstm: The width of the LSTM.
-          seed: Decides the first weights and every draw. Agents that should differ need different seeds.
+          seed: Decides the first weights and every draw. By default each agent has a fresh one.
           jit_compile: Whether to compile the update with XLA, which pays over some thousands of updates.
         """
         self._n_actions, self._n_time = check_count("n_actions", n_actions), check_count("n_time", n_time)
@@ -104,14 +109,15 @@ class DeepQNetwork(TFSaveable):
             maxlen=check_count("memory_size", memory_size)
         )
         self._history = LoadHistory(*self._window, n_time)
-        weights_seed, self._rng = np.random.default_rng(check_count("seed", seed, low=0)).spawn(2)
+        seed = secrets.randbits(63) if seed is None else check_count("seed", seed, low=0)
+        weights_seed, self._rng = np.random.default_rng(seed).spawn(2)
 
         inputs = _inputs(specs.Array(self._features, np.float32), specs.Array(self._window, np.float32))
         scalar = specs.Array((), np.float32)
         spec = specs.EnvironmentSpec(inputs, specs.DiscreteArray(n_actions), scalar, scalar)
         self.memory = ReplayBuffer(spec, capacity=memory_size, seed=seed)
         sizes = check_count("N_L1", N_L1), check_count("N_lstm", N_lstm)
-        self.network = HistoryQNetwork(n_actions, *sizes, dueling=dueling, seed=weights_seed)
+        self.network = HistoryQNetwork(n_actions, *sizes, dueling=check_flag("dueling", dueling), seed=weights_seed)
         self.policy = GreedyPolicy(self.network)
         create_variables(self.policy, [inputs])
         optimizer = snt.optimizers.RMSProp(learning_rate)
@@ -125,7 +131,7 @@ class DeepQNetwork(TFSaveable):
             dataset=self.memory.dataset(batch_size),
             huber_loss_parameter=None,
             checkpoint=False,
-            double_q=double_q,
+            double_q=check_flag("double_q", double_q),
             optimizer=optimizer,
             jit_compile=jit_compile,
         )
@@ -151,11 +157,12 @@ class DeepQNetwork(TFSaveable):
     @property
     def state(self) -> dict[str, Any]:
         """Everything that a checkpoint must hold."""
-        return {"learner": self.learner, "memory": self.memory, "history": self._history, "progress": _Progress(self)}
+        progress = Progress(self._save, self._restore)
+        return {"learner": self.learner, "memory": self.memory, "history": self._history, "progress": progress}
 
     def update_lstm(self, lstm_s: ArrayLike) -> None:
         """Adds the newest load vector to the history."""
-        self._history.append(_numbers("lstm_s", lstm_s, self._window[1:]))
+        self._history.append(as_numbers("lstm_s", lstm_s, self._window[1:]))
 
     def choose_action(self, observation: ArrayLike, *, greedy: bool = False) -> Any:
         """Returns an action for one observation, or an array of them for a batch that shares the history.
@@ -164,7 +171,7 @@ class DeepQNetwork(TFSaveable):
           observation: `[n_features]` or `[B, n_features]`.
           greedy: For evaluation: does not explore, and leaves the agent as it was.
         """
-        given = _numbers("observation", observation, self._features, (-1, *self._features))
+        given = as_numbers("observation", observation, self._features, (-1, *self._features))
         rows, window = np.atleast_2d(given), self._history.window()
         actions = np.zeros(len(rows), int) if greedy else self._rng.integers(self._n_actions, size=len(rows))
         exploits = np.ones(len(rows), bool) if greedy else self._rng.random(len(rows)) < self.epsilon
@@ -201,10 +208,10 @@ class DeepQNetwork(TFSaveable):
           lstm_s_: The load vector one step later, or the whole window of `s_`.
           done: Whether the episode terminated, so that `s_` has no value.
         """
-        s, s_ = _numbers("s", s, self._features), _numbers("s_", s_, self._features)
-        load = _numbers("lstm_s", lstm_s, self._window[1:], self._window)
-        next_load = _numbers("lstm_s_", lstm_s_, self._window[1:], self._window)
-        action, reward = float(_numbers("a", a, ())), _numbers("r", r, ())
+        s, s_ = as_numbers("s", s, self._features), as_numbers("s_", s_, self._features)
+        load = as_numbers("lstm_s", lstm_s, self._window[1:], self._window)
+        next_load = as_numbers("lstm_s_", lstm_s_, self._window[1:], self._window)
+        action, reward = float(as_numbers("a", a, ())), as_numbers("r", r, ())
         if not (action.is_integer() and 0 <= action < self._n_actions):
             raise InputError(f"a is {a!r}. Give a whole number from 0 to {self._n_actions - 1}.")
         window, next_window = self._history.windows(s, int(action), load, next_load)
@@ -218,65 +225,41 @@ class DeepQNetwork(TFSaveable):
             self.cost = self.learner.metrics["loss"]
             self.epsilon = min(self.epsilon + (self.epsilon_increment or 0.0), self.epsilon_max)
 
-    def do_store_reward(self, episode: int, time: int, reward: float) -> None:
-        self._record(self.reward_store, episode, time, reward, blank=0.0)
+    def do_store_reward(self, episode: int, time: int, value: float) -> None:
+        self._record(self.reward_store, episode, time, value, blank=0.0)
 
-    def do_store_action(self, episode: int, time: int, action: float) -> None:
-        self._record(self.action_store, episode, time, action, blank=-1.0)
+    def do_store_action(self, episode: int, time: int, value: float) -> None:
+        self._record(self.action_store, episode, time, value, blank=-1.0)
 
-    def do_store_delay(self, episode: int, time: int, delay: float) -> None:
-        self._record(self.delay_store, episode, time, delay, blank=0.0)
+    def do_store_delay(self, episode: int, time: int, value: float) -> None:
+        self._record(self.delay_store, episode, time, value, blank=0.0)
 
     def _record(self, store: list[np.ndarray], episode: int, time: int, value: float, blank: float) -> None:
         if check_count("time", time, low=0) >= self._n_time:
             raise InputError(f"time is {time}, but an episode has {self._n_time} steps. Raise n_time.")
+        number = as_numbers("value", value, (), dtype=np.float64)
         store.extend(np.full(self._n_time, blank) for _ in range(len(store), check_count("episode", episode, 0) + 1))
-        store[episode][time] = value
+        store[episode][time] = number
 
     @functools.cached_property
     def _q_values(self) -> Callable[[Sequence[Any]], np.ndarray]:
         batches = [tf.TensorSpec((None, *shape)) for shape in (self._features, self._window)]
         return compile_flat(lambda *parts: self.network(_inputs(*parts)), batches)
 
+    def _save(self) -> dict[str, Any]:
+        state = {name: getattr(self, name) for name in _NUMBERS}
+        state |= {name: np.array(getattr(self, name)) for name in _STORES}
+        state |= {key: np.array([entry[key] for entry in self.store_q_value]) for key in ("observation", "q_value")}
+        return state | {"random": self._rng.bit_generator.state}
 
-class _Progress(acme.Saveable):
-    """The agent's own part of a checkpoint."""
-
-    _NUMBERS = ("epsilon", "cost", "memory_counter")
-    _STORES = ("reward_store", "action_store", "delay_store")
-
-    def __init__(self, agent: DeepQNetwork) -> None:
-        self._agent = agent
-
-    def save(self) -> dict[str, Any]:
-        agent = self._agent
-        state = {name: getattr(agent, name) for name in self._NUMBERS}
-        state |= {name: np.array(getattr(agent, name)) for name in self._STORES}
-        state |= {key: np.array([entry[key] for entry in agent.store_q_value]) for key in ("observation", "q_value")}
-        return state | {"random": agent._rng.bit_generator.state}
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        agent = self._agent
-        for name in self._NUMBERS + self._STORES:
-            setattr(agent, name, list(state[name]) if name in self._STORES else state[name])
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        for name in _NUMBERS + _STORES:
+            setattr(self, name, list(state[name]) if name in _STORES else state[name])
         pairs = zip(state["observation"], state["q_value"], strict=True)
-        agent.store_q_value.clear()
-        agent.store_q_value.extend({"observation": row, "q_value": value} for row, value in pairs)
-        agent._rng.bit_generator.state = state["random"]
+        self.store_q_value.clear()
+        self.store_q_value.extend({"observation": row, "q_value": value} for row, value in pairs)
+        self._rng.bit_generator.state = state["random"]
 
 
 def _inputs(observation: Any, history: Any) -> dict[str, Any]:
     return {"observation": observation, "history": history}
-
-
-def _numbers(name: str, value: ArrayLike, *shapes: tuple[int, ...]) -> np.ndarray:
-    """Returns a float32 copy in one of `shapes`, where -1 is any length. A lone number serves as a vector of one."""
-    try:
-        array = np.array(value, np.float32, ndmin=len(shapes[0]))
-    except (TypeError, ValueError):
-        raise InputError(f"{name} is {value!r}. Give numbers of the shape {shapes[0]}.") from None
-    if array.shape not in shapes and (-1, *array.shape[1:]) not in shapes:
-        raise InputError(f"{name} has the shape {array.shape}. Give {' or '.join(map(str, shapes))}.")
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} holds NaN or infinity. Give finite numbers.")
-    return array

@@ -2,40 +2,24 @@
 
 from __future__ import annotations
 
-import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from acme_ext.errors import InputError, suggest
-
-_KINDS: dict[type, tuple[type, str]] = {
-    bool: (bool, "True or False"),
-    int: (numbers.Integral, "a whole number"),
-    float: (numbers.Real, "a number"),
-    str: (str, "a string"),
-    tuple: (Sequence, "a list"),
-}
+from acme_ext.errors import InputError
+from acme_ext.networks.builders.specs import Place, check_type, with_defaults
 
 
 def as_dict(name: str, value: Mapping[str, Any] | None) -> dict[str, Any]:
     """Returns a copy of an optional dict."""
-    if value is not None and not isinstance(value, Mapping):
-        raise InputError(f"{name} is {value!r}. Give a dict.")
-    return dict(value or {})
+    return {} if value is None else dict(check_type(value, Mapping, Place.top(0, name)))
 
 
-def join(owner: str, defaults: Mapping[str, Any], *sources: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns what the sources give. Each key must be one of `defaults`, given once, and of its default's type."""
-    given: dict[str, Any] = {}
-    for name, value in (item for source in sources for item in source.items()):
-        if name not in defaults:
-            close = suggest(str(name), defaults)
-            remedy = f"Did you mean {close}?" if close else f"It has {', '.join(defaults)}."
-            raise InputError(f"{owner} has no hyperparameter {name!r}. {remedy}")
-        if name in given:
-            raise InputError(f"{owner} is given {name} twice. Keep it in the hparams or in the keywords.")
-        kind, wanted = _KINDS.get(type(defaults[name]), (object, "another value"))
-        if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
-            raise InputError(f"{owner}'s {name} is {value!r}. Give {wanted}.")
-        given[name] = value
+def join(
+    owner: str, defaults: Mapping[str, Any], hparams: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Returns what is given. Each key must be one of `defaults`, given once, and of its default's type."""
+    if twice := [name for name in hparams if name in keywords]:
+        raise InputError(f"{owner} is given {twice[0]} twice. Keep it in the hparams or in the keywords.")
+    given = {**hparams, **keywords}
+    with_defaults(given, defaults, Place.top(0, owner))
     return given

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import copy
 import functools
+import operator
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import sonnet as snt
 import tensorflow as tf
 from acme import specs, types
+from acme.tf.savers import TFSaveable
 from numpy.typing import ArrayLike
 
 from acme_ext import files
+from acme_ext.agents.checks import as_numbers, check_flag
 from acme_ext.agents.exploration import OUProcess, unbatched
+from acme_ext.agents.feed import Feed
+from acme_ext.agents.progress import Progress
 from acme_ext.errors import InputError, InputWarning, check_count, check_range
 from acme_ext.learners.bc import BCLearner
 from acme_ext.learners.ddpg import DDPGLearner
@@ -27,18 +32,27 @@ from acme_ext.networks.variables import create_variables
 from acme_ext.replay.buffer import ReplayBuffer
 from acme_ext.saving import weights
 
+_numbers = functools.partial(as_numbers, dtype=np.float64)  # Counters may be too large for float32.
 
-class DDPG:
+
+class DDPG(TFSaveable):
     """Learns knob settings in [0, 1] from the samples that its caller measures. States are in their own units.
+
+    A `Checkpointer` saves it whole, and it resumes exactly.
 
     Attributes:
       normalizer: Standardises states for both networks.
-      actor: The `Actor`.
+      actor: The `Actor`, which takes standardised states.
       critic: The `Critic`, or None if `supervised`.
       policy: The normaliser and the actor as one module without noise, ready for a `Snapshotter`.
       noise: The `OUProcess`.
       replay_memory: The `ReplayBuffer`.
     """
+
+    # These are compiled into the update, so assigning one is an error.
+    alr, clr, gamma, tau, batch_size, ouprocess = (
+        property(operator.attrgetter(f"_{name}")) for name in ("alr", "clr", "gamma", "tau", "batch_size", "ouprocess")
+    )
 
     def __init__(
         self,
@@ -75,17 +89,18 @@ class DDPG:
           seed: Decides the first weights and every random draw.
         """
         self.n_states, self.n_actions = check_count("n_states", n_states), check_count("n_actions", n_actions)
-        self.alr, self.clr = check_range("alr", alr, 0), check_range("clr", clr, 0)
-        self.gamma, self.tau = check_range("gamma", gamma, 0, 1), check_range("tau", tau, 0, 1)
-        self.batch_size, self.model_name, self.ouprocess = check_count("batch_size", batch_size), model_name, ouprocess
+        self._alr, self._clr = check_range("alr", alr, 0), check_range("clr", clr, 0)
+        self._gamma, self._tau = check_range("gamma", gamma, 0, 1), check_range("tau", tau, 0, 1)
+        self._batch_size, self._ouprocess = check_count("batch_size", batch_size), check_flag("ouprocess", ouprocess)
+        self.model_name = model_name
         self._seed, self._mean_var_path = check_count("seed", seed, low=0), mean_var_path
-        actor_rng, critic_rng, noise_rng = np.random.default_rng(seed).spawn(3)
+        actor_rng, critic_rng, noise_rng = self._rngs = np.random.default_rng(seed).spawn(3)
 
         state, action = specs.Array([n_states], np.float64), specs.Array([n_actions], np.float32)
         scalar = specs.Array([], np.float32)
-        self._spec = types.Transition(state, action, scalar, scalar, state)
+        spec = specs.EnvironmentSpec(state, action, scalar, scalar)
         self.replay_memory = ReplayBuffer(
-            specs.EnvironmentSpec(state, action, scalar, scalar),
+            spec,
             capacity=check_count("memory_size", memory_size),
             priority_exponent=0.6,
             priority_offset=0.01,
@@ -97,20 +112,29 @@ class DDPG:
         else:
             self.normalizer = read_normalizer(mean_var_path, n_states)
         self.actor = Actor(n_states, n_actions, noisy=not ouprocess, seed=actor_rng)
-        self.critic = None if supervised else Critic(n_states, n_actions, seed=critic_rng)
+        self.critic = None if check_flag("supervised", supervised) else Critic(n_states, n_actions, seed=critic_rng)
         self.policy = snt.Sequential([self.normalizer, _NoiseFree(self.actor)])
         self._noisy_policy = snt.Sequential([self.normalizer, self.actor])
         for policy in (self.policy, self._noisy_policy):
             create_variables(policy, [state])
+        create_variables(self.actor, [specs.Array([n_states], np.float32)])
         if self.critic is not None:
             create_variables(self.critic, [state, action])
-        self._demonstrations = _Handover(self._spec)
+        self._demonstrations = Feed(spec)
         if model_name:
             self.load_model(model_name)
 
+    @property
+    def state(self) -> dict[str, Any]:
+        """Everything that a checkpoint must hold."""
+        state = {**self._networks("actor"), "cloner": self._cloner, "progress": Progress(self._save, self._restore)}
+        if self.critic is not None:
+            state |= {"critic": self.critic, "learner": self._learner, "memory": self.replay_memory}
+        return state
+
     def choose_action(self, x: ArrayLike, explore: bool = True) -> np.ndarray:
         """Returns the action `[n_actions]` for a state `[n_states]`, without noise if `explore` is false."""
-        state = _numbers("The state", x, self.n_states)
+        state = _numbers("The state", x, (self.n_states,))
         if not explore:
             return self._act(state)
         if not self.ouprocess:
@@ -131,11 +155,11 @@ class DDPG:
     ) -> None:
         """Remembers a step, with its TD error as its priority. If `terminate`, `next_state` is worth nothing."""
         transition = types.Transition(
-            _numbers("state", state, self.n_states),
-            _knobs(_numbers("action", action, self.n_actions)),
-            _numbers("reward", np.squeeze(reward)),
+            _numbers("state", state, (self.n_states,)),
+            _knobs(_numbers("action", action, (self.n_actions,))),
+            _numbers("reward", reward, (), (1,)).item(),
             0.0 if terminate else 1.0,
-            _numbers("next_state", next_state, self.n_states),
+            _numbers("next_state", next_state, (self.n_states,)),
         )
         self.replay_memory.add(transition, self._learner.td_error(transition))
 
@@ -147,8 +171,10 @@ class DDPG:
     def train_actor(self, batch_data: Sequence[ArrayLike], is_train: bool = True) -> float:
         """Returns the actor's mean squared error on `(states, actions)`, and takes a step down it if `is_train`."""
         states, actions = batch_data
-        states = _numbers("states", states, None, self.n_states)
-        actions = _knobs(_numbers("actions", actions, len(states), self.n_actions))
+        states = _numbers("states", states, (-1, self.n_states))
+        if not len(states):
+            raise InputError("states is empty. Give at least one.")
+        actions = _knobs(_numbers("actions", actions, (len(states), self.n_actions)))
         if not is_train:
             return float(np.mean(np.square(self.policy(states) - actions)))
         unused = np.zeros(len(states), np.float32)
@@ -181,8 +207,19 @@ class DDPG:
         weights.write(path, self._networks("actor"))
 
     def load_actor(self, path: files.PathLike) -> None:
-        """Reads the actor and the normaliser from a file of `save_actor` or `save_model`."""
+        """Reads the actor and the normaliser from what `save_actor` or `save_model` wrote under this name."""
+        if not os.path.isfile(path) and os.path.isfile(model := _model_path(path)):
+            path = model
         self._load(weights.read(path), path, "actor")
+
+    def _save(self) -> dict[str, Any]:
+        random = [rng.bit_generator.state for rng in self._rngs]
+        return {"random": random, "noise": self.noise._value, "sigma": self.noise.sigma}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        self.noise._value, self.noise.sigma = state["noise"], state["sigma"]
+        for rng, saved in zip(self._rngs, state["random"], strict=True):
+            rng.bit_generator.state = saved
 
     def _load(self, values: weights.Weights, source: files.PathLike, *names: str) -> None:
         before = [variable.numpy() for variable in self.normalizer.variables]
@@ -249,31 +286,6 @@ class _NoiseFree(snt.Module):
         return self.actor(state, noise=False)
 
 
-class _Handover:
-    """A learner's dataset whose batches, of any size, are handed over just before each step."""
-
-    def __init__(self, spec: types.Transition) -> None:
-        self.element_spec = types.Transition(*(tf.TensorSpec([None, *leaf.shape], leaf.dtype) for leaf in spec[:5]))
-        self.batches: list[types.Transition] = []
-
-    def __iter__(self) -> Iterator[types.Transition]:
-        while self.batches:
-            yield self.batches.pop()
-
-
-def _numbers(name: str, value: Any, *shape: int | None) -> np.ndarray:
-    """Returns `value` as finite float64 of this shape, in which None is any length but 0."""
-    try:
-        array = np.asarray(value, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} is not an array of numbers: {error}.") from None
-    if array.ndim != len(shape) or not array.size or any(n not in (None, m) for n, m in zip(shape, array.shape)):  # noqa: B905
-        raise InputError(f"{name} has shape {list(array.shape)}. Give [{', '.join(str(n or 'B') for n in shape)}].")
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} holds NaN or infinity. Give finite numbers, also for a measurement that failed.")
-    return array
-
-
 def _knobs(actions: np.ndarray) -> np.ndarray:
     if actions.min() < 0 or actions.max() > 1:
         raise InputError(f"Actions range from {actions.min():g} to {actions.max():g}. Scale each knob to [0, 1].")
@@ -281,4 +293,7 @@ def _knobs(actions: np.ndarray) -> np.ndarray:
 
 
 def _model_path(model_name: files.PathLike) -> str:
-    return os.fspath(model_name).removesuffix(".npz") + ".npz"
+    stem = os.fspath(model_name).removesuffix(".npz")
+    if os.path.basename(stem) in ("", os.curdir, os.pardir):
+        raise InputError(f"{os.fspath(model_name)!r} names no file. Give a name for the model, such as runs/tuner.")
+    return stem + ".npz"

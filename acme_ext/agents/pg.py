@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import acme
 import dm_env
 import numpy as np
 import sonnet as snt
@@ -16,9 +15,12 @@ from acme.utils import counting, loggers
 
 from acme_ext.agents.actor import ExploringActor
 from acme_ext.agents.agent import Agent
+from acme_ext.agents.checks import check_spec
 from acme_ext.agents.exploration import Exploration
+from acme_ext.agents.feed import Feed
 from acme_ext.agents.hparams import as_dict, join
 from acme_ext.agents.parts import Shapes
+from acme_ext.agents.progress import Progress
 from acme_ext.agents.sampling import CategoricalDraws, Gaussian, GaussianDraws
 from acme_ext.agents.settings import ALGORITHMS, Settings
 from acme_ext.errors import InputError, check_range
@@ -28,7 +30,7 @@ from acme_ext.networks import CategoricalPolicy, PolicyNetwork, QNetwork, create
 from acme_ext.replay.n_step import NStepAdder
 
 
-class PGAgent(Agent, acme.Saveable):
+class PGAgent(Agent):
     """REINFORCE with a baseline. Where a time limit cuts an episode, the baseline stands in for the rest of it."""
 
     def __init__(
@@ -51,6 +53,7 @@ class PGAgent(Agent, acme.Saveable):
           logger: Gets the learner's losses.
           **keywords: Further hyperparameters.
         """
+        check_spec(environment_spec)
         spec, defaults = environment_spec, self.default_hparams()
         given = join("PGAgent", defaults, as_dict("hparams", hparams), keywords)
         chosen = defaults | given
@@ -67,7 +70,7 @@ class PGAgent(Agent, acme.Saveable):
         # Inside a list, an observation's mask is only more columns, and is not applied to the one output.
         baseline = snt.Sequential([lambda each: [each], QNetwork(1, settings.hidden, dueling=False, **options)])
 
-        self.environment_spec, self._batch_size, self._feed = spec, settings.batch_size, _Feed(spec)
+        self.environment_spec, self._batch_size, self._feed = spec, settings.batch_size, Feed(spec)
         self._steps: list[types.Transition] = []  # Those since the last update.
         self._ends: list[int] = []  # How many of them there were as each episode ended.
         self._draw: np.ndarray | None = None
@@ -133,13 +136,13 @@ class PGAgent(Agent, acme.Saveable):
         if self._ends and self._ends[-1] == len(self._steps) >= self._batch_size:
             self._learn(to_episode_ends(self._stacked(), self._ends, self.discount_factor))
 
-    def update_from(self, advantages: Callable[[Any, np.ndarray], np.ndarray], fewest_steps: int) -> None:
-        """Learns instead from a critic's `advantages(observations, actions)`, which need no episode to end."""
+    def _update_from(self, advantages: Callable[[Any, np.ndarray], np.ndarray], fewest_steps: int) -> None:
+        """For `ActorCriticAgent`: learns from `advantages(observations, actions)`, which need no episode to end."""
         if len(self._steps) >= max(fewest_steps, self._batch_size):
             steps = self._stacked()
             self._learn(steps._replace(reward=advantages(steps.observation, steps.action), discount=0 * steps.discount))
 
-    def forget(self) -> None:
+    def _forget(self) -> None:
         """Lets go of the steps since the last update."""
         self._steps_done.assign_add(len(self._steps))
         self._steps.clear()
@@ -147,12 +150,13 @@ class PGAgent(Agent, acme.Saveable):
 
     @property
     def state(self) -> dict[str, Any]:
-        return {"learner": self.learner, "actor": self._actor, "agent": self, "steps_done": self._steps_done}
+        progress = Progress(self._save, self._restore)
+        return {"learner": self.learner, "actor": self._actor, "agent": progress, "steps_done": self._steps_done}
 
-    def save(self) -> dict[str, Any]:
+    def _save(self) -> dict[str, Any]:
         return {"steps": tree.flatten(self._stacked()) if self._steps else [], "ends": list(self._ends)}
 
-    def restore(self, state: Mapping[str, Any]) -> None:
+    def _restore(self, state: Mapping[str, Any]) -> None:
         self._steps[:] = [tree.unflatten_as(self._feed.element_spec, row) for row in zip(*state["steps"], strict=True)]
         self._ends = list(state["ends"])
 
@@ -171,21 +175,7 @@ class PGAgent(Agent, acme.Saveable):
     def _learn(self, batch: types.Transition) -> None:
         self._feed.batches.append(batch)
         self.learner.step()
-        self.forget()
-
-
-class _Feed:
-    """A learner's dataset, which yields each batch that it is handed once."""
-
-    def __init__(self, spec: specs.EnvironmentSpec) -> None:
-        number = specs.Array((), np.float32)
-        row = types.Transition(spec.observations, spec.actions, number, number, spec.observations)
-        self.element_spec = tree.map_structure(lambda leaf: tf.TensorSpec([None, *leaf.shape], leaf.dtype), row)
-        self.batches: list[types.Transition] = []
-
-    def __iter__(self) -> Iterator[types.Transition]:
-        while self.batches:
-            yield self.batches.pop(0)
+        self._forget()
 
 
 def to_episode_ends(steps: types.Transition, ends: Sequence[int], discount: float) -> types.Transition:

@@ -16,6 +16,7 @@ from acme_ext.networks.variables import trainable_variables
 _LEAK = 0.2
 _DROPOUT = 0.3
 _WEIGHT_DECAY = 1e-5
+_LEAST_SPREAD = 0.8  # In logits. In the middle of the range that is 0.2, as far as the default `OUProcess` strays.
 
 
 class _Decayed(snt.Module):
@@ -41,7 +42,11 @@ class Actor(_Decayed):
         x = self.first_norm(tf.nn.leaky_relu(self.first(state), _LEAK), is_training)
         x = self.dropout(tf.tanh(self.second(x)), is_training)
         x = self.third_norm(tf.tanh(self.third(x)), is_training)
-        return tf.sigmoid(self.head(x, is_training, noise) if isinstance(self.head, NoisyLinear) else self.head(x))
+        if not isinstance(self.head, NoisyLinear):
+            return tf.sigmoid(self.head(x))
+        if is_training or not noise:
+            return tf.sigmoid(self.head(x, is_training, noise))
+        return tf.sigmoid(_exploring(self.head, x))
 
     def sample_noise(self) -> None:
         """Draws new noise for a noisy head. A plain one has none."""
@@ -66,6 +71,16 @@ class Critic(_Decayed):
         x = self.first_norm(tf.nn.leaky_relu(self.first(x), _LEAK), is_training)
         x = self.second_norm(self.dropout(tf.tanh(self.second(x)), is_training), is_training)
         return self.head(x)
+
+
+def _exploring(head: NoisyLinear, x: tf.Tensor) -> tf.Tensor:
+    """Returns the head's output, with its noise scaled up wherever that would spread by less than `_LEAST_SPREAD`.
+
+    The noise is in proportion to the features, which start tiny, and training shrinks the sigmas. Left so, the actions
+    would hardly vary, and the critic could learn no slope for the actor to climb.
+    """
+    mean, spread = head(x, noise=False), tf.sqrt(tf.square(x) @ tf.square(head.sigma_w) + tf.square(head.sigma_b))
+    return mean + tf.maximum(tf.math.divide_no_nan(_LEAST_SPREAD, spread), 1) * (head(x) - mean)
 
 
 def _batch_norm() -> BatchNorm:

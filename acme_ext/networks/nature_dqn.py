@@ -127,6 +127,7 @@ class NatureDQN(snt.Module):
     def __call__(self, observation: Any) -> tf.Tensor:
         images = [leaf for leaf in tree.flatten(observation) if is_image(leaf)]
         self._build(images)
+        self._check(images, observation)
         scalings = self._scaling.images if self._scaling else [ImageScaling.of_dtype(each.dtype) for each in images]
         parts = [self._encoder.columns(observation)]
         for torso, scale, image in zip(self.torsos, scalings, images, strict=True):
@@ -139,7 +140,17 @@ class NatureDQN(snt.Module):
     @snt.once
     def _build(self, images: Sequence[Any]) -> None:
         specs = [tf.TensorSpec(image.shape[1:], image.dtype) for image in images]
-        self.torsos = [_Torso(self._rng) if fits(spec) else ConvStack(self._rng) for spec in specs]
+        self.torsos = [_Torso(self._rng, _size(spec)) if fits(spec) else ConvStack(self._rng) for spec in specs]
+
+    def _check(self, images: Sequence[Any], observation: Any) -> None:
+        wanted = [getattr(torso, "size", None) for torso in self.torsos]  # A `ConvStack` resizes its images.
+        found = [_size(tf.TensorSpec(image.shape[1:], image.dtype)) for image in images]
+        if len(found) != len(wanted) or any(size not in (None, now) for size, now in zip(wanted, found, strict=True)):
+            shapes = ", ".join(str(list(np.shape(leaf))) for leaf in tree.flatten(observation))
+            raise InputError(
+                f"The network was built for images of {' and '.join(size or 'any size' for size in wanted)}, but was "
+                f"given {shapes}. Give a batch of such images, with the batch axis first."
+            )
 
     def _whole(self, images: Any, scaling: ImageScaling) -> tf.Tensor:
         """Returns scaled images as `[B, H, W, C]`, the only order that TensorFlow convolves on every CPU."""
@@ -159,8 +170,9 @@ class NatureDQN(snt.Module):
 class _Torso(snt.Module):
     """Maps `[B, H, W, C]` to flat features, through the three unpadded convolutions."""
 
-    def __init__(self, rng: np.random.Generator) -> None:
+    def __init__(self, rng: np.random.Generator, size: str) -> None:
         super().__init__(name="torso")
+        self.size = size
         self.convolutions = [
             snt.Conv2D(channels, kernel, stride, padding="VALID", w_init=layers.SeededNormal(rng, _RELU_GAIN))
             for channels, kernel, stride in _CONVOLUTIONS
@@ -170,6 +182,12 @@ class _Torso(snt.Module):
         for convolution in self.convolutions:
             images = tf.nn.relu(convolution(images))
         return tf.reshape(images, [-1, math.prod(images.shape[1:])])
+
+
+def _size(spec: tf.TensorSpec) -> str:
+    """Describes an image in the same words whether its channels come first or last."""
+    before, height, width, after = layout(spec.shape, spec.dtype) or (0, 0, 0, 0)
+    return f"{height}x{width} pixels by {before * after} channels"
 
 
 def _frames_spec(image_shape: Sequence[int], dtype: Any) -> tf.TensorSpec:

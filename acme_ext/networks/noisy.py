@@ -36,6 +36,7 @@ class NoisyLinear(snt.Module):
 
     def __call__(self, inputs: tf.Tensor, is_training: bool = False, noise: bool = True) -> tf.Tensor:
         """Maps `[B, in_features]` to `[B, out_features]`, by the means alone if `noise` is false."""
+        inputs = tf.cast(inputs, tf.float32)
         if not noise:
             return tf.matmul(inputs, self.w) + self.b
         on_w, on_b = self.epsilon_w, self.epsilon_b

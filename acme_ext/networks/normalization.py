@@ -41,6 +41,8 @@ class Normalizer(snt.Module):
 
     def __call__(self, inputs: ArrayLike | tf.Tensor) -> tf.Tensor:
         x = tf.cast(inputs if tf.is_tensor(inputs) else np.asarray(inputs, np.float64), tf.float64)
+        if (rank := self.mean.shape.rank) and not self.mean.shape.is_compatible_with(x.shape[-rank:]):
+            raise InputError(f"The input has shape {x.shape}. Give rows of the mean's shape, {self.mean.shape}.")
         return tf.cast((x - self.mean) / tf.sqrt(self.variance + _EPSILON), tf.float32)
 
 

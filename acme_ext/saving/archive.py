@@ -9,7 +9,7 @@ import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -28,27 +28,38 @@ class DamagedError(StorageError):
 
 def write(path: Path, content: Mapping[str, Any]) -> None:
     """Writes a nest of arrays and plain values atomically."""
+    with files.atomic_file(path) as partial, open(partial, "wb") as stream:
+        dump(stream, content)
+
+
+def read(path: Path) -> Any:
+    """Returns what `write` was given, after checking every checksum."""
+    with files.storage_errors("read", path), open(path, "rb") as stream:
+        return load(stream, path)
+
+
+def dump(stream: IO[bytes], content: Mapping[str, Any]) -> None:
+    """Is `write`, to a stream."""
     arrays: list[np.ndarray] = []
     manifest = {"format_version": FORMAT_VERSION, "content": _encode(content, arrays, ())}
-    with files.atomic_file(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+    with zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
         for index, array in enumerate(arrays):
             with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
 
-def read(path: Path) -> Any:
-    """Returns what `write` was given, after checking every checksum."""
-    with files.storage_errors("read", path), open(path, "rb") as stream:
-        try:
-            with zipfile.ZipFile(stream) as archive:
-                manifest = json.loads(archive.read(_MANIFEST))
-                files.check_version(manifest, FORMAT_VERSION, path)
-                return _decode(manifest["content"], archive)
-        except (StorageError, MemoryError):
-            raise
-        except Exception as error:  # Damage to a zip's headers surfaces as any of a dozen types.
-            raise DamagedError(f"{path} is damaged ({error})") from error
+def load(stream: IO[bytes], source: files.PathLike) -> Any:
+    """Is `read`, from a stream that errors call `source`."""
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            manifest = json.loads(archive.read(_MANIFEST))
+            files.check_version(manifest, FORMAT_VERSION, source)
+            return _decode(manifest["content"], archive)
+    except (StorageError, MemoryError):
+        raise
+    except Exception as error:  # Damage to a zip's headers surfaces as any of a dozen types.
+        raise DamagedError(f"{source} is damaged ({error})") from error
 
 
 def _encode(value: Any, arrays: list[np.ndarray], where: tuple[Any, ...]) -> Any:

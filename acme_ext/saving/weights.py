@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -24,36 +24,25 @@ Weights = dict[str, np.ndarray]
 
 def write(path: files.PathLike, networks: Networks) -> None:
     """Writes every variable of the networks, trained or not, atomically."""
-    values = {name: np.asarray(variable.numpy()) for name, variable in _variables(networks).items()}
-    archive.write(Path(path), {"format_version": FORMAT_VERSION, "weights": values})
+    archive.write(Path(path), _content(networks))
 
 
 def read(path: files.PathLike) -> Weights:
     """Returns the values that `write` saved."""
-    content = archive.read(Path(path))
-    if not isinstance(content, dict) or not isinstance(content.get("weights"), dict):
-        raise StorageError(f"{path} is another kind of archive, such as a checkpoint. Give a file of weights.")
-    files.check_version(content, FORMAT_VERSION, path)
-    return content["weights"]
+    return _weights(archive.read(Path(path)), path)
 
 
 def to_bytes(networks: Networks) -> bytes:
     """Returns the file that `write` would write."""
-    with tempfile.TemporaryDirectory() as folder:
-        write(path := Path(folder, "weights"), networks)
-        return path.read_bytes()
+    archive.dump(stream := io.BytesIO(), _content(networks))
+    return stream.getvalue()
 
 
 def from_bytes(data: Any, source: str) -> Weights:
     """Returns the values in what `to_bytes` returned. Errors call the data `source`."""
     if not isinstance(data, bytes | bytearray | memoryview):
         raise InputError(f"{source} is a {type(data).__name__}. Give the bytes of saved weights.")
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "weights")).write_bytes(data)
-        try:
-            return read(path)
-        except StorageError as error:
-            raise type(error)(str(error).replace(str(path), source)) from None
+    return _weights(archive.load(io.BytesIO(data), source), source)
 
 
 def assign(networks: Networks, weights: Weights, source: files.PathLike) -> None:
@@ -69,6 +58,18 @@ def assign(networks: Networks, weights: Weights, source: files.PathLike) -> None
             )
     for name, variable in variables.items():
         variable.assign(weights[name])
+
+
+def _content(networks: Networks) -> dict[str, Any]:
+    values = {name: np.asarray(variable.numpy()) for name, variable in _variables(networks).items()}
+    return {"format_version": FORMAT_VERSION, "weights": values}
+
+
+def _weights(content: Any, source: files.PathLike) -> Weights:
+    if not isinstance(content, dict) or not isinstance(content.get("weights"), dict):
+        raise StorageError(f"{source} is another kind of archive, such as a checkpoint. Give a file of weights.")
+    files.check_version(content, FORMAT_VERSION, source)
+    return content["weights"]
 
 
 def _variables(networks: Networks) -> dict[str, tf.Variable]:

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("error::acme_ext.errors.InputWarning")
 
 
 def small(**options):
-    return DeepQNetwork(2, 1, 1, 4, **{"n_lstm_step": 2, "batch_size": 8} | options)
+    return DeepQNetwork(2, 1, 1, 4, **{"n_lstm_step": 2, "batch_size": 8, "seed": 0} | options)
 
 
 def values(module):
@@ -151,3 +151,26 @@ def test_bad_input_is_refused_by_name():
         with pytest.raises(InputError, match=message):
             call()
     assert agent.memory_counter == len(agent.memory) == 0
+
+
+def test_agents_differ_unless_they_are_given_one_seed():
+    first, second = (DeepQNetwork(2, 1, 1, 4, n_lstm_step=1) for _ in range(2))
+    assert not np.array_equal(values(first.network), values(second.network))
+    assert not np.array_equal(first.choose_action(np.zeros((99, 1))), second.choose_action(np.zeros((99, 1))))
+    np.testing.assert_array_equal(values(small().network), values(small().network))
+
+
+def test_the_stores_take_keywords_and_only_numbers():
+    agent = small()
+    for name in ("reward", "action", "delay"):
+        record, store = getattr(agent, f"do_store_{name}"), getattr(agent, f"{name}_store")
+        record(episode=0, time=1, value=0.1)
+        with pytest.raises(InputError, match="value is None"):
+            record(1, 1, None)
+        assert [row[1] for row in store] == [0.1]
+
+
+@pytest.mark.parametrize("name", ["dueling", "double_q"])
+def test_a_flag_is_true_or_false(name):
+    with pytest.raises(InputError, match=f"{name} is None"):
+        small(**{name: None})

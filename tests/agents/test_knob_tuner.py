@@ -11,7 +11,8 @@ from acme_ext.agents.knob_tuner import DDPG
 from acme_ext.errors import InputError, StorageError
 from acme_ext.learners.priorities import Priorities, rising
 from acme_ext.networks.noisy import NoisyLinear
-from acme_ext.saving import Snapshotter
+from acme_ext.networks.normalization import Normalizer
+from acme_ext.saving import Checkpointer, Snapshotter
 
 STATE, ACTION = np.array([0.5, -1.0]), np.array([0.3])
 GOLDEN = Path(__file__).parents[1] / "golden" / "knob_actor_v1.npz"
@@ -36,6 +37,11 @@ def tuned(request):
 def test_finds_a_known_optimum_from_terminal_samples(tuned):
     states = np.random.default_rng(1).uniform(-1, 1, (50, 2))
     assert np.mean(np.abs(tuned.policy(states) - 0.8)) < 0.1
+
+
+def test_it_still_explores_after_training(tuned):
+    actions = [tuned.sample_noise() or tuned.choose_action(STATE) for _ in range(200)]
+    assert 0.08 < np.std(actions) < 0.25
 
 
 def test_there_is_a_noise_free_action_and_a_snapshot_gives_it(tuned, tmp_path):
@@ -123,6 +129,47 @@ def test_bad_input_is_refused_and_changes_nothing():
     assert agent.get_model() == before
 
 
+@pytest.mark.parametrize("ouprocess", [True, False])
+def test_a_checkpoint_resumes_exactly(tmp_path, ouprocess):
+    def carry_on(agent):
+        for _ in range(4):
+            agent.sample_noise()
+            action = agent.choose_action(STATE)
+            agent.add_sample(STATE, action, action[0], STATE, False)
+            agent.update()
+        return agent.get_model()
+
+    first, second = (DDPG(2, 1, ouprocess=ouprocess) for _ in range(2))
+    first.reset(0.3)
+    early = carry_on(first)
+    Checkpointer({"agent": first}, directory=tmp_path).save(force=True)
+    assert Checkpointer({"agent": second}, directory=tmp_path).restored
+    assert early != carry_on(first) == carry_on(second)
+
+
+@pytest.mark.parametrize("name", ["gamma", "tau", "alr", "clr", "batch_size"])
+def test_a_setting_that_is_compiled_in_cannot_be_assigned(tuned, name):
+    with pytest.raises(AttributeError):
+        setattr(tuned, name, getattr(tuned, name) * 2)
+
+
+def test_the_actor_alone_loads_from_a_model_and_snapshots(tmp_path):
+    agent, other = DDPG(2, 1, seed=1), DDPG(2, 1, supervised=True)
+    agent.save_model(tmp_path / "m")
+    other.load_actor(tmp_path / "m")
+    assert calm(other) == calm(agent)
+    with pytest.raises(InputError, match="names no file"):
+        agent.save_model("")
+    Snapshotter({"actor": other.actor}, directory=tmp_path).save(force=True)
+    loaded = tf.saved_model.load(str(tmp_path / "snapshots" / "actor"))
+    np.testing.assert_allclose(loaded(agent.normalizer(STATE[None]))[0], calm(agent), atol=1e-6)
+
+
+def test_a_normaliser_does_not_broadcast():
+    with pytest.raises(InputError, match=r"shape \(3, 1\)"):
+        Normalizer([0, 0], [1, 1])(np.ones((3, 1)))
+
+
 def test_reads_the_first_format():
     agent = DDPG(2, 1)
     agent.load_actor(GOLDEN)  # Its matrices are 0, and the head's bias is log 3.
@@ -143,7 +190,7 @@ def test_supervised_pretraining_fits_the_actions():
 
 
 def test_noisy_linear_adds_sigma_times_its_noise_until_that_is_removed():
-    layer, x = NoisyLinear(48, 2000), tf.ones([1, 48])
+    layer, x = NoisyLinear(48, 2000), np.ones([1, 48])
     clean = layer(x)
     assert 0.24 < np.abs(layer.w).max() <= 0.25
     layer.sample_noise()

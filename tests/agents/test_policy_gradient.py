@@ -101,18 +101,19 @@ def test_pg_finds_the_best_continuous_action_and_keeps_to_the_bounds():
     [
         lambda: PGAgent(DOORS, batch_size=10, steps=120, **SMALL),
         lambda: ActorCriticAgent(DOORS, actor_kwargs=SMALL, critic_kwargs={"min_observations": 20, **SMALL}),
+        lambda: make_agent("dqn", DOORS, min_observations=20, **SMALL),
     ],
-    ids=["pg", "actor_critic"],
+    ids=["pg", "actor_critic", "dqn"],
 )
 def test_resumes_exactly_with_steps_still_to_learn_from(build, tmp_path):
     def carry_on(agent):
         play(agent, Doors(), 25)
-        return tree.flatten(agent.get_variables(["policy"]))
+        return [variable.numpy() for variable in agent.policy.trainable_variables]
 
     first, second = build(), build()
     early = carry_on(first)
-    Checkpointer(first.state, directory=tmp_path).save(force=True)
-    assert Checkpointer(second.state, directory=tmp_path).restored
+    Checkpointer({"agent": first}, directory=tmp_path).save(force=True)
+    assert Checkpointer({"agent": second}, directory=tmp_path).restored
     for before, whole, resumed in zip(early, carry_on(first), carry_on(second), strict=True):
         np.testing.assert_array_equal(resumed, whole)
         assert not np.array_equal(before, whole)
@@ -141,7 +142,7 @@ def test_parts_given_as_instances_are_used_and_advantages_average_0_under_the_ac
         assert isinstance(agent, acme.Actor)
         assert (agent.actor, agent.critic, agent.discount_factor) == (actor, critic, 0.9)
         gap = np.diff(critic.policy.q_values(np.ones((1, 1)))[0])[0]
-        np.testing.assert_allclose(agent.advantages(np.ones((2, 1)), np.arange(2)), [-gap / 4, 3 * gap / 4], rtol=1e-4)
+        np.testing.assert_allclose(agent._advantages(np.ones((2, 1)), np.arange(2)), [-gap / 4, 3 * gap / 4], rtol=1e-4)
         play(agent, Fork(), 40)
         assert actor.learner.num_steps == 0  # The critic has not begun.
     with pytest.raises(InputError, match="actor was built for other"):
@@ -165,12 +166,15 @@ def test_parts_are_built_from_hparams_and_keywords():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: PGAgent(FORK, hparams={"discount": 0.9}), "no hyperparameter 'discount'"),
+        (lambda: PGAgent(FORK, hparams={"discount": 0.9}), "unknown key 'discount'"),
         (lambda: PGAgent(FORK, discount_factor="0.9"), "discount_factor is '0.9'"),
         (lambda: PGAgent(FORK, discount_factor=True), "discount_factor is True"),
         (lambda: PGAgent(FORK, discount_factor=1.5), "discount_factor is 1.5"),
         (lambda: PGAgent(FORK, batch_size=2.0), "batch_size is 2.0"),
         (lambda: PGAgent(FORK, hparams={"seed": 1}, seed=2), "seed twice"),
+        (lambda: PGAgent(Fork()), "make_environment_spec"),
+        (lambda: ActorCriticAgent(Fork()), "make_environment_spec"),
+        (lambda: make_agent("dqn", Fork()), "make_environment_spec"),
         (lambda: PGAgent(FORK, hparams=[]), "hparams is"),
         (lambda: PGAgent(FORK, {"seed": 1}), "Give a Sonnet module"),
         (lambda: PGAgent(FORK, linear([[0, 0, 0]], np.float64)), r"logits of shape \[2\]"),
@@ -179,8 +183,8 @@ def test_parts_are_built_from_hparams_and_keywords():
         (lambda: ActorCriticAgent(FORK, hparams={"actor_hparam": {}}), "Did you mean actor_hparams"),
         (lambda: ActorCriticAgent(FORK, hparams={"critic_type": "os.system"}), "critic_type is"),
         (lambda: ActorCriticAgent(FORK, actor="PGAgent"), "actor is a str"),
-        (lambda: ActorCriticAgent(FORK, critic_kwargs={"dueling": "no"}), "critic's dueling is 'no'"),
-        (lambda: ActorCriticAgent(FORK, critic_kwargs={"exploration": 0.1}), "no hyperparameter 'exploration'"),
+        (lambda: ActorCriticAgent(FORK, critic_kwargs={"dueling": "no"}), "critic.dueling is 'no'"),
+        (lambda: ActorCriticAgent(FORK, critic_kwargs={"exploration": 0.1}), "unknown key 'exploration'"),
     ],
 )
 def test_refuses_by_name(build, message):

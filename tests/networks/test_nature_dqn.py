@@ -81,3 +81,10 @@ def test_a_fitted_scaling_makes_the_units_of_an_image_irrelevant():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(InputError, match=message):
         get_net(**{"batch_size": 1} | options)
+
+
+def test_other_frames_are_refused_by_their_shape():
+    network = get_net(1, image_shape=(4, 36, 36))
+    for shape in [(4, 36, 36), (36, 36, 4), (1, 3, 36, 36), (1, 4, 20, 20)]:
+        with pytest.raises(InputError, match="36x36 pixels by 4 channels, but was given"):
+            network(np.zeros(shape, np.uint8))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import math
+import numbers
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import sonnet as snt
 import tensorflow as tf
 
-from acme_ext.errors import InputError, check_count
+from acme_ext.errors import InputError, InputWarning, check_count
 from acme_ext.networks import randomness
 from acme_ext.networks.builders.functions import ACTIVATIONS
 from acme_ext.networks.builders.specs import Kind, Place, with_defaults
@@ -40,7 +43,9 @@ class _Connector(snt.Module):
         place = Place.top(seed)
         given = with_defaults(hparams, {"activation_fn": None, "name": None}, place)
         super().__init__(name=given["name"] or name)
-        activation = ACTIVATIONS.build(given["activation_fn"] or activation_fn or "identity", place.at("activation_fn"))
+        wanted = given["activation_fn"] or activation_fn or "identity"
+        activation = ACTIVATIONS.build(wanted, place.at("activation_fn"))
+        self._activates = activation is not ACTIVATIONS.makers["identity"]
         object.__setattr__(self, "output_size", output_size)  # Plain assignment would wrap a nest in a proxy.
         self._dense = Dense(place.rng, sum(map(math.prod, self._shapes())), activation)
 
@@ -49,22 +54,31 @@ class _Connector(snt.Module):
         shapes = [size.as_list() if isinstance(size, tf.TensorShape) else [size] for size in sizes]
         return [[check_count("A size in output_size", size) for size in shape] for shape in shapes]
 
-    def _output(self, sample: tf.Tensor, distribution: Any, transform: bool) -> Any:
-        """The axes of an event are its features. Scalar events have none, so all but the first axis serve."""
-        rank = distribution.event_shape.rank or max(1, len(sample.shape) - 1)
-        sizes, width = list(map(math.prod, self._shapes())), math.prod(sample.shape[-rank:])
-        if not transform:
-            if sum(sizes) != width and not (sum(sizes) == 1 and distribution.event_shape.rank == 0):
+    def _output(self, sample: tf.Tensor, distribution: Any, transform: bool, last_axis: bool) -> Any:
+        """The axes of an event are its features. Scalar events have none, so all batch axes but the first serve."""
+        scalar = not distribution.event_shape.rank
+        kept = len(sample.shape) - (distribution.event_shape.rank or max(0, distribution.batch_shape.rank - 1))
+        sizes, width = list(map(math.prod, self._shapes())), math.prod(sample.shape[kept:])
+        rows = tf.reshape(sample, [-1, width])
+        if transform:
+            rows = self._dense(tf.cast(rows, tf.float32))
+        else:
+            if self._activates:
+                message = "activation_fn follows the dense layer, so it has no effect here. Pass transform=True."
+                warnings.warn(message, InputWarning, stacklevel=2)
+            if isinstance(self.output_size, numbers.Integral) and sizes[0] in (width, 1 if scalar else width):
+                return sample[..., None] if scalar and last_axis else sample
+            if sum(sizes) != width:
                 raise InputError(
                     f"A sample has shape {sample.shape}, but output_size is {self.output_size}. "
                     "Make them agree, or pass transform=True."
                 )
-            return sample
-        batch = tf.shape(sample)[:-rank]
-        parts = tf.split(self._dense(tf.reshape(tf.cast(sample, tf.float32), [-1, width])), sizes, axis=1)
+        batch = tf.shape(sample)[:kept]
         shaped = [
-            tf.ensure_shape(tf.reshape(part, [*tf.unstack(batch), *shape]), [*sample.shape[:-rank], *shape])
-            for part, shape in zip(parts, self._shapes(), strict=True)
+            tf.ensure_shape(
+                tf.reshape(part, tf.concat([batch, tf.constant(shape, tf.int32)], 0)), [*sample.shape[:kept], *shape]
+            )
+            for part, shape in zip(tf.split(rows, sizes, axis=1), self._shapes(), strict=True)
         ]
         return tf.nest.pack_sequence_as(self.output_size, shaped)
 
@@ -80,7 +94,7 @@ class StochasticConnector(_Connector):
         transform: bool = False,
         num_samples: int | tf.Tensor | None = None,
         *,
-        seed: tf.Tensor | None = None,
+        seed: int | tf.Tensor | None = None,
     ) -> Any:
         """Returns the output: a float32 sample, in which scalar events have a last axis, or its transform.
 
@@ -90,11 +104,11 @@ class StochasticConnector(_Connector):
           distribution_kwargs: Its arguments.
           transform: Whether a dense layer and `activation_fn` bring the sample to `output_size`.
           num_samples: Adds a first axis of so many draws.
-          seed: A pair of integers. Inside a learner, the draw follows from its seed and step by default.
+          seed: An integer or a pair, which fixes the draw. In a learner it follows from the seed and step by default.
         """
         distribution = _distribution(distribution, distribution_type, distribution_kwargs)
         sample = tf.stop_gradient(tf.cast(_draw(distribution, num_samples, seed), tf.float32))
-        return self._output(sample if distribution.event_shape.rank else sample[..., None], distribution, transform)
+        return self._output(sample, distribution, transform, last_axis=True)
 
 
 class ReparameterizedStochasticConnector(_Connector):
@@ -108,7 +122,7 @@ class ReparameterizedStochasticConnector(_Connector):
         transform: bool = True,
         num_samples: int | tf.Tensor | None = None,
         *,
-        seed: tf.Tensor | None = None,
+        seed: int | tf.Tensor | None = None,
     ) -> tuple[Any, tf.Tensor]:
         """Returns the output and the sample that it was made from. The arguments are `StochasticConnector`'s."""
         distribution = _distribution(distribution, distribution_type, distribution_kwargs)
@@ -118,8 +132,7 @@ class ReparameterizedStochasticConnector(_Connector):
                 "Use a distribution that can, such as RelaxedOneHotCategorical, or StochasticConnector."
             )
         sample = _draw(distribution, num_samples, seed)
-        is_one_column = transform and not distribution.event_shape.rank and len(sample.shape) < 2
-        return self._output(sample[..., None] if is_one_column else sample, distribution, transform), sample
+        return self._output(sample, distribution, transform, last_axis=False), sample
 
 
 def _distributions() -> Any:
@@ -138,8 +151,16 @@ def _distribution(distribution: Any, distribution_type: Any, kwargs: Mapping[str
     return kind.build(spec, Place.top(0, "distribution"))
 
 
-def _draw(distribution: Any, num_samples: int | tf.Tensor | None, seed: tf.Tensor | None) -> tf.Tensor:
+def _draw(distribution: Any, num_samples: int | tf.Tensor | None, seed: int | tf.Tensor | None) -> tf.Tensor:
     if num_samples is not None and not tf.is_tensor(num_samples):
         check_count("num_samples", num_samples)
-    seed = tf.cast(randomness.next_seed() if seed is None else seed, tf.int32)
-    return distribution.sample(() if num_samples is None else num_samples, seed=seed)
+    return distribution.sample(() if num_samples is None else num_samples, seed=_pair(seed))
+
+
+def _pair(seed: Any) -> tf.Tensor:
+    given = randomness.next_seed() if seed is None else seed
+    with contextlib.suppress(TypeError, ValueError):
+        given = tf.convert_to_tensor(given)
+    if not (tf.is_tensor(given) and given.dtype.is_integer and given.shape in ([], [2])):
+        raise InputError(f"seed is {seed!r}. Give an integer, or a pair of them.")
+    return tf.broadcast_to(tf.cast(given, tf.int32), [2])

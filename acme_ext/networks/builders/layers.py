@@ -10,6 +10,7 @@ import sonnet as snt
 import tensorflow as tf
 from numpy.random import Generator
 
+from acme_ext.errors import InputError
 from acme_ext.networks import modes, randomness
 from acme_ext.networks.builders import functions, shapes, weighted
 from acme_ext.networks.builders.functions import Function
@@ -27,6 +28,7 @@ def get_layer(hparams: Any, *, seed: Seed = 0) -> snt.Module:
         A keyword that ends in `activation`, `_initializer`, `_regularizer` or `_constraint` takes a spec in turn, and
         `layers` a list of them.
       seed: Decides the initial weights. Layers of one shape that are built by separate calls need separate seeds.
+        It does not reach a layer that has no short name, which draws its weights in its own way.
 
     Raises:
       InputError: A key is unknown or a value has the wrong type. The message gives the path to it.
@@ -36,9 +38,6 @@ def get_layer(hparams: Any, *, seed: Seed = 0) -> snt.Module:
 
 def build_layer(spec: Any, place: Place) -> snt.Module:
     """Is `get_layer`, inside another spec."""
-    kwargs = spec.get("kwargs") if isinstance(spec, Mapping) else None
-    if isinstance(kwargs, Mapping) and "kernel_shape" in kwargs and spec.get("type") in _CONVOLUTIONS:
-        spec = {**spec, "kwargs": {"padding": "same", **kwargs}}  # Who writes Sonnet's keywords expects its default.
     layer = _LAYERS.build(spec, place)
     layer.spec_path = place.path
     return layer
@@ -95,12 +94,18 @@ def _leaky_relu(alpha: float = 0.2) -> Activation:
 def _mlp(
     rng: Generator, output_sizes: Sequence[int], activation: Function = tf.nn.relu, activate_final: bool = False
 ) -> Sequential:
+    if not output_sizes:
+        raise InputError("output_sizes is empty. Give a size for each layer.")
     activations = [activation] * (len(output_sizes) - 1) + [activation if activate_final else None]
     return Sequential([weighted.Dense(rng, size, each) for size, each in zip(output_sizes, activations, strict=True)])
 
 
-_CONVOLUTIONS: tuple[Any, ...] = ("Conv1D", "Conv2D", "Conv3D", snt.Conv1D, snt.Conv2D, snt.Conv3D)
-_CONVOLUTIONS += tuple(f"{package}.{name}" for package in ("snt", "sonnet") for name in _CONVOLUTIONS[:3])
+def _padding(maker: Any, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Who writes Sonnet's keyword for a convolution expects Sonnet's default."""
+    convolves = maker in (weighted.Conv1D, weighted.Conv2D, weighted.Conv3D)
+    return {"padding": "same"} if convolves and "kernel_shape" in kwargs else {}
+
+
 _IN_SONNET = (snt.Linear, snt.Conv1D, snt.Conv2D, snt.Conv3D, snt.Flatten, snt.Reshape, snt.Dropout, snt.Sequential)
 
 _LAYERS = Kind(
@@ -134,4 +139,5 @@ _LAYERS = Kind(
     base=snt.Module,
     twins={twin: twin.__name__ for twin in (*_IN_SONNET, snt.BatchNorm, snt.LayerNorm)},
     resolve=resolve_keyword,
+    implied=_padding,
 )

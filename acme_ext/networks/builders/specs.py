@@ -40,6 +40,8 @@ _SPELLINGS = (  # One keyword, as Texar, Keras and Sonnet spell it.
     ("num_proj", "projection_size"),
     ("alpha", "negative_slope"),
 )
+# A spelling that means the same only beside another keyword: a dropout's `rate` is no dilation.
+_ONLY_BESIDE = {"dilation_rate": "kernel_size", "create_scale": "epsilon", "factor": "mode"}
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", types.NoneType: "null"}
 
 
@@ -80,6 +82,7 @@ class Kind:
       twins: Sonnet's classes, and the short names that stand in for them.
       are_functions: Whether the makers are the things themselves, with kwargs after their first argument.
       resolve: Builds a keyword's value from its name, its spec and its place.
+      implied: Gives further defaults, from the maker and the keywords as they were written.
     """
 
     noun: str
@@ -89,6 +92,7 @@ class Kind:
     twins: Mapping[type, str] = dataclasses.field(default_factory=dict)
     are_functions: bool = False
     resolve: Callable[[str, Any, Place], Any] = lambda name, value, place: value
+    implied: Callable[[Any, Mapping[str, Any]], Mapping[str, Any]] = lambda maker, kwargs: {}
 
     def build(self, spec: Any, place: Place) -> Any:
         """Returns what `spec` describes. A type alone stands for a spec with no kwargs."""
@@ -98,6 +102,7 @@ class Kind:
             kwargs = {} if spec.get("kwargs") is None else check_type(spec["kwargs"], Mapping, place.at("kwargs"))
         else:
             maker, kwargs = self._find(spec, place), {}
+        kwargs = {**self.implied(maker, kwargs), **kwargs}
         if self.are_functions and inspect.isroutine(maker):
             made = functools.partial(maker, **self._arguments(maker, kwargs, place.at("kwargs"))) if kwargs else maker
         elif inspect.isclass(maker) or maker in self.makers.values() or (kwargs and inspect.isroutine(maker)):
@@ -111,7 +116,10 @@ class Kind:
         else:
             made = maker
         if not isinstance(made, self.base):
-            raise place.error(f"gives a {type(made).__name__}, which is no {self.noun}. {self._choices()}")
+            why = "cannot be called" if self.base is Callable else f"is not a {_with_package(self.base)}"
+            raise place.error(
+                f"gives a {_with_package(type(made))}, which is no {self.noun} here, since it {why}. {self._choices()}"
+            )
         return made
 
     def _find(self, name: Any, place: Place) -> Any:
@@ -144,9 +152,10 @@ class Kind:
             seed = check_type(kwargs.pop("seed", None), int | None, place.at("seed"))
             arguments["rng"] = np.random.default_rng(place.rng.integers(2**63) if seed is None else seed % 2**64)
         names = {other: name for group in _SPELLINGS for name in group if name in parameters for other in group}
+        names = {other: name for other, name in names.items() if _ONLY_BESIDE.get(other, other) in names}
         names |= {name: name for name in parameters}
         if not any(each.kind is each.VAR_KEYWORD for each in listed):
-            check_keys(kwargs, names, place)
+            check_keys(kwargs, parameters, place, names)
         for key, value in kwargs.items():
             name = names.get(key, key)
             if name in arguments:
@@ -170,13 +179,20 @@ def follow(path: str, place: Place) -> Any:
         raise place.error(f"is {path!r}, which cannot be imported ({error}). Check the path.") from error
 
 
-def check_keys(given: Mapping[Any, Any], known: Collection[str], place: Place) -> None:
-    """Refuses a key that is not known."""
+def check_keys(given: Mapping[Any, Any], known: Collection[str], place: Place, spellings: Collection[str] = ()) -> None:
+    """Refuses a key that is neither known nor among the other `spellings`."""
     for key in given:
-        if key not in known:
-            close = suggest(str(key), known)
+        if key not in known and key not in spellings:
+            close = _meant(str(key), [*known, *spellings])
             remedy = f"Did you mean {close}?" if close else f"It takes {', '.join(known) or 'none'}."
             raise place.error(f"has the unknown key {key!r}. {remedy}")
+
+
+def _meant(key: str, known: Collection[str]) -> str | None:
+    """A long ending in common is no likeness: `activity_regularizer` is not a slip for `w_regularizer`."""
+    stem, _, ending = key.rpartition("_")
+    stems = {name.rpartition("_")[0]: name for name in known if name.endswith(f"_{ending}")}
+    return stems.get(suggest(stem, stems) or "") if stem and stems else suggest(key, known)
 
 
 def with_defaults(given: Any, defaults: Mapping[str, Any], place: Place) -> dict[str, Any]:
@@ -188,7 +204,7 @@ def with_defaults(given: Any, defaults: Mapping[str, Any], place: Place) -> dict
         if isinstance(default, Mapping):
             filled[key] = with_defaults(filled[key], default, place.at(key))
         elif default is not None:
-            check_type(filled[key], type(default), place.at(key))
+            check_type(filled[key], list if isinstance(default, tuple) else type(default), place.at(key))
     return filled
 
 
@@ -221,6 +237,10 @@ def _in_words(hint: Any) -> str:
     if origin in (Sequence, list):
         return "a list" + "".join(f", each {_in_words(each)}" for each in arguments if each in _WORDS)
     return _WORDS.get(origin) or f"a {getattr(origin, '__name__', origin).lower()}"
+
+
+def _with_package(kind: type) -> str:
+    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}".removeprefix("builtins.")
 
 
 def _hints(function: Any) -> dict[str, Any]:

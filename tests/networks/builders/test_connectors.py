@@ -3,7 +3,7 @@ import pytest
 import sonnet as snt
 import tensorflow as tf
 
-from acme_ext.errors import InputError
+from acme_ext.errors import InputError, InputWarning
 from acme_ext.networks import create_variables
 from acme_ext.networks.builders.connectors import ReparameterizedStochasticConnector, StochasticConnector
 from acme_ext.saving import Snapshotter
@@ -38,6 +38,31 @@ def test_the_output_has_the_nest_and_the_activation_that_were_asked_for():
     output, sample = connector(tfp.distributions.MultivariateNormalDiag(tf.zeros(7)), num_samples=4)
     assert (output.hidden.shape, output.cell.shape, sample.shape) == ([4, 2], [4, 3, 2], [4, 7])
     assert 0 < np.min(output.cell) < np.max(output.cell) < 1
+
+
+@pytest.mark.parametrize(
+    ("batch", "draws", "shape"),
+    [([], None, [5]), ([], 4, [4, 5]), ([2], 4, [4, 2, 5]), ([2, 3], None, [2, 5]), ([2, 3], 4, [4, 2, 5])],
+)
+def test_scalar_events_keep_their_draws_and_their_batch(batch, draws, shape):
+    arguments = None, "Normal", {"loc": tf.zeros(batch), "scale": 1.0}, True, draws
+    assert ReparameterizedStochasticConnector(5)(*arguments)[0].shape == shape
+    assert StochasticConnector(5)(*arguments).shape == shape
+
+
+def test_an_untransformed_sample_is_split_into_the_nest_and_an_integer_seeds_it():
+    whole = StochasticConnector(3)(distribution_kwargs=NORMAL, seed=7)
+    first, rest = StochasticConnector((1, 2))(distribution_kwargs=NORMAL, seed=7)
+    np.testing.assert_array_equal(first, whole[:, :1])
+    np.testing.assert_array_equal(rest, whole[:, 1:])
+    assert np.all(whole != StochasticConnector(3)(distribution_kwargs=NORMAL, seed=8))
+    with pytest.raises(InputError, match="seed is 'a'"):
+        StochasticConnector(3)(distribution_kwargs=NORMAL, seed="a")
+
+
+def test_an_idle_activation_gives_a_warning():
+    with pytest.warns(InputWarning, match="transform=True"):
+        StochasticConnector(3, activation_fn="relu")(distribution_kwargs=NORMAL)
 
 
 def test_what_cannot_work_is_refused():

@@ -154,3 +154,29 @@ def test_penalties_and_constraints_survive_a_deep_copy(rate, optimizer):
     np.testing.assert_allclose(np.linalg.norm(layer.w, axis=0), 1, atol=1e-6)
     np.testing.assert_allclose(layer.b, [0, 0.1], atol=1e-6)
     assert losses.regularization(network).numpy() == pytest.approx(0.5 * 2)
+
+
+@pytest.mark.parametrize("name", ["Conv2D", "conv2d", "conv_2d", "snt.Conv2D", snt.Conv2D])
+def test_padding_follows_the_keyword_however_the_type_is_spelled(name):
+    assert get_layer(spec(name, filters=1, kernel_shape=3))(IMAGES).shape == [2, 6, 6, 1]
+    assert get_layer(spec(name, filters=1, kernel_size=3))(IMAGES).shape == [2, 4, 4, 1]
+    assert get_layer(spec(name, filters=1, kernel_shape=3, padding="valid"))(IMAGES).shape == [2, 4, 4, 1]
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (spec("Dropout", dilation_rate=0.5), "unknown key 'dilation_rate'. It takes rate, name."),
+        (spec("BatchNorm", factor=True), "unknown key 'factor'"),
+        (spec("Dense", activity_regularizer="L2"), "'activity_regularizer'. It takes units, activation,"),
+        (spec("Dense", kernal_regularizer="L2"), "Did you mean kernel_regularizer?"),
+        (
+            spec("tf.keras.layers.Dense", units=3),
+            "keras.Dense, which is no layer here, since it is not a sonnet.Module",
+        ),
+        (spec("MLP", output_sizes=[]), "output_sizes is empty"),
+    ],
+)
+def test_a_refusal_points_the_right_way(layer, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        get_layer(layer)

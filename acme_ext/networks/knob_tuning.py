@@ -16,7 +16,7 @@ from acme_ext.networks.variables import trainable_variables
 _LEAK = 0.2
 _DROPOUT = 0.3
 _WEIGHT_DECAY = 1e-5
-_LEAST_SPREAD = 0.8  # In logits. In the middle of the range that is 0.2, as far as the default `OUProcess` strays.
+_LEAST_SPREAD = 0.4  # In logits: what sigmas of 0.05 would give on 64 features of unit variance.
 
 
 class _Decayed(snt.Module):

@@ -41,7 +41,7 @@ def test_finds_a_known_optimum_from_terminal_samples(tuned):
 
 def test_it_still_explores_after_training(tuned):
     actions = [tuned.sample_noise() or tuned.choose_action(STATE) for _ in range(200)]
-    assert 0.08 < np.std(actions) < 0.25
+    assert 0.04 < np.std(actions) < 0.25
 
 
 def test_there_is_a_noise_free_action_and_a_snapshot_gives_it(tuned, tmp_path):

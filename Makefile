@@ -12,19 +12,23 @@ VENV := .venv-$(SET)
 BIN := $(VENV)/bin
 UV := .venv-uv/bin/uv
 UV_VERSION := 0.13.15
+TORCH_VERSION := 2.13.0
 PYTEST_FLAGS ?= --numprocesses=2 --dist=loadfile
 
 # uv trusts what the system trusts, and downloads a Python only if neither the path nor pyenv has a suitable one.
 export UV_SYSTEM_CERTS ?= true
 PYENV_PATH := $(shell for bin in "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/*/bin; do printf ':%s' "$$bin"; done)
 
-.PHONY: demo test lint format setup lock clean
+.PHONY: demo test benchmark lint format setup lock clean
 
 demo: setup
 	$(BIN)/python experiments/demo.py
 
 test: lint
 	$(BIN)/python -m pytest $(PYTEST_FLAGS) $(if $(QUICK),-m "not slow")
+
+benchmark: setup .venv-peer/.ready
+	$(BIN)/python -m benchmarks.speed --peer=.venv-peer/bin/python $(if $(RESULTS),--results='$(RESULTS)') $(WORK)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -44,6 +48,14 @@ $(VENV)/.ready: requirements/$(SET).txt setup.py | $(UV)
 	$(UV) pip install --quiet --python $(VENV) --no-deps --no-build-isolation --editable .
 	touch $@
 
+# PyPI's PyTorch for Linux is a CUDA build of several gigabytes. pip may know of a CPU build; if not, PyTorch has one.
+.venv-peer/.ready: requirements/peer.txt | $(UV)
+	PATH="$$PATH$(PYENV_PATH)" $(UV) venv --quiet --allow-existing --no-project --seed --python 3.11 .venv-peer
+	.venv-peer/bin/pip install --quiet torch==$(TORCH_VERSION)+cpu \
+		|| .venv-peer/bin/pip install --quiet torch==$(TORCH_VERSION) --index-url https://download.pytorch.org/whl/cpu
+	.venv-peer/bin/pip install --quiet --requirement $<
+	touch $@
+
 # Debian's python3 may have pip without venv.
 $(UV):
 	(python3 -m venv .venv-uv && .venv-uv/bin/python -m pip install --quiet uv==$(UV_VERSION)) \
@@ -56,4 +68,4 @@ lock: | $(UV)
 	$(COMPILE) --extra reverb --python-platform x86_64-manylinux_2_28 --python-version 3.11 --output-file requirements/reverb.txt
 
 clean:
-	rm -rf .venv-current .venv-reverb .venv-uv .mypy_cache .pytest_cache .ruff_cache .hypothesis build *.egg-info
+	rm -rf .venv-current .venv-peer .venv-reverb .venv-uv .mypy_cache .pytest_cache .ruff_cache .hypothesis build *.egg-info

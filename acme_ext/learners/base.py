@@ -34,6 +34,7 @@ from acme_ext.saving.saver import fresh_directory
 Metrics = dict[str, tf.Tensor]
 
 _FUSED_STEPS = 250  # Enough to hide the cost of a call, and few enough for Ctrl-C to feel immediate.
+_MOST_PRODUCTS_FOR_XLA = 8_000_000  # XLA saves the cost of each op, but multiplies matrices more slowly.
 _EVEN = np.ones(1)  # The sampling probability of rows that state none. It broadcasts, and gives weights of 1.
 
 
@@ -61,7 +62,7 @@ class Learner(acme.Learner, TFSaveable):
         checkpoint_interval_minutes: float = 10.0,
         directory: files.PathLike | None = None,
         seed: int = 0,
-        jit_compile: bool = True,
+        jit_compile: bool | None = None,
     ) -> None:
         """Takes the options that all learners share.
 
@@ -75,7 +76,8 @@ class Learner(acme.Learner, TFSaveable):
           checkpoint_interval_minutes: How often to save. `run` also saves when it ends.
           directory: Where to save. By default a fresh temporary folder.
           seed: With the step, decides every random draw.
-          jit_compile: Whether to compile with XLA, which refuses a few ops, such as `tf.numpy_function`.
+          jit_compile: Whether to compile with XLA, which refuses a few ops, such as `tf.numpy_function`. By default
+            it is used unless the networks are large and run on a CPU, where it is the slower.
         """
         self._source: Any = InMemoryBatches(dataset) if isinstance(dataset, Dataset) else dataset
         self._batch_spec = batches.batch_spec(self._source)
@@ -177,14 +179,22 @@ class Learner(acme.Learner, TFSaveable):
 
     @functools.cached_property
     def _steps_in_memory(self) -> Any:
-        function = tf.function(self._advance_in_memory, jit_compile=self._jit_compile, autograph=False)
+        function = tf.function(self._advance_in_memory, jit_compile=self._uses_xla(), autograph=False)
         return function.get_concrete_function(self._source.arrays, tf.constant(1))
 
     @functools.cached_property
     def _step_on(self) -> Any:
         """Traced once over flat tensors, since matching nests to a trace costs as much as a small update."""
         specs = [tf.TensorSpec([None], tf.float64), *tree.flatten(self._batch_spec)]
-        return compile_flat(self._advance_streamed, specs, self._jit_compile)
+        return compile_flat(self._advance_streamed, specs, self._uses_xla())
+
+    def _uses_xla(self) -> bool:
+        """Goes by size and not by a timing, so that a resumed run makes the same choice and gets the same bits."""
+        if self._jit_compile is not None:
+            return self._jit_compile
+        weights = max(sum(math.prod(each.shape) for each in all_variables(net)) for net in self._networks.values())
+        products = weights * (self._batch_spec.reward.shape[0] or 1)
+        return products < _MOST_PRODUCTS_FOR_XLA or bool(tf.config.list_logical_devices("GPU"))
 
     def _next_batch(self) -> Any:
         for _ in range(2):  # A finite dataset starts again when it ends.

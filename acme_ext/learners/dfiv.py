@@ -193,11 +193,16 @@ class DFIVLearner(Learner):
     ) -> tuple[Ridge, tf.Tensor, tf.Tensor]:
         """Stores and returns both solutions. They need no gradient in the losses that they minimise."""
         psi, phi, next_phi = (tf.stop_gradient(column) for column in (psi, phi, next_phi))
-        stage1 = Ridge(mean_product(psi, psi), self._stage1_reg)
-        v = tf.cast(stage1.solve(mean_product(psi, self._stage1_target(phi, next_phi))), psi.dtype)
-        regressors = self._regressors(phi, psi @ v)
-        stage2 = Ridge(mean_product(regressors, regressors), self._stage2_reg)
-        w = tf.cast(stage2.solve(mean_product(regressors, reward)), psi.dtype)
+        gram = mean_product(psi, psi)
+        stage1 = Ridge(gram, self._stage1_reg)
+        exact_v = stage1.solve(mean_product(psi, self._stage1_target(phi, next_phi)))
+        v = tf.cast(exact_v, psi.dtype)
+        if self._predicts_difference:  # The regressors are ψ·V, so their moments follow from those of ψ.
+            moments = [tf.transpose(exact_v) @ each for each in (gram @ exact_v, mean_product(psi, reward))]
+        else:
+            regressors = self._regressors(phi, psi @ v)
+            moments = [mean_product(regressors, each) for each in (regressors, reward)]
+        w = tf.cast(Ridge(moments[0], self._stage2_reg).solve(moments[1]), psi.dtype)
         self.stage1_weight.assign(tf.cast(v, tf.float32))
         self._weight.assign(tf.reshape(tf.cast(w, self._weight.dtype), self._weight.shape))
         return stage1, v, w
@@ -206,11 +211,12 @@ class DFIVLearner(Learner):
         self, psi: tf.Tensor, phi: tf.Tensor, next_phi: tf.Tensor, reward: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         stage1, v, w = self._solve_stages(psi, phi, next_phi, reward)
-        stage1_loss = losses.mean_square(tf.stop_gradient(self._stage1_target(phi, next_phi)) - psi @ v)
+        target = self._stage1_target(phi, next_phi)
+        stage1_loss = losses.mean_square(tf.stop_gradient(target) - psi @ v)
         # Stage 1 is linear in its target, so the gradient through V needs only the one column V·w.
-        psi, q, next_q = tf.stop_gradient(psi), phi @ w, next_phi @ w
-        vw = tf.cast(stage1.solve(mean_product(psi, self._stage1_target(q, next_q))), psi.dtype)
-        return stage1_loss, losses.mean_square(reward - self._regressors(q, psi @ vw))
+        psi = tf.stop_gradient(psi)
+        predicted = psi @ tf.cast(stage1.solve(mean_product(psi, target @ w)), psi.dtype)
+        return stage1_loss, losses.mean_square(reward - self._regressors(phi @ w, predicted))
 
 
 def _penalty(network: snt.Module, l2_weight: float) -> tf.Tensor:

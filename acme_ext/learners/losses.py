@@ -55,7 +55,7 @@ def policy_gradient(action: tf.Tensor, slope: tf.Tensor, max_slope: float | None
 
 def mean_square(errors: tf.Tensor) -> tf.Tensor:
     """Returns the mean over rows of the squared norm of `errors`, which is `[B]` or `[B, F]`."""
-    return tf.reduce_sum(tf.reduce_mean(tf.square(errors), axis=0))
+    return 2 * tf.nn.l2_loss(errors) / tf.cast(tf.shape(errors)[0], errors.dtype)
 
 
 def cross_entropy(logits: tf.Tensor, action: tf.Tensor) -> tf.Tensor:

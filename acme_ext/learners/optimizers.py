@@ -43,19 +43,22 @@ class Adam(tf.Module):
         gradients = _shortened(gradients, self._max_norm)
         done = tf.cast(self.updates, tf.float32)
         rate = self._learning_rate(done) if callable(self._learning_rate) else self._learning_rate
-        unbiased_rate = rate * tf.sqrt(1 - self._beta2 ** (done + 1)) / (1 - self._beta1 ** (done + 1))
+        numbers = {
+            "beta1_power": self._beta1 ** (done + 1),
+            "beta2_power": self._beta2 ** (done + 1),
+            "lr": rate,
+            "beta1": self._beta1,
+            "beta2": self._beta2,
+            "epsilon": self._epsilon,
+        }
         for variable, gradient, mean, square in zip(self.targets, gradients, self.means, self.squares, strict=True):
             if gradient is None:
                 continue
-            gradient = tf.convert_to_tensor(gradient)
-            new_mean = self._beta1 * mean + (1 - self._beta1) * gradient
-            new_square = self._beta2 * square + (1 - self._beta2) * gradient * gradient
-            change = tf.cast(unbiased_rate, variable.dtype) * new_mean / (tf.sqrt(new_square) + self._epsilon)
+            cast = {name: tf.cast(number, variable.dtype) for name, number in numbers.items()}
             if self._weight_decay and variable.shape.rank > 1:
-                change += tf.cast(rate * self._weight_decay, variable.dtype) * variable
-            mean.assign(new_mean)
-            square.assign(new_square)
-            variable.assign_sub(change)
+                variable.assign(variable * (1 - cast["lr"] * self._weight_decay))
+            handles = {"var": variable.handle, "m": mean.handle, "v": square.handle}
+            tf.raw_ops.ResourceApplyAdam(**handles, **cast, grad=gradient)  # One op, in place of a dozen.
         constrain(self.targets)
         self.updates.assign_add(1)
 

@@ -19,8 +19,10 @@ class Ridge:
     def __init__(self, gram: tf.Tensor, penalty: float) -> None:
         """Factorises `gram`, which is `mean_product(x, x)`."""
         rounding = 1e-13 * tf.linalg.trace(gram)  # Keeps collinear features solvable when the penalty is 0.
-        self._factor = tf.linalg.cholesky(gram + (penalty + rounding) * tf.eye(gram.shape[0], dtype=gram.dtype))
+        identity = tf.eye(gram.shape[0], dtype=gram.dtype)
+        # With the factor inverted once, each solve and its gradient are two products.
+        self._whiten = tf.linalg.triangular_solve(tf.linalg.cholesky(gram + (penalty + rounding) * identity), identity)
 
     def solve(self, cross: tf.Tensor) -> tf.Tensor:
         """Returns w, given `mean_product(x, y)`."""
-        return tf.linalg.cholesky_solve(self._factor, cross)
+        return tf.matmul(self._whiten, self._whiten @ cross, transpose_a=True)

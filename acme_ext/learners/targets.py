@@ -54,6 +54,6 @@ def _mix(pairs: Iterable[_Pair], rate: float) -> None:
     """Integer variables, such as the counters of a moving average, cannot be mixed. Any rate above 0 copies them."""
     for slow, fast in pairs:
         if slow.dtype.is_floating and rate < 1:
-            slow.assign((1 - rate) * slow + rate * fast)
+            slow.assign_add(rate * (fast - slow))
         elif rate > 0:
             slow.assign(fast)

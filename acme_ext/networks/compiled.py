@@ -17,7 +17,10 @@ def compile_flat(
     dtypes, captured = [spec.dtype for spec in specs], graph.captured_inputs
 
     def call(arrays: Sequence[Any]) -> np.ndarray:
-        tensors = [tf.convert_to_tensor(array, dtype) for array, dtype in zip(arrays, dtypes, strict=True)]
+        tensors = [
+            array if isinstance(array, tf.Tensor) else tf.constant(array, dtype)
+            for array, dtype in zip(arrays, dtypes, strict=True)
+        ]
         # The public call matches its arguments to the signature again, which doubles the cost.
         return np.asarray(graph._call_flat(tensors, captured) if hasattr(graph, "_call_flat") else graph(*tensors))
 

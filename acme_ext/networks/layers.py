@@ -27,9 +27,17 @@ class SeededNormal(snt.initializers.Initializer):
         return tf.constant(self._rng.normal(0, self._gain / np.sqrt(fan_in), tuple(shape)), dtype)
 
 
+class _Linear(snt.Linear):
+    """Adds its bias by the op that TensorFlow fuses with the product and the activation, and differentiates faster."""
+
+    def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
+        self._initialize(inputs)
+        return tf.nn.bias_add(tf.matmul(inputs, self.w), self.b)
+
+
 def linear(size: int, seed: Seed, gain: float = 1.0) -> snt.Linear:
     """Returns a seeded dense layer."""
-    return snt.Linear(size, w_init=SeededNormal(seed, gain))
+    return _Linear(size, w_init=SeededNormal(seed, gain), name="linear")
 
 
 def hidden_layers(

@@ -29,7 +29,7 @@ class NStepAdder(adders.Adder):
 
     def add(self, action: types.NestedArray, next_timestep: dm_env.TimeStep, extras: types.NestedArray = ()) -> None:
         check_add(self._observation is not None, extras)
-        outcome = _copy((action, next_timestep.reward, next_timestep.discount, next_timestep.observation))
+        outcome = map(_copy, (action, next_timestep.reward, next_timestep.discount, next_timestep.observation))
         step = types.Transition(self._observation, *outcome)
         self._window.append(step)
         self._observation = step.next_observation
@@ -55,4 +55,4 @@ class NStepAdder(adders.Adder):
 
 def _copy(nest: Any) -> Any:
     """An environment may write its next observation into the array it has just returned."""
-    return tree.map_structure(np.array, nest)
+    return tree.map_structure(np.array, nest) if tree.is_nested(nest) else np.array(nest)

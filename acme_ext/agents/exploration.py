@@ -16,6 +16,7 @@ import tree
 from acme import specs
 
 from acme_ext.environments.spaces import legal_actions
+from acme_ext.errors import check_count, check_range
 from acme_ext.networks.compiled import compile_flat
 from acme_ext.networks.variables import all_variables, get_input_signature, trainable_variables
 
@@ -66,24 +67,25 @@ class OUProcess:
       theta: The share of the distance to `mu` that each step covers. At 1, the draws are independent.
       mu: The mean.
       sigma: The standard deviation of each step's push.
+      value: Where it is now `[n_actions]`.
     """
 
     def __init__(
         self, n_actions: int, theta: float = 0.15, mu: float = 0.0, sigma: float = 0.1, *, seed: int | Rng = 0
     ) -> None:
-        self.theta, self.mu, self.sigma = theta, mu, sigma
-        self._value, self._rng = np.full(n_actions, float(mu)), np.random.default_rng(seed)
+        self.theta, self.mu, self.sigma = check_range("theta", theta, 0, 1), mu, check_range("sigma", sigma, 0)
+        self.value, self._rng = np.full(check_count("n_actions", n_actions), float(mu)), np.random.default_rng(seed)
 
     def reset(self, sigma: float | None = None) -> None:
         """Starts again from `mu`, with a new `sigma` if one is given."""
-        self._value = np.full_like(self._value, self.mu)
-        self.sigma = self.sigma if sigma is None else sigma
+        self.value = np.full_like(self.value, self.mu)
+        self.sigma = self.sigma if sigma is None else check_range("sigma", sigma, 0)
 
     def noise(self) -> np.ndarray:
         """Takes a step, and returns the new value `[n_actions]`."""
-        push = self.sigma * self._rng.standard_normal(len(self._value))
-        self._value = self._value + self.theta * (self.mu - self._value) + push
-        return self._value
+        push = self.sigma * self._rng.standard_normal(len(self.value))
+        self.value = self.value + self.theta * (self.mu - self.value) + push
+        return self.value
 
 
 class ActionNoise(Exploration):

@@ -214,10 +214,10 @@ class DDPG(TFSaveable):
 
     def _save(self) -> dict[str, Any]:
         random = [rng.bit_generator.state for rng in self._rngs]
-        return {"random": random, "noise": self.noise._value, "sigma": self.noise.sigma}
+        return {"random": random, "noise": self.noise.value, "sigma": self.noise.sigma}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
-        self.noise._value, self.noise.sigma = state["noise"], state["sigma"]
+        self.noise.value, self.noise.sigma = state["noise"], state["sigma"]
         for rng, saved in zip(self._rngs, state["random"], strict=True):
             rng.bit_generator.state = saved
 

@@ -39,7 +39,7 @@ def peer(log: dict[str, np.ndarray]) -> Iterator[tuple[str, float, list[float]]]
     from benchmarks.speed.peer import fit
 
     mean, spread = log["observation"].mean(0), log["observation"].std(0)
-    states = np.float32((log["observation"] - mean) / spread)
+    states = ((log["observation"] - mean) / spread).astype(np.float32)
     dataset = d3rlpy.dataset.MDPDataset(
         states, np.float32(log["action"]), np.float32(log["reward"]), log["terminated"], log["truncated"]
     )
@@ -47,7 +47,7 @@ def peer(log: dict[str, np.ndarray]) -> Iterator[tuple[str, float, list[float]]]
     for policy in TASK.candidates.values():
 
         def act(batch: np.ndarray, policy: Any = policy) -> np.ndarray:
-            return np.float32(policy(batch * spread + mean))
+            return policy(batch * spread + mean).astype(np.float32)
 
         stand_in = types.SimpleNamespace(predict_best_action=lambda batch, act=act: torch.tensor(act(batch.numpy())))
         config = d3rlpy.ope.FQEConfig(learning_rate=3e-4, gamma=TASK.discount, target_update_interval=40)

@@ -54,7 +54,7 @@ def _learner(work: shared.Work, batches: InMemoryBatches) -> learners.Learner:
 
 def _online(work: shared.Work) -> Callable[[int], int]:
     environment = make_environment(shared.ENVIRONMENTS[work.algorithm])
-    own = {"dueling": False, "priority_exponent": shared.PRIORITY_EXPONENT} if work.algorithm == "dqn" else {}
+    for_dqn: dict[str, Any] = {"dueling": False, "priority_exponent": shared.PRIORITY_EXPONENT}
     agent = make_agent(
         work.algorithm,
         acme.make_environment_spec(environment),
@@ -64,6 +64,6 @@ def _online(work: shared.Work) -> Callable[[int], int]:
         n_step=shared.N_STEP,
         observations_per_step=shared.OBSERVATIONS_PER_STEP,
         min_observations=shared.MIN_OBSERVATIONS,
-        **own,
+        **(for_dqn if work.algorithm == "dqn" else {}),
     )
     return models.stepper(acme.EnvironmentLoop(environment, agent, logger=loggers.NoOpLogger()))

@@ -54,6 +54,7 @@ def episodes(work: Work) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns observations `[E, T + 1, D]`, actions `[E, T, ...]` and rewards `[E, T]`. Each episode terminates."""
     rng = np.random.default_rng(0)
     observations = rng.standard_normal((EPISODES, LENGTH + 1, FEATURES), np.float32)
+    actions: np.ndarray
     if work.algorithm == "ddpg":
         actions = rng.uniform(-1, 1, (EPISODES, LENGTH, ACTION_SIZE)).astype(np.float32)
     else:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from acme_ext.cli import shared
-from acme_ext.data import Summary, load_dataset, summarize
+from acme_ext.data import Summary, summarize
 from acme_ext.data.load import open_log
 from acme_ext.data.notes import Problem
 from acme_ext.data.summary import Spread
@@ -30,13 +30,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(*, data: str, save: str | None, as_json: bool, **reading: Any) -> str:
     """Returns a summary of the log, and saves it if asked."""
-    if save is None:
-        summary = summarize(open_log(data, **reading))
-    else:
+    if save is not None:
         _check_apart(data, save)
-        log = load_dataset(data, **reading)
+    log = open_log(data, **reading)
+    if save is not None:
         log.save(save)
-        summary = summarize(log)
+    summary = summarize(log)
     if as_json:
         return shared.format_json(summary.to_json())
     return _format(summary) + ("" if save is None else f"\n\nSaved as {save}")

@@ -204,7 +204,7 @@ class Dataset:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes Parquet that `load_dataset` reads back exactly, or CSV if the name ends in `.csv`. It is atomic."""
-        writing.write(self, path)
+        writing.write(self, [self], path)
 
     def as_tf_dataset(self, batch_size: int = 256, *, seed: int = 0) -> tf.data.Dataset:
         """Returns endless batches of `acme.types.Transition`, drawn uniformly with replacement.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +11,7 @@ import numpy as np
 import tree
 from dm_env import specs
 
+from acme_ext.data import writing
 from acme_ext.data.concatenation import drain
 from acme_ext.data.dataset import Dataset, transitions
 from acme_ext.data.fingerprint import Fingerprint
@@ -40,11 +43,12 @@ class DatasetStream:
 
     def __init__(self, parts: Callable[[], Iterable[Dataset]]) -> None:
         """Goes through the log once. `parts` gives the same datasets each time it is called."""
-        self._parts = parts
+        self._parts, self._has_tails = parts, False
         reservoir, fingerprint, episodes, extremes = _Reservoir(), Fingerprint(), [], []
         for part in parts():
             reservoir.add(part)
             fingerprint.add(part)
+            self._has_tails |= part.tail_rewards is not None
             episodes.append((part.episode_lengths, part.terminated, part.returns()))
             extremes.append([(x.min(0), x.max(0)) for x in (part.rewards, part.actions)])
         self.sample, self.sampled_episodes = reservoir.contents()
@@ -108,6 +112,11 @@ class DatasetStream:
                     yield part.select(own)
 
         return DatasetStream(parts)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the log as `Dataset.save` does, a part at a time."""
+        tails = np.zeros(self.sample.num_episodes) if self._has_tails else None
+        writing.write(dataclasses.replace(self.sample, tail_rewards=tails), self.parts(), path)
 
     def draws_per_pool(self) -> int:
         """Returns how many transitions to train on from one `pool`, so that reading does not take all the time."""

@@ -6,7 +6,7 @@ import json
 import os
 import urllib.parse
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 METADATA_KEY = b"acme_ext"
+
+Columns = dict[str, np.ndarray]
 
 _GROUP_ROWS = 2**16
 _GROUP_BYTES = 2**25
@@ -45,11 +47,11 @@ def check_destination(path: files.PathLike, observations: Nest) -> Path:
     return target
 
 
-def write(data: Dataset, path: files.PathLike) -> None:
-    """Writes the log atomically, in the format that the path asks for."""
+def write(data: Dataset, parts: Iterable[Dataset], path: files.PathLike) -> None:
+    """Writes the parts of a log atomically, in the format that the path asks for. `data` shows what they are like."""
     target = check_destination(path, data.observations)
     with files.atomic_file(target) as partial:
-        (_write_csv if _is_csv(target) else _write_parquet)(data, partial)
+        (_write_csv if _is_csv(target) else _write_parquet)(data, parts, partial)
     if _is_csv(target) and (lost := _lost_in_csv(data)):
         message = f"{target} does not keep {'; '.join(lost)}. A .parquet file keeps everything."
         warnings.warn(message, InputWarning, stacklevel=3)
@@ -62,42 +64,47 @@ def _is_csv(path: Path) -> bool:
     return path.suffix.lower() == ".csv"
 
 
-def _write_parquet(data: Dataset, path: Path) -> None:
-    observations: dict[str, np.ndarray] = {}
-    following: dict[str, np.ndarray] = {}
-    actions: dict[str, np.ndarray] = {}
+def _write_parquet(data: Dataset, parts: Iterable[Dataset], path: Path) -> None:
+    def columns(part: Dataset) -> Columns:
+        laid_out: list[Columns] = [{}, {}, {}]
+        nests = {"obs": part.observations, "action": part.actions, "next_obs": part.next_observations}
+        for (name, nest), own in zip(nests.items(), laid_out, strict=True):
+            _lay_out(name, nest, own)
+        return _columns(part, *laid_out)
+
     header = {
         "format_version": FORMAT_VERSION,
-        "observation": _lay_out("obs", data.observations, observations),
-        "action": _lay_out("action", data.actions, actions),
+        "observation": _lay_out("obs", data.observations, {}),
+        "action": _lay_out("action", data.actions, {}),
         "num_actions": data.num_actions,
         "action_labels": data.action_labels,
         "observation_labels": data.observation_labels,
     }
-    _lay_out("next_obs", data.next_observations, following)
+    schema = _schema(columns(data))
     metadata = {METADATA_KEY: json.dumps(files.jsonable(header))}
-    columns = _columns(data, observations, actions, following)
-    with pq.ParquetWriter(path, _schema(columns).with_metadata(metadata), compression="zstd") as writer:
-        for group in _groups(columns):
+    with pq.ParquetWriter(path, schema.with_metadata(metadata), compression="zstd") as writer:
+        for group in _groups(map(columns, parts), schema.names):
             writer.write_table(group)
 
 
-def _write_csv(data: Dataset, path: Path) -> None:
-    def spread(name: str, array: np.ndarray) -> dict[str, np.ndarray]:
+def _write_csv(data: Dataset, parts: Iterable[Dataset], path: Path) -> None:
+    def spread(name: str, array: np.ndarray) -> Columns:
         return {f"{name}_{index}": column for index, column in enumerate(array.reshape(len(array), -1).T)}
 
-    actions = {"action": data.actions} if data.num_actions else spread("action", data.actions)
-    columns = _columns(data, spread("obs", data.observations), actions, spread("next_obs", data.next_observations))
+    def columns(part: Dataset) -> Columns:
+        actions = {"action": part.actions} if part.num_actions else spread("action", part.actions)
+        return _columns(part, spread("obs", part.observations), actions, spread("next_obs", part.next_observations))
+
     # Text is read as float64, so a float32 needs all the digits of its float64 to come back as the same number.
-    types = {"f": pa.float64(), "b": pa.uint8()}
-    schema = pa.schema((f.name, types.get(columns[f.name].dtype.kind, f.type)) for f in _schema(columns))
+    types, like = {"f": pa.float64(), "b": pa.uint8()}, columns(data)
+    schema = pa.schema((field.name, types.get(like[field.name].dtype.kind, field.type)) for field in _schema(like))
     with open(path, "wb") as stream:
-        stream.write(",".join(columns).encode() + b"\n")
-        for group in _groups(columns):
+        stream.write(",".join(like).encode() + b"\n")
+        for group in _groups(map(columns, parts), schema.names):
             pyarrow.csv.write_csv(group.cast(schema), stream, pyarrow.csv.WriteOptions(include_header=False))
 
 
-def _lay_out(name: str, nest: Nest, columns: dict[str, np.ndarray]) -> dict[str, Any]:
+def _lay_out(name: str, nest: Nest, columns: Columns) -> dict[str, Any]:
     """Adds the nest's arrays to `columns`, and returns what is needed to put it together again."""
     if isinstance(nest, Mapping):
         names = {key: f"{name}/{urllib.parse.quote(str(key), safe='')}" for key in nest}
@@ -110,9 +117,7 @@ def _lay_out(name: str, nest: Nest, columns: dict[str, np.ndarray]) -> dict[str,
     return {"columns": list(own), "shape": nest.shape[1:], "dtype": nest.dtype.name}
 
 
-def _columns(
-    data: Dataset, observations: dict[str, np.ndarray], actions: dict[str, np.ndarray], following: dict[str, np.ndarray]
-) -> dict[str, np.ndarray]:
+def _columns(data: Dataset, observations: Columns, actions: Columns, following: Columns) -> Columns:
     terminated, truncated = np.zeros((2, data.num_transitions), bool)
     terminated[data.last_rows], truncated[data.last_rows] = data.terminated, data.truncated
     tails = {}
@@ -137,12 +142,15 @@ def _schema(columns: Mapping[str, np.ndarray]) -> pa.Schema:
     return pa.schema((name, cells.from_numbers(column[:1]).type) for name, column in columns.items())
 
 
-def _groups(columns: Mapping[str, np.ndarray]) -> Iterator[pa.Table]:
-    """Yields runs of rows small enough for a reader to hold one at a time."""
-    size = int(np.clip(_GROUP_BYTES // sum(column[:1].nbytes for column in columns.values()), 1, _GROUP_ROWS))
-    for start in range(0, len(columns["reward"]), size):
-        parts = [cells.from_numbers(column[start : start + size]) for column in columns.values()]
-        yield pa.Table.from_arrays(parts, list(columns))
+def _groups(parts: Iterable[Columns], names: list[str]) -> Iterator[pa.Table]:
+    """Yields runs of rows small enough for a reader to hold one at a time, with the episodes numbered through."""
+    episodes = 0
+    for own in parts:
+        columns = {"tail_reward": np.zeros(len(own["reward"])), **own, "episode": episodes + own["episode"]}
+        episodes = columns["episode"][-1] + 1
+        size = int(np.clip(_GROUP_BYTES // sum(columns[name][:1].nbytes for name in names), 1, _GROUP_ROWS))
+        for start in range(0, len(columns["reward"]), size):
+            yield pa.Table.from_arrays([cells.from_numbers(columns[x][start : start + size]) for x in names], names)
 
 
 def _lost_in_csv(data: Dataset) -> list[str]:

@@ -126,6 +126,17 @@ def test_the_sample_is_whole_episodes_from_all_over_the_log():
     assert summarize(opened).returns == summarize(log).returns
 
 
+@pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
+@pytest.mark.parametrize("name", ["log.parquet", "log.csv"])
+def test_a_stream_saves_what_the_whole_log_does(tmp_path, name):
+    frame([5] * 150 + [8]).to_parquet(source := tmp_path / "source.parquet")  # Only the last has a tail reward.
+    stream_dataset(source).save(tmp_path / "parts" / name)
+    load_dataset(source).save(tmp_path / "whole" / name)
+    by_parts, whole = (load_dataset(tmp_path / folder / name) for folder in ("parts", "whole"))
+    assert by_parts.fingerprint() == whole.fingerprint()
+    assert by_parts.tail_rewards[-1] != 0
+
+
 def test_a_selection_streams_too():
     log = logs.two_states(episodes=60, length=5)
     mask = np.arange(60) % 7 == 0

@@ -34,6 +34,10 @@ def storage_errors(action: str, path: PathLike) -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             reason = "the disk is full. What was saved earlier is intact: free some space and run again"
+        elif error.errno == errno.EFBIG:
+            reason = (
+                "the disk allows no file this large. What was saved earlier is intact: raise `ulimit -f` and run again"
+            )
         else:
             reason = f"{error.strerror or error}. Check the path and its permissions"
         raise StorageError(f"Cannot {action} {path}: {reason}.") from error
@@ -73,9 +77,9 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
             os.replace(file, target)
 
 
-def remove_partial_writes(folder: PathLike) -> None:
-    """Deletes what killed writers left anywhere under `folder`. No writer may be at work there."""
-    for leftover in list(Path(folder).rglob(f"{_PARTIAL}*")):
+def remove_partial_writes(folder: PathLike, nested: bool = True) -> None:
+    """Deletes what killed writers left in `folder` and, if `nested`, below it. No writer may be at work there."""
+    for leftover in list(Path(folder).glob(f"{'**/' if nested else ''}{_PARTIAL}*")):
         _remove(leftover)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import acme_ext
 from acme_ext import errors
 from acme_ext.cli import console, flags
+from acme_ext.workflows import stopping
 
 COMMANDS = {
     "evaluate": "Estimate the value of policies from a log.",
@@ -21,9 +22,10 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs a command, and returns 0 for success, 2 for bad input, 130 for Ctrl-C or 1 for any other failure."""
+    """Runs a command, and returns 0 for success, 2 for bad input, 130 for Ctrl-C, 143 for SIGTERM, or else 1."""
     try:
-        _run(list(sys.argv[1:] if argv is None else argv))
+        with stopping.on_signals(second_exits=True):
+            _run(list(sys.argv[1:] if argv is None else argv))
     except BrokenPipeError:  # The reader, such as `head`, has left. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -33,6 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nInterrupted.", file=sys.stderr)
         return 130
+    except stopping.Terminated:
+        print("\nTerminated.", file=sys.stderr)
+        return 143
     return 0
 
 

@@ -24,9 +24,10 @@ from acme_ext.ope.problem import Problem, Solver, mix
 from acme_ext.ope.question import FOLDS, Question
 from acme_ext.ope.solution import Solution
 from acme_ext.replay import InMemoryBatches
-from acme_ext.saving import Checkpointer
+from acme_ext.saving.guarded import GuardedCheckpointer
 
 _MOST_CYCLES = 7
+_STEPS_AT_ONCE = 100  # A fit can save, and stop, only between calls.
 _WARM_DFIV_STEPS = 60
 _STEPS_WORTH_COMPILING = 4000
 
@@ -67,14 +68,14 @@ class Fit:
 class Watcher:
     """Is told how a fit goes. This one ignores it."""
 
-    def start(self, steps: int) -> None:
-        """Training starts, after this many steps that a checkpoint restored."""
+    def start(self, steps: int, finished: bool) -> None:
+        """A checkpoint has restored this many steps, which may be none or all."""
 
     def record(self, row: Mapping[str, float]) -> None:
         """Here is a point of the learning curve."""
 
     def advance(self, share: float) -> None:
-        """About this share of the work is done."""
+        """About this share of the work is done. If this raises, the fit saves and ends."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Plan:
       brief: Whether one short cycle and one member will do.
       directory: The run folder, or None to save nothing.
       name: The fit's place under `checkpoints/`.
+      checkpoint_interval_minutes: How often to save within a cycle.
       watcher: Is told how the fit goes.
     """
 
@@ -95,6 +97,7 @@ class Plan:
     brief: bool = False
     directory: files.PathLike | None = None
     name: str = "default"
+    checkpoint_interval_minutes: float = 10.0
     watcher: Watcher = dataclasses.field(default_factory=Watcher)
 
 
@@ -135,48 +138,77 @@ class _Training(acme.Saveable):
         self._action_weights = mix(np.ones_like(problem.affinity), problem.affinity, 0.7)
         self._row_weights = self._action_weights
         self._cycles = 0
+        self._marks: list[int] = []  # The steps that bound the rounds of this cycle, from the current round's start.
         self._members: list[Member] = []
         self._kept: list[list[np.ndarray]] = []  # The members' variables, from which a resumed run solves them again.
 
     def save(self) -> dict[str, Any]:
-        return {"row_weights": self._row_weights, "cycles": self._cycles, "members": self._kept}
+        return {"row_weights": self._row_weights, "cycles": self._cycles, "members": self._kept, "marks": self._marks}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._row_weights, self._cycles, self._kept = state["row_weights"], state["cycles"], list(state["members"])
+        self._marks = list(state.get("marks", ()))
 
     def finish(self) -> Fit:
         """Trains, or resumes training, to the end."""
         plan, learner = self._plan, self._learner
-        checkpointer = Checkpointer(
+        checkpointer = GuardedCheckpointer(
             {"learner": learner, "training": self},
             directory=plan.directory,
             subdirectory=plan.name,
+            time_delta_minutes=plan.checkpoint_interval_minutes,
             enable_checkpointing=plan.directory is not None,
         )
-        plan.watcher.start(learner.num_steps)
         self._members = [self._member(kept) for kept in self._kept]
+        plan.watcher.start(learner.num_steps, self._is_done())
         while not self._is_done():
-            self._train(fold=self._cycles % FOLDS if self._cycles else -1)
+            start = learner.num_steps
+            self._train(checkpointer, fold=self._cycles % FOLDS if self._cycles else -1)
             self._cycles += 1
             if self._cycles > 1 or plan.brief:
                 kept = [variable.numpy() for variable in self._value_func.variables]
                 self._kept = [*self._kept, kept][-FOLDS:]
                 self._members = [*self._members, self._member(kept)][-FOLDS:]
-                plan.watcher.record({"steps": learner.num_steps, "value": self._members[-1].solution.value})
+                if learner.num_steps > start:  # With fewer steps than cycles, some are empty.
+                    plan.watcher.record({"steps": learner.num_steps, "value": self._members[-1].solution.value})
             checkpointer.save(force=True)
+            plan.watcher.advance(0.95 * min(1, self._cycles / self._fewest_cycles))
         plan.watcher.advance(1)
         return Fit(tuple(self._members), self._row_weights, learner.num_steps, self._settled(), self._instruments)
 
-    def _train(self, fold: int) -> None:
+    def _train(self, checkpointer: GuardedCheckpointer, fold: int) -> None:
         """Trains to the end of the cycle, without the rows of `fold`."""
-        start, seen = self._learner.num_steps, self._problem.question.folds != fold
-        stop = (start // self._cycle + 1) * self._cycle
-        for mark in np.unique(np.linspace(start, stop, 1 + (2 if self._cycles else 4)).round())[1:]:
-            self._before_round()
+        learner, seen = self._learner, self._problem.question.folds != fold
+        self._marks = self._marks or self._rounds()
+        total = max(self._marks[-1], self._fewest_cycles * self._cycle)
+        while len(self._marks) > 1:
+            start, stop = self._marks[:2]
+            if learner.num_steps == start:
+                self._before_round()
             self._batches.reweight(self._row_weights * seen if seen.any() else self._row_weights)
-            self._learner.run(int(mark) - self._learner.num_steps)
-            self._plan.watcher.record({"steps": int(mark), **self._learner.metrics})
-            self._plan.watcher.advance(0.95 * mark / max(stop, self._fewest_cycles * self._cycle))
+            for done in range(learner.num_steps, stop, _STEPS_AT_ONCE):
+                learner.run(min(_STEPS_AT_ONCE, stop - done))
+                if learner.num_steps == stop:
+                    self._plan.watcher.record({"steps": stop, **learner.metrics})
+                    del self._marks[0]
+                if len(self._marks) > 1:  # The end of a cycle is saved with its member.
+                    self._pause(checkpointer, 0.95 * learner.num_steps / total)
+        self._marks = []
+
+    def _rounds(self) -> list[int]:
+        """Returns the steps that bound the rounds of the next cycle."""
+        start = self._learner.num_steps
+        stop = max(start, min((start // self._cycle + 1) * self._cycle, self._plan.steps or math.inf))
+        return np.unique(np.linspace(start, stop, 1 + (2 if self._cycles else 4)).round()).astype(int).tolist()
+
+    def _pause(self, checkpointer: GuardedCheckpointer, share: float) -> None:
+        """Saves if that is due, or if the watcher ends the fit."""
+        try:
+            self._plan.watcher.advance(share)
+        except BaseException:
+            checkpointer.save(force=True)
+            raise
+        checkpointer.save()
 
     def _before_round(self) -> None:
         """Lets a method adjust itself between updates."""
@@ -200,7 +232,7 @@ class _Training(acme.Saveable):
         return bool(abs(newest.value - oldest.value) <= 3 * noise + question.tolerance and not still_learning)
 
     def _is_done(self) -> bool:
-        if self._cycles < self._fewest_cycles:
+        if self._marks or self._cycles < self._fewest_cycles:
             return False
         if self._plan.steps is not None:
             return self._learner.num_steps >= self._plan.steps

@@ -158,13 +158,18 @@ class Checkpointer(Saver):
             )
 
     def _write(self) -> None:
+        self._store(self._capture())
+
+    def _capture(self) -> dict[str, Any]:
         live = Inventory(self._objects)
         self._check(live, {}, lost=[key for key in self._pending if not live.may_appear(key)])
-        content = {
+        return {
             "variables": self._pending | {key: np.asarray(value.numpy()) for key, value in live.variables.items()},
             "saveables": {key: saveable.save() for key, saveable in live.saveables.items()},
             "modules": live.modules,
         }
+
+    def _store(self, content: Mapping[str, Any]) -> None:
         number = max((number for number, _ in self._checkpoints()), default=0) + 1
         archive.write(Path(self.directory, f"checkpoint-{number:06d}.npz"), content)
         self._prune()

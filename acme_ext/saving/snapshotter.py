@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,17 @@ def load_snapshot(path: files.PathLike) -> Any:
     return snapshot
 
 
+@contextlib.contextmanager
+def as_os_errors() -> Iterator[None]:
+    """Turns TensorFlow's failure to write a file back into an `OSError`. Only its text tells the cause."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        known = (code for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) if os.strerror(code) in error.message)
+        otherwise = errno.ENOSPC if isinstance(error, tf.errors.ResourceExhaustedError) else errno.EIO
+        raise OSError(next(known, otherwise), " ".join(error.message.split())) from error
+
+
 def _load(path: Path) -> Any:
     if "[" not in str(path):
         return tf.saved_model.load(str(path))
@@ -115,10 +127,7 @@ def _write_snapshot(export: Export, path: Path) -> None:
         ) from error
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     with files.atomic_folder(path) as partial:
-        try:
+        with as_os_errors():
             tf.saved_model.save(root, str(partial), serving, options)
-        except tf.errors.OpError as error:
-            full = isinstance(error, tf.errors.ResourceExhaustedError)
-            raise OSError(errno.ENOSPC if full else errno.EIO, error.message) from error
         (partial / "fingerprint.pb").unlink(missing_ok=True)  # Optional, and a second file that would change.
         files.write_json(partial / _METADATA, {"format_version": FORMAT_VERSION, "functions": export.describe()})

@@ -12,6 +12,7 @@ import tensorflow as tf
 from acme_ext.learners.targets import update_target
 from acme_ext.networks.variables import get_input_signature
 from acme_ext.policies import Policy
+from acme_ext.workflows import stopping
 
 _TRIALS = 20
 _FEWEST_STEPS_BETWEEN = 2000
@@ -46,7 +47,8 @@ class Champion:
         gap = steps_between_trials(self._steps)
         if before // gap == after // gap and after < self._steps:
             return {}
-        score = self._judge(self._compiled)
+        with stopping.interruptible():
+            score = self._judge(self._compiled)
         if score >= self._score:
             self._score.assign(score)
             update_target(self.network, self._policy)

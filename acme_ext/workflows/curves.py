@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ import tensorflow as tf
 from acme.utils import loggers
 
 from acme_ext import files
+from acme_ext.saving.snapshotter import as_os_errors
 from acme_ext.workflows.metrics import MetricsLogger
 
 
@@ -26,19 +28,26 @@ class Curves(loggers.Logger):
         self._metrics = MetricsLogger(folder / "metrics.csv")
         self._metrics.discard(lambda row: row["steps"] > resumed_at)
         if tensorboard:
-            self._events = tf.summary.create_file_writer(str(folder))
+            with self._event_errors():
+                self._events = tf.summary.create_file_writer(str(folder))
 
     def write(self, data: Mapping[str, Any]) -> None:
         if self._folder is not None:
             self._metrics.write(data)
         if self._events is not None:
-            with self._events.as_default(step=data["steps"]):
+            with self._event_errors(), self._events.as_default(step=data["steps"]):
                 for name in data.keys() - {"steps"}:
                     tf.summary.scalar(name, data[name])
 
     def close(self) -> None:
         if self._events is not None:
-            self._events.close()
+            with self._event_errors():
+                self._events.close()
+
+    @contextlib.contextmanager
+    def _event_errors(self) -> Iterator[None]:
+        with files.storage_errors("write TensorBoard's events in", self._folder or ""), as_os_errors():
+            yield
 
     def __enter__(self) -> Self:
         return self

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import gc
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 
 from acme_ext import files
 from acme_ext.data import Dataset, DatasetStream, load_dataset
-from acme_ext.data.stream import in_memory
+from acme_ext.data.stream import in_memory, row_bytes
 from acme_ext.data.summary import summarize
 from acme_ext.descriptions import Network, read_network
 from acme_ext.errors import InputError, InputWarning, check_choice, check_count, check_keywords, check_range
@@ -20,10 +21,13 @@ from acme_ext.ope.assessment import Estimator
 from acme_ext.ope.question import Question
 from acme_ext.ope.target import Target
 from acme_ext.policies import PolicyOutput, PolicySpec, name_policies
+from acme_ext.workflows import stopping
 from acme_ext.workflows.page.command import reproduce
 from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report, check_true_values
-from acme_ext.workflows.run_folder import RunFolder
+from acme_ext.workflows.run_folder import RunFolder, describe_data
+
+_BYTES_WORTH_COLLECTING = 2**24
 
 
 def evaluate(
@@ -40,6 +44,7 @@ def evaluate(
     steps: int | None = None,
     warm_start: bool = True,
     network: Network | None = None,
+    checkpoint_interval_minutes: float = 10.0,
     progress: bool = False,
     **reading: Any,
 ) -> Report:
@@ -60,6 +65,8 @@ def evaluate(
         until the estimate settles.
       warm_start: Whether DFIV starts from the features that FQE learned. Without that it is far less accurate.
       network: A JSON or YAML file that describes the hidden layers of Q. In Python, also a dict.
+      checkpoint_interval_minutes: The longest that a fit trains without saving. It also saves after each of its
+        cycles, and when it is interrupted.
       progress: Whether to show a progress bar on standard error.
       **reading: Options of `load_dataset`, such as `time_limit`.
 
@@ -78,6 +85,7 @@ def evaluate(
         "steps": steps if steps is None else check_count("steps", steps),
         "warm_start": warm_start,
     }
+    check_range("checkpoint_interval_minutes", checkpoint_interval_minutes, 0)
     described = None if network is None else read_network(network)
     call = {**options, "network": network if isinstance(network, str | os.PathLike) else described}
     call |= {"policy_output": policy_output, "true_values": true_values, **reading, "out": out}
@@ -96,14 +104,18 @@ def evaluate(
     with contextlib.ExitStack() as stack:
         folder = None
         if out is not None:
-            config = {"command": "evaluate", "data_fingerprint": log.fingerprint(), "policies": list(named), **options}
+            stack.enter_context(stopping.on_signals())
+            config = {"command": "evaluate", **describe_data(log), "policies": list(named), **options}
             config |= {"network": described, "policy_output": policy_output, **reading}
             folder = stack.enter_context(RunFolder(out, config)).path
 
         from acme_ext.workflows.evaluation import Evaluation  # TensorFlow loads only once the input is known good.
 
         question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed, described)
+        options["checkpoint_interval_minutes"] = checkpoint_interval_minutes
         report = Evaluation(question, folder=folder, progress=progress, **options).run(named, targets)
+        if question.data.num_transitions * row_bytes(question.data) > _BYTES_WORTH_COLLECTING:
+            gc.collect()  # The fits hold copies of the log in reference cycles, which would pile up over several calls.
         if true_values:
             report = dataclasses.replace(report, scores=report.score(true_values))
         if folder is not None:

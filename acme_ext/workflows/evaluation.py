@@ -64,6 +64,7 @@ class Evaluation:
     steps: int | None
     seed: int
     folder: Path | None
+    checkpoint_interval_minutes: float
     progress: bool
 
     def run(self, policies: Mapping[str, Policy], targets: Mapping[str, Target]) -> Report:
@@ -118,6 +119,7 @@ class Evaluation:
         if self.estimator in ("auto", "all", "dfiv") and case.asked:
             plan = self._plan(case, "dfiv", 0.15 if fits else 1)
             fits["dfiv"] = fitting.fit_dfiv(problem, plan, fits["fqe"] if self.warm_start else None)
+        self._workers.stop_if_asked()
         if self.folder is not None and case.asked:
             modules = export.snapshots(self.question, fits.get(self.estimator) or fits["fqe"], fits.get("dfiv"))
             by_path = {f"{_folder_name(case.name)}/{part}": module for part, module in modules.items()}
@@ -182,6 +184,7 @@ class Evaluation:
 
     def _plan(self, case: _Case, method: str, share: float) -> fitting.Plan:
         """The checkpoint is filed under what the policy does, so a policy that was edited is fitted anew."""
+        self._workers.stop_if_asked()
         labels = {"policy": case.name, "estimator": method}
         return fitting.Plan(
             seed=self.seed,
@@ -189,6 +192,7 @@ class Evaluation:
             brief=not case.asked,
             directory=self.folder,
             name=f"{_folder_name(case.name)}/{method}-{case.target.fingerprint()}",
+            checkpoint_interval_minutes=self.checkpoint_interval_minutes,
             watcher=_Watcher(labels, self._metrics, self._bar, share, self._workers),
         )
 
@@ -206,12 +210,14 @@ class _Watcher(fitting.Watcher):
         self._labels, self._metrics, self._bar, self._workers = labels, metrics, bar, workers
         self._share, self._shown = share, 0.0
 
-    def start(self, steps: int) -> None:
+    def start(self, steps: int, finished: bool) -> None:
         if self._metrics is not None:
             self._metrics.discard(lambda row: self._labels.items() <= row.items() and row["steps"] > steps)
         if steps:
             fit = "{estimator} for {policy}".format(**self._labels)
-            self._bar.write(f"Resuming {fit} from step {steps}.", sys.stderr)
+            self._bar.write(
+                f"Resuming {fit} from step {steps}{', where it had finished' if finished else ''}.", sys.stderr
+            )
 
     def record(self, row: Mapping[str, float]) -> None:
         if self._metrics is not None:

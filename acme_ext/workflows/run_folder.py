@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib.metadata
 import platform
+import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +13,8 @@ from typing import Any, Self
 import filelock
 
 from acme_ext import files
+from acme_ext.data import Dataset, DatasetStream
+from acme_ext.data.notes import count
 from acme_ext.errors import InputError, StorageError
 
 FORMAT_VERSION = 1
@@ -20,6 +23,7 @@ _CONFIG = "config.json"
 _METRICS = "metrics.csv"
 _WORK = ("checkpoints", "snapshots", "results.json", "report.html")
 _RESERVED = ("format_version", "versions")
+_FINGERPRINT, _SIZE = "data_fingerprint", "data_size"
 _LIBRARIES = ("acme-ext", "dm-acme", "dm-reverb", "dm-sonnet", "numpy", "tensorflow", "tensorflow-probability")
 
 
@@ -54,7 +58,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.resumed = False
         self._options = files.jsonable(config)
-        self._may_grow, self._unchecked = may_grow, (*_RESERVED, *may_change)
+        self._may_grow, self._unchecked = may_grow, (*_RESERVED, _FINGERPRINT, _SIZE, *may_change)
         self._release = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -83,14 +87,17 @@ class RunFolder:
     def _claim(self) -> None:
         previous = self._previous_config()
         self.resumed = False
+        files.remove_partial_writes(self.path, nested=False)
         if previous is not None:
             for name in ("checkpoints", "snapshots"):
                 files.remove_partial_writes(self.path / name)
             self.resumed = any(_holds_a_file(self.path / name) for name in _WORK)
             if self.resumed:
-                self._check_options(previous)
+                self._check_options(previous)  # First, since an option for reading the log changes the data too.
+                self._check_data(previous)
             else:  # The last attempt saved nothing, so there is nothing to protect and its curves lead nowhere.
                 (self.path / _METRICS).unlink(missing_ok=True)
+                print(f"Resuming from step 0, since the last run in {self.path} saved nothing.", file=sys.stderr)
         files.write_json(
             self.path / _CONFIG, {"format_version": FORMAT_VERSION, **self._options, "versions": _versions()}
         )
@@ -126,6 +133,22 @@ class RunFolder:
                 f"{self.path} holds a run with other options: {'; '.join(changes)}. "
                 "Repeat its options to resume it, or choose another folder."
             )
+
+    def _check_data(self, previous: Mapping[str, Any]) -> None:
+        if previous.get(_FINGERPRINT) == self._options.get(_FINGERPRINT):
+            return
+        old, new = previous.get(_SIZE), self._options.get(_SIZE)
+        how = f"still has {new}, but their values or order differ" if old == new else f"had {old}, and now has {new}"
+        raise InputError(
+            f"The data has changed since the run in {self.path} began{f': the log {how}' if old and new else ''}. "
+            "Give the original --data to resume that run, or another --out for this log."
+        )
+
+
+def describe_data(log: Dataset | DatasetStream) -> dict[str, str]:
+    """Returns the entries of a configuration by which a run knows its log."""
+    size = f"{count(log.num_transitions, 'transition')} in {count(log.num_episodes, 'episode')}"
+    return {_FINGERPRINT: log.fingerprint(), _SIZE: size}
 
 
 def _holds_a_file(path: Path) -> bool:

@@ -32,8 +32,8 @@ class Workers:
         """Returns the jobs' results, in order."""
         # One BLAS thread a job also makes each result the same bits, however many jobs there are.
         with threadpoolctl.threadpool_limits(1, "blas"):
-            futures = [self._pool.submit(job) for job in jobs]
             try:
+                futures = [self._pool.submit(job) for job in jobs]
                 for future in concurrent.futures.as_completed(futures):
                     future.result()
             except BaseException:

@@ -19,11 +19,12 @@ from acme_ext.data.stream import in_memory
 from acme_ext.environments.loading import is_atari, make_environment
 from acme_ext.errors import InputError, InputWarning, check_keywords, check_range
 from acme_ext.policies import Policy, load_policy
+from acme_ext.workflows import stopping
 from acme_ext.workflows.evaluate import evaluate
 from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report
 from acme_ext.workflows.rollout import Rollout, rollout
-from acme_ext.workflows.run_folder import RunFolder
+from acme_ext.workflows.run_folder import RunFolder, describe_data
 
 if TYPE_CHECKING:
     import sonnet as snt
@@ -76,7 +77,7 @@ def train(
         Atari game. Reported returns are never clipped.
       held_out: The share of a log's episodes that is kept from training, to evaluate the new policy and the logging
         policy on. 0 skips that.
-      checkpoint_interval_minutes: How often to save. A run also saves when it ends.
+      checkpoint_interval_minutes: How often to save. A run also saves when it ends or is interrupted.
       tensorboard: Whether to write TensorBoard events beside metrics.csv.
       progress: Whether to show progress bars on standard error.
       **options: Hyperparameters, such as `steps`, `seed` and `discount`, and options of `load_dataset`. `time_limit`
@@ -84,7 +85,7 @@ def train(
 
     Raises:
       InputError: The log, the environment or an option cannot be used, or `out` holds a different run.
-      DivergenceError: A loss was NaN.
+      DivergenceError: A loss or a weight was NaN.
     """
     recipe, online = find_algorithm(algorithm), data is None
     if online == (env is None):
@@ -116,7 +117,7 @@ def train(
             raise InputError(f"{data} is an environment, not a log. Give it as --env.")
         log = read_log(data, progress, **options)
         recipe.check_actions(log.action_spec, online=False)
-        source = {"data_fingerprint": log.fingerprint(), "held_out": held_out}
+        source = {**describe_data(log), "held_out": held_out}
         log, unseen = _split(log, held_out, settings.seed)
         if recipe.online:
             warnings.warn(
@@ -127,6 +128,8 @@ def train(
             )
 
     with contextlib.ExitStack() as stack:
+        if out is not None:
+            stack.enter_context(stopping.on_signals())
         if online:
             environment = make_environment(env, seed=settings.seed, **world)
             if environment.raw is not env:  # An instance stays its owner's to close.
@@ -137,8 +140,9 @@ def train(
         folder = None if out is None else stack.enter_context(RunFolder(out, config, may_change=["steps"])).path
 
         from acme_ext.workflows import training  # TensorFlow loads only once the options are known good.
+        from acme_ext.workflows.run import Run
 
-        run = training.Run(folder, settings.steps, checkpoint_interval_minutes, tensorboard, progress)
+        run = Run(folder, settings.steps, checkpoint_interval_minutes, tensorboard, progress)
         judging: dict[str, Any] = {"discount": settings.discount, "seed": settings.seed, "progress": progress}
         if online:
             playing = world | training.rollout_size(env, environment.time_limit, settings.steps)
@@ -160,6 +164,7 @@ def train(
                 place = None if folder is None else folder / "held_out"
                 if settings.discount == 1 and not in_memory(unseen).terminated.any():  # The sum would have no end.
                     judging["horizon"] = int(unseen.episode_lengths.max())
+                judging["checkpoint_interval_minutes"] = checkpoint_interval_minutes
                 policy.evaluation = evaluate(unseen, {"trained": policy, "logged": "logged"}, out=place, **judging)
         if folder is not None and policy.evaluation is not None:
             files.write_json(folder / "results.json", policy.evaluation.to_json())

@@ -1,12 +1,10 @@
-"""The two training loops, and what they share: resuming, curves, progress and the policy's snapshot."""
+"""The two training loops: on a log, and in an environment."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import sys
+import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import acme
@@ -25,77 +23,21 @@ from acme_ext.data.dataset import transitions
 from acme_ext.data.stream import in_memory
 from acme_ext.environments import Environment
 from acme_ext.environments.loading import is_atari
-from acme_ext.errors import InputError
+from acme_ext.learners import Learner
 from acme_ext.networks.images import layout, thumbnails
 from acme_ext.policies import Policy
 from acme_ext.replay import InMemoryBatches
-from acme_ext.saving import Checkpointer, Snapshotter
+from acme_ext.workflows import stopping
 from acme_ext.workflows.champion import Champion, steps_between_trials
-from acme_ext.workflows.curves import Curves
-from acme_ext.workflows.progress import progress_bar
+from acme_ext.workflows.run import Row, Run
 
 _UPDATES_IN_A_ROW = 250
+_IMAGE_UPDATES_AT_ONCE = 10  # They are slow, and a signal is heard only between calls.
+_SECONDS_WORTH_KEEPING = 30  # An interrupted episode that took less is played again, which keeps the run exact.
 _EPISODES_TO_JUDGE = 20
 _FEWEST_EPISODES_TO_JUDGE = 3
 _ATARI_STEPS_AN_EPISODE = 500_000  # Twenty trials of the longest episode take about this many.
 _LONGEST_EPISODE = 30_000  # Saving waits for an episode to end, so one with no limit of its own is cut here.
-
-
-@dataclasses.dataclass(frozen=True)
-class Run:
-    """How long training goes on, and how it is kept and shown."""
-
-    folder: Path | None
-    steps: int
-    checkpoint_interval_minutes: float
-    tensorboard: bool
-    progress: bool
-
-    def drive(
-        self,
-        advance: Callable[[int], Mapping[str, Any]],
-        counter: counting.Counter,
-        state: Mapping[str, Any],
-        policy: snt.Module,
-    ) -> None:
-        """Resumes if there is a checkpoint, and calls `advance` until `counter` has counted all the steps.
-
-        Args:
-          advance: Trains a little from the given step, and returns a row of the learning curve.
-          counter: Counts `steps`.
-          state: What else a checkpoint must hold.
-          policy: The network to snapshot.
-        """
-        saving = self.folder is not None
-        options: dict[str, Any] = {"directory": self.folder, "time_delta_minutes": self.checkpoint_interval_minutes}
-        with contextlib.ExitStack() as stack:
-            checkpointer = Checkpointer({**state, "counter": counter}, enable_checkpointing=saving, **options)
-            snapshotter = Snapshotter({"policy": policy} if saving else {}, **options)
-            self._announce(done := counter.get_counts().get("steps", 0))
-            curves = stack.enter_context(Curves(self.folder, done, self.tensorboard))
-            bar = stack.enter_context(progress_bar("training", self.steps, self.progress, done))
-            while done < self.steps:
-                row = advance(done)
-                done = counter.get_counts()["steps"]
-                curves.write({"steps": done, **row})
-                if "episode_return" in row:
-                    bar.set_postfix_str(f"return {row['episode_return']:.4g}", refresh=False)
-                bar.update(done - bar.n)
-                if done < self.steps and checkpointer.save():
-                    snapshotter.save(force=True)
-            checkpointer.save(force=True)
-            snapshotter.save(force=True)
-
-    def _announce(self, done: int) -> None:
-        """Says from where the run resumes, and refuses to undo what the folder holds."""
-        if done > self.steps:
-            raise InputError(
-                f"{self.folder} has trained for {done} steps. Give --steps={done} or more, or another folder."
-            )
-        if done:
-            print(f"Resuming from step {done}.", file=sys.stderr)
-        elif self.folder is not None and (self.folder / "snapshots" / "policy").exists():
-            raise InputError(f"{self.folder} holds a policy, but no checkpoint to go on from. Choose another folder.")
 
 
 def offline(run: Run, algorithm: Algorithm, log: Dataset | DatasetStream, settings: Settings) -> snt.Module:
@@ -114,11 +56,15 @@ def offline(run: Run, algorithm: Algorithm, log: Dataset | DatasetStream, settin
     jit_compile = settings.reads_thumbnails or not has_images
     parts = algorithm.build(shapes, settings, batches, counter=counter, jit_compile=jit_compile)
 
-    def advance(done: int) -> Mapping[str, Any]:
+    stride = _UPDATES_IN_A_ROW if jit_compile else _IMAGE_UPDATES_AT_ONCE
+
+    def advance(done: int) -> Row:
         nonlocal held
         if done // period != held:
             batches.refill(pool(held := done // period))
-        parts.learner.run(min(_UPDATES_IN_A_ROW, run.steps - done, period - done % period))
+        for left in range(min(_UPDATES_IN_A_ROW, run.steps - done, period - done % period), 0, -stride):
+            stopping.check()
+            parts.learner.run(min(left, stride))
         return parts.learner.metrics
 
     run.drive(advance, counter, {"learner": parts.learner}, parts.policy)
@@ -156,15 +102,31 @@ def online(
         loop = acme.EnvironmentLoop(lesson, agent, counter, loggers.NoOpLogger())
         champion = Champion(agent.policy, judge, run.steps)
 
-        def advance(done: int) -> Mapping[str, Any]:
+        learners = [part for part in tree.flatten(agent.state) if isinstance(part, Learner)]
+        untried: Row | None = None  # An episode's row, for as long as the trial after it goes on.
+
+        def advance(done: int) -> Row:
+            nonlocal untried
+            for learner in learners:  # A row shows only its own episode's losses, as it must after resuming.
+                learner.metrics = {}
             environment.seed(int(np.random.default_rng([settings["seed"], done]).integers(2**31)))
-            lesson.remaining = min(run.steps - done, environment.time_limit or _LONGEST_EPISODE)
-            row = loop.run_episode() | agent.metrics | {"episode_return": lesson.score}
+            lesson.length = min(run.steps - done, environment.time_limit or _LONGEST_EPISODE)
+            untried = row = loop.run_episode() | agent.metrics | {"episode_return": lesson.score}
             if lesson.cut:  # Its return says nothing about the policy.
                 del row["episode_return"]
-            return row | champion.challenge(done, row["steps"])
+            trial = champion.challenge(done, row["steps"])
+            untried = None
+            return row | trial
 
-        run.drive(advance, counter, agent.state | champion.state, champion.network)
+        def salvage() -> Row | None:
+            """Keeps what a long episode has taught, though the run then parts from an undisturbed one."""
+            if lesson.seconds < _SECONDS_WORTH_KEEPING:
+                return None
+            if lesson.stalled:
+                return counter.increment(episodes=1, steps=lesson.taken) | agent.metrics
+            return untried if untried and untried["steps"] < run.steps else None  # The last trial must be held.
+
+        run.drive(advance, counter, agent.state | champion.state, champion.network, salvage)
         return champion.network
 
 
@@ -172,26 +134,33 @@ class _Lesson(dm_env.Environment):
     """The environment as the agent meets it.
 
     Attributes:
-      remaining: The steps after which the episode is cut, as a time limit would cut it.
+      length: The steps after which the episode is cut, as a time limit would cut it.
       cut: Whether that has happened.
-      score: The episode's return so far, with no reward clipped.
+      taken: The episode's steps so far.
+      seconds: How long they took.
+      score: Their return, with no reward clipped.
+      stalled: Whether a step has raised. The agent had then finished with all before it.
     """
 
     def __init__(self, environment: dm_env.Environment, clip_rewards: bool) -> None:
         self._environment, self._clip_rewards = environment, clip_rewards
-        self.remaining, self.cut, self.score = 0, False, np.float32(0)
+        self.length, self.cut, self.stalled = 0, False, False
+        self.taken, self.seconds, self.score, self._started = 0, 0.0, np.float32(0), 0.0
 
     def reset(self) -> dm_env.TimeStep:
-        self.score = np.float32(0)
-        return self._environment.reset()
+        self.taken, self.seconds, self.score, self._started = 0, 0.0, np.float32(0), time.monotonic()
+        with stopping.interruptible():
+            return self._environment.reset()
 
     def step(self, action: Any) -> dm_env.TimeStep:
-        timestep = self._environment.step(action)
+        self.stalled = True
+        with stopping.interruptible():
+            timestep = self._environment.step(action)
+        self.stalled, self.taken, self.seconds = False, self.taken + 1, time.monotonic() - self._started
         self.score += timestep.reward
         if self._clip_rewards:
             timestep = timestep._replace(reward=timestep.reward.clip(-1, 1).astype(np.float32))
-        self.remaining -= 1
-        self.cut = self.remaining <= 0 and not timestep.last()
+        self.cut = self.taken >= self.length and not timestep.last()
         return timestep._replace(step_type=dm_env.StepType.LAST) if self.cut else timestep
 
     def observation_spec(self) -> Any:

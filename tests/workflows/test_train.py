@@ -51,13 +51,9 @@ def test_ddpg_finds_the_best_action_and_an_interrupted_run_ends_the_same(tmp_pat
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(ExploringActor, "observe", observe_until_interrupted)
-        patch.setattr(
-            "acme_ext.saving.Checkpointer.is_due",
-            lambda saver: not saver._checkpoints() or saver._objects["actor"]._steps == 200,
-        )
         run("broken")
     np.testing.assert_array_equal(run("broken")(x), whole)
-    assert "Resuming from step 200" in capsys.readouterr().err
+    assert "Resuming from step" in capsys.readouterr().err
     assert curve(tmp_path / "broken") == curve(tmp_path / "whole")
 
 

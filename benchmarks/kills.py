@@ -36,11 +36,11 @@ from acme_ext.saving import archive
 _ENV = "gymnasium:CartPole-v1"
 _SMALL = "--hidden_sizes=16 --batch_size=32"
 JOBS = {
-    "offline": f"train --algorithm=cql --data=log.csv --steps=20000 --discount=0.8 {_SMALL}",
-    "online": f"train --algorithm=dqn --env={_ENV} --steps=4200 --priority_exponent=0.6 --time_limit=50 {_SMALL}",
+    "offline": f"train --algorithm=cql --data=log.csv --steps=10000 --discount=0.8 {_SMALL}",
+    "online": f"train --algorithm=dqn --env={_ENV} --steps=2400 --priority_exponent=0.6 --time_limit=50 {_SMALL}",
     "evaluate": "evaluate --data=log.csv --policy=uniform --policy=logged --steps=1000 --discount=0.8",
 }
-_OFTEN = "--checkpoint_interval_minutes=0.005"
+_OFTEN = "--checkpoint_interval_minutes=0.02"
 _CLOCKS = ("walltime", "steps_per_second")
 
 _FORKS = multiprocessing.get_context("forkserver")
@@ -128,9 +128,10 @@ def _is_writing(run: Path) -> bool:
     return any(name.startswith(".partial-") for _, folders, files in os.walk(run) for name in folders + files)
 
 
-def _disturb(folder: Path, job: str, seconds: float, kills: int, seed: Sequence[int]) -> tuple[int, list[str]]:
+def _disturb(folder: Path, job: str, lives: dict[str, float], kills: int, seed: Sequence[int]) -> tuple[int, list[str]]:
     """Tries that many kills on one run, and finishes it. Returns how many hit, and what went wrong."""
     rng, run, hits, story = np.random.default_rng(seed), Path(tempfile.mkdtemp(dir=folder)), 0, []
+    seconds, start = lives[job], time.monotonic()
     while True:
         had_checkpoint = any(run.rglob("checkpoint-*.npz"))
         command, moment = _start(folder, job, run), rng.uniform(0, seconds)
@@ -143,6 +144,8 @@ def _disturb(folder: Path, job: str, seconds: float, kills: int, seed: Sequence[
             break
         hits, seconds = hits + 1, max(seconds - moment, seconds / 4)
         story.append(f"killed {'in the first write after' if in_a_write else 'at'} {moment:.1f} s")
+    if not hits:  # The machine has become faster since `lives` was measured.
+        lives[job] = time.monotonic() - start
     faults = differences(run, folder / job) if status == 0 else [errors]
     resumed = re.search(r"Resuming.* from step \d+", errors)
     faults += ["it did not say that it resumed"] if had_checkpoint and not resumed else []
@@ -164,7 +167,7 @@ def main() -> int:
         print("Undisturbed:", ", ".join(f"{job} {taken:.1f} s" for job, taken in seconds.items()))
         while hits < flags.kills:  # A kill that comes after the end does not count, and is made up for.
             futures = [
-                pool.submit(_disturb, folder, job, seconds[job], min(left, 2), [flags.seed, index])
+                pool.submit(_disturb, folder, job, seconds, min(left, 2), [flags.seed, index])
                 for left, (index, job) in zip(range(flags.kills - hits, 0, -2), runs, strict=False)
             ]
             for landed, faults in (future.result() for future in futures):

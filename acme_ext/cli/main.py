@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -32,12 +33,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (errors.Error, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, errors.InputError) else 1
-    except KeyboardInterrupt:
-        print("\nInterrupted.", file=sys.stderr)
-        return 130
-    except stopping.Terminated:
-        print("\nTerminated.", file=sys.stderr)
-        return 143
+    except (KeyboardInterrupt, stopping.Terminated) as error:
+        is_ctrl_c = isinstance(error, KeyboardInterrupt)
+        print("\nInterrupted." if is_ctrl_c else "\nTerminated.", file=sys.stderr)
+        gc.freeze()  # Or Python spends a second collecting TensorFlow's objects as it exits.
+        return 130 if is_ctrl_c else 143
     return 0
 
 

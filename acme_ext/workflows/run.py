@@ -75,10 +75,13 @@ class Run:
                 while done < self.steps:
                     stopping.check()
                     done = record(advance(done))
-                    if not checkpointer.save(force=done >= self.steps):
-                        checkpointer.hold(force=stopping.is_asked())
-                    elif done < self.steps:
+                    if done >= self.steps:
+                        checkpointer.save(force=True)
+                    elif snapshotter.is_due():  # Its clock restarts last, so slow saves still leave time to train.
+                        checkpointer.save(force=True)
                         snapshotter.save(force=True)
+                    else:
+                        checkpointer.hold(force=stopping.is_asked())
             except (DivergenceError, StorageError):
                 raise
             except BaseException:

@@ -44,7 +44,10 @@ py_library(
 py_library(
     name = "test_support",
     testonly = True,
-    srcs = glob(["tests/**/*.py"]),
+    srcs = glob([
+        "benchmarks/**/*.py",
+        "tests/**/*.py",
+    ]),
     data = ["pyproject.toml"] + glob(["tests/golden/**", "tests/data/written/**"]),
     deps = [":experiments_lib"],
 )

@@ -1,6 +1,6 @@
 """Shows whether memory stays flat: over many `evaluate` calls in one process, and over a long online run.
 
-python -m benchmarks.memory evaluate [--calls=50] [--steps=40]    # From 4,000 steps on, FQE is compiled by XLA.
+python -m benchmarks.memory evaluate [--calls=50] [--steps=40]
 python -m benchmarks.memory online [--steps=200000]
 
 Growth is the slope of the resident size over the later half of the readings, after caches and replay have filled.

@@ -81,7 +81,7 @@ def assess(
             variance = own.fit_variance + parent.fit_variance + (own.value - parent.value) ** 2
             estimates[name] = dataclasses.replace(own, fit_variance=variance, fit_freedom=parent.fit_freedom)
 
-    fault = propensities.fault()
+    fault = propensities.fault
     weights = ImportanceWeights(question, propensities.ratios(target, trust_log=fault is None))
     coverage = Coverage.measure(question, solution, propensities.unsupported(target), weights.effective_episodes)
     others = {

@@ -29,7 +29,6 @@ from acme_ext.saving.guarded import GuardedCheckpointer
 _MOST_CYCLES = 7
 _STEPS_AT_ONCE = 100  # A fit can save, and stop, only between calls.
 _WARM_DFIV_STEPS = 60
-_STEPS_WORTH_COMPILING = 4000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -242,8 +241,6 @@ class _Training(acme.Saveable):
 class _FQETraining(_Training):
     def __init__(self, problem: Problem, plan: Plan) -> None:
         super().__init__(problem, plan, new_features(problem.question, plan.seed), batch_size=256)
-        # Inside a loop that XLA compiled, a CPU runs the gradient of a convolution many times slower.
-        convolves = any(getattr(module, "spatial_dims", 0) for module in self._value_func.submodules)
         self._learner = FQELearner(
             self._value_func,
             None,
@@ -253,7 +250,7 @@ class _FQETraining(_Training):
             is_training=self._is_training if has_modes(self._value_func) else None,
             checkpoint=False,
             seed=plan.seed,
-            jit_compile=self._cycle * self._fewest_cycles >= _STEPS_WORTH_COMPILING and not convolves,
+            jit_compile=False,  # XLA would save a second a fit, and keep 17 MB for each until the process ends.
         )
 
     def _is_training(self, step: tf.Tensor) -> tf.Tensor:

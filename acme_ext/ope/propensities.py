@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,8 +37,9 @@ class Propensities:
         states = log.observations
         return cls(log, model.probabilities(states) if log.num_actions else np.stack(model.gaussian(states), axis=1))
 
+    @functools.cached_property
     def fault(self) -> str | None:
-        """Says why the log's own `action_prob` cannot be right, if that can be shown."""
+        """Why the log's own `action_prob` cannot be right, if that can be shown."""
         if (claimed := self.log.action_probs) is None:
             return None
         if self.log.num_actions and claimed.max() > 1 + 1e-4:

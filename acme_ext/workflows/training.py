@@ -53,10 +53,9 @@ def offline(run: Run, algorithm: Algorithm, log: Dataset | DatasetStream, settin
     batches, held = InMemoryBatches(pool(0), settings.batch_size), 0
     has_images = any(layout(spec.shape, spec.dtype) for spec in tree.flatten(shapes.observations))
     # Inside a loop that XLA compiles, a CPU takes seven times as long over the gradients of convolutions.
-    jit_compile = settings.reads_thumbnails or not has_images
-    parts = algorithm.build(shapes, settings, batches, counter=counter, jit_compile=jit_compile)
-
-    stride = _UPDATES_IN_A_ROW if jit_compile else _IMAGE_UPDATES_AT_ONCE
+    convolves = has_images and not settings.reads_thumbnails
+    parts = algorithm.build(shapes, settings, batches, counter=counter, jit_compile=False if convolves else None)
+    stride = _IMAGE_UPDATES_AT_ONCE if convolves else _UPDATES_IN_A_ROW
 
     def advance(done: int) -> Row:
         nonlocal held

@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.tasks import TASKS
 
 TASK = TASKS["furnace"]  # Its candidates are deterministic, as d3rlpy's FQE needs.
-_PEER_STEPS = (2_000, 10_000)
+_PEER_STEPS = (2_000, 6_000)
 
 
 def ours(log: dict[str, np.ndarray]) -> Iterator[tuple[str, float, list[float]]]:

@@ -73,7 +73,7 @@ def test_intervals_that_meet_do_not_disagree():
 )
 def test_claimed_probabilities_are_tested_against_the_actions(claimed, fault):
     log = dataclasses.replace(logs.two_states(), action_probs=np.full(20_000, claimed))
-    found = Propensities(log, np.full((20_000, 2), 0.5)).fault()
+    found = Propensities(log, np.full((20_000, 2), 0.5)).fault
     assert found is None if fault is None else fault in found
 
 

@@ -192,8 +192,8 @@ class Learner(acme.Learner, TFSaveable):
         """Goes by size and not by a timing, so that a resumed run makes the same choice and gets the same bits."""
         if self._jit_compile is not None:
             return self._jit_compile
-        weights = max(sum(math.prod(each.shape) for each in all_variables(net)) for net in self._networks.values())
-        products = weights * (self._batch_spec.reward.shape[0] or 1)
+        sizes = [sum(math.prod(each.shape) for each in all_variables(net)) for net in self._networks.values()]
+        products = max(sizes, default=0) * (self._batch_spec.reward.shape[0] or 1)
         return products < _MOST_PRODUCTS_FOR_XLA or bool(tf.config.list_logical_devices("GPU"))
 
     def _next_batch(self) -> Any:
@@ -230,9 +230,11 @@ class Learner(acme.Learner, TFSaveable):
 
     def _advance_in_memory(self, arrays: Any, count: tf.Tensor) -> tf.Tensor:
         """Makes `count` updates and returns their mean losses. `step` comes here too, so both give the same bits."""
+        first = self._key()  # Batches that do not wait for the step's variable are drawn while updates still run.
 
         def body(done: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            losses, _ = self._advance(self._source.sample(arrays, self._key()))
+            key = first + tf.cast(done, tf.int64) * tf.constant([0, 1], tf.int64)
+            losses, _ = self._advance(self._source.sample(arrays, key))
             return done + 1, total + losses / tf.cast(count, tf.float32)
 
         return tf.while_loop(lambda done, _: done < count, body, (0, tf.zeros(len(self.metric_names))))[1]

@@ -53,7 +53,9 @@ def update_target(target: snt.Module, online: snt.Module, rate: float = 1.0) -> 
 def _mix(pairs: Iterable[_Pair], rate: float) -> None:
     """Integer variables, such as the counters of a moving average, cannot be mixed. Any rate above 0 copies them."""
     for slow, fast in pairs:
-        if slow.dtype.is_floating and rate < 1:
+        if fast.trainable and slow.dtype.is_floating and rate < 1:
             slow.assign_add(rate * (fast - slow))
+        elif slow.dtype.is_floating and rate < 1:  # Slower, but it keeps an infinite bound.
+            slow.assign((1 - rate) * slow + rate * fast)
         elif rate > 0:
             slow.assign(fast)

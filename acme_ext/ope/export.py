@@ -11,7 +11,7 @@ import tensorflow as tf
 import tree
 
 from acme_ext.networks import StateActionFeatures, create_variables
-from acme_ext.ope.fitting import Fit, Member
+from acme_ext.ope.fit import Fit, Member
 from acme_ext.ope.question import Question, clock, with_clock
 
 

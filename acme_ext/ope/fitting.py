@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 import math
+import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import acme
 import numpy as np
 import tensorflow as tf
 
-from acme_ext import files
+from acme_ext.errors import InputError, InputWarning
 from acme_ext.learners import DFIVLearner, FQELearner, Learner
 from acme_ext.learners.optimizers import annealed
 from acme_ext.learners.targets import update_target
@@ -20,84 +23,16 @@ from acme_ext.networks import StateActionFeatures, ValueFunction
 from acme_ext.networks.normalization import BatchNorm
 from acme_ext.networks.randomness import Dropout
 from acme_ext.networks.value import solvable_width
+from acme_ext.ope.fit import Fit, Member, Plan
 from acme_ext.ope.problem import Problem, Solver, mix
 from acme_ext.ope.question import FOLDS, Question
-from acme_ext.ope.solution import Solution
 from acme_ext.replay import InMemoryBatches
+from acme_ext.saving.archive import DamagedError
 from acme_ext.saving.guarded import GuardedCheckpointer
 
 _MOST_CYCLES = 7
 _STEPS_AT_ONCE = 100  # A fit can save, and stop, only between calls.
 _WARM_DFIV_STEPS = 60
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Member:
-    """Q = features·weight and ω = u·features·alpha at the end of one cycle of training, solved on every row."""
-
-    features: StateActionFeatures
-    weight: np.ndarray
-    alpha: np.ndarray
-    solution: Solution
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Fit:
-    """A trained Q function: the mean of its members.
-
-    Attributes:
-      members: From the last cycles, oldest first. Each of those cycles went without another fold of the episodes.
-      row_weights: How often each row was drawn at the end of training.
-      steps: The number of updates.
-      converged: Whether the oldest and the newest member give the same estimate, and fit about as well.
-      instruments: DFIV's ψ.
-    """
-
-    members: tuple[Member, ...]
-    row_weights: np.ndarray
-    steps: int
-    converged: bool
-    instruments: StateActionFeatures | None = None
-
-    @property
-    def solutions(self) -> list[Solution]:
-        return [member.solution for member in self.members]
-
-
-class Watcher:
-    """Is told how a fit goes. This one ignores it."""
-
-    def start(self, steps: int, finished: bool) -> None:
-        """A checkpoint has restored this many steps, which may be none or all."""
-
-    def record(self, row: Mapping[str, float]) -> None:
-        """Here is a point of the learning curve."""
-
-    def advance(self, share: float) -> None:
-        """About this share of the work is done. If this raises, the fit saves and ends."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """How one fit is run and watched. None of it but the first three changes the result.
-
-    Attributes:
-      seed: Decides the initial weights and the batches.
-      steps: How long to train, or None to go by the discount and by convergence.
-      brief: Whether one short cycle and one member will do.
-      directory: The run folder, or None to save nothing.
-      name: The fit's place under `checkpoints/`.
-      checkpoint_interval_minutes: How often to save within a cycle.
-      watcher: Is told how the fit goes.
-    """
-
-    seed: int = 0
-    steps: int | None = None
-    brief: bool = False
-    directory: files.PathLike | None = None
-    name: str = "default"
-    checkpoint_interval_minutes: float = 10.0
-    watcher: Watcher = dataclasses.field(default_factory=Watcher)
 
 
 def cycle_steps(question: Question) -> int:
@@ -151,13 +86,12 @@ class _Training(acme.Saveable):
     def finish(self) -> Fit:
         """Trains, or resumes training, to the end."""
         plan, learner = self._plan, self._learner
-        checkpointer = GuardedCheckpointer(
-            {"learner": learner, "training": self},
-            directory=plan.directory,
-            subdirectory=plan.name,
-            time_delta_minutes=plan.checkpoint_interval_minutes,
-            enable_checkpointing=plan.directory is not None,
-        )
+        checkpointer = self._resume()
+        if learner.num_steps > (plan.steps or math.inf):
+            raise InputError(
+                f"{plan.directory} holds a fit of {learner.num_steps} steps. "
+                "Give --steps that many or more, leave it out, or choose another folder."
+            )
         self._members = [self._member(kept) for kept in self._kept]
         plan.watcher.start(learner.num_steps, self._is_done())
         while not self._is_done():
@@ -174,6 +108,25 @@ class _Training(acme.Saveable):
             plan.watcher.advance(0.95 * min(1, self._cycles / self._fewest_cycles))
         plan.watcher.advance(1)
         return Fit(tuple(self._members), self._row_weights, learner.num_steps, self._settled(), self._instruments)
+
+    def _resume(self) -> GuardedCheckpointer:
+        """A short fit has only one checkpoint to fall back on. It is soon done again."""
+        plan = self._plan
+        restore = functools.partial(
+            GuardedCheckpointer,
+            {"learner": self._learner, "training": self},
+            directory=plan.directory,
+            subdirectory=plan.name,
+            time_delta_minutes=plan.checkpoint_interval_minutes,
+            enable_checkpointing=plan.directory is not None,
+        )
+        try:
+            return restore()
+        except DamagedError:
+            warnings.warn(f"No checkpoint of {plan.name} is whole, so it is fitted anew.", InputWarning, stacklevel=2)
+            for path in Path(plan.directory or "", "checkpoints", plan.name).glob("*.npz"):
+                path.replace(path.with_suffix(".damaged"))
+            return restore()
 
     def _train(self, checkpointer: GuardedCheckpointer, fold: int) -> None:
         """Trains to the end of the cycle, without the rows of `fold`."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from acme_ext.ope import direct
-from acme_ext.ope.fitting import Fit
+from acme_ext.ope.fit import Fit
 from acme_ext.ope.intervals import Measurement
 from acme_ext.ope.problem import Problem, Solver
 from acme_ext.ope.solution import Solution

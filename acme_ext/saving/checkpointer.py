@@ -96,7 +96,7 @@ class Checkpointer(Saver):
                 self.restored = True
                 return True
             if damaged:
-                raise StorageError(
+                raise archive.DamagedError(
                     f"No checkpoint is whole: {'; '.join(map(str, damaged.values()))}. "
                     f"Restore one from a copy, or delete {self.directory} to start again."
                 )

@@ -46,6 +46,8 @@ class Champion:
         """Holds a trial if one fell due between these steps, and returns its result as part of a learning curve."""
         gap = steps_between_trials(self._steps)
         if before // gap == after // gap and after < self._steps:
+            if self._score == -math.inf:  # Until the first trial, a snapshot should hold the newest policy.
+                update_target(self.network, self._policy)
             return {}
         with stopping.interruptible():
             score = self._judge(self._compiled)

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import hashlib
 import re
+import shutil
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from acme_ext.errors import InputWarning
 from acme_ext.networks import create_variables
 from acme_ext.ope import diagnostics, export, fitting
 from acme_ext.ope.assessment import Assessment, Estimator, assess
+from acme_ext.ope.fit import Fit, Plan, Watcher
 from acme_ext.ope.intervals import Measurement
 from acme_ext.ope.logging_policy import LoggingPolicy
 from acme_ext.ope.problem import Problem
@@ -51,7 +53,7 @@ class _Case:
 class _Fitted:
     case: _Case
     problem: Problem
-    fits: dict[str, fitting.Fit]
+    fits: dict[str, Fit]
 
 
 @dataclasses.dataclass
@@ -182,16 +184,20 @@ class Evaluation:
         value, low, high = np.clip([measurement.value, *(bounds if lost else measurement.interval())], *bounds).tolist()
         return Estimate(value, (low - self.question.rounding, high + self.question.rounding))
 
-    def _plan(self, case: _Case, method: str, share: float) -> fitting.Plan:
+    def _plan(self, case: _Case, method: str, share: float) -> Plan:
         """The checkpoint is filed under what the policy does, so a policy that was edited is fitted anew."""
         self._workers.stop_if_asked()
-        labels = {"policy": case.name, "estimator": method}
-        return fitting.Plan(
+        labels, name = {"policy": case.name, "estimator": method}, f"{method}-{case.target.fingerprint()}"
+        if self.folder is not None:  # The curve of an earlier form of the policy is about to go, so its fit goes too.
+            for old in (self.folder / "checkpoints" / _folder_name(case.name)).glob(f"{method}-*"):
+                if not old.name.startswith(name):
+                    shutil.rmtree(old)
+        return Plan(
             seed=self.seed,
             steps=self.steps if case.asked else None,
             brief=not case.asked,
             directory=self.folder,
-            name=f"{_folder_name(case.name)}/{method}-{case.target.fingerprint()}",
+            name=f"{_folder_name(case.name)}/{name}",
             checkpoint_interval_minutes=self.checkpoint_interval_minutes,
             watcher=_Watcher(labels, self._metrics, self._bar, share, self._workers),
         )
@@ -201,7 +207,7 @@ def _estimate(measurement: Measurement) -> Estimate:
     return Estimate(float(measurement.value), measurement.interval())
 
 
-class _Watcher(fitting.Watcher):
+class _Watcher(Watcher):
     """Writes one fit's curve, and moves its share of the progress bar."""
 
     def __init__(

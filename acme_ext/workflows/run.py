@@ -90,6 +90,7 @@ class Run:
                     checkpointer.hold(force=True)
                 if checkpointer.save_held():
                     snapshotter.save(force=True)
+                    print(f"\nSaved in {self.folder}. The same command resumes there.", file=sys.stderr)
                 raise
             checkpointer.check_weights()  # Also where nothing is saved.
             snapshotter.save(force=True)

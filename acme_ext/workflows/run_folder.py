@@ -80,12 +80,14 @@ class RunFolder:
             self._release = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        """Releases the lock."""
-        self._release.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """Releases the lock. A command that was refused leaves the configuration as it found it."""
+        with self._release:
+            if self.resumed and isinstance(error, InputError):
+                files.write_json(self.path / _CONFIG, self._previous)
 
     def _claim(self) -> None:
-        previous = self._previous_config()
+        self._previous = previous = self._previous_config()
         self.resumed = False
         files.remove_partial_writes(self.path, nested=False)
         if previous is not None:

@@ -11,7 +11,6 @@ import sys
 import time
 import types
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,20 +18,20 @@ import numpy as np
 from benchmarks.tasks import TASKS
 
 TASK = TASKS["furnace"]  # Its candidates are deterministic, as d3rlpy's FQE needs.
-_PEER_STEPS = (2_000, 6_000)
+_PEER_STEPS, _PEER_TARGET_PERIOD = 6_000, 40  # 150 backups leave out 1% of the discounted rewards.
 
 
-def ours(log: dict[str, np.ndarray]) -> Iterator[tuple[str, float, list[float]]]:
-    """Yields a label, the seconds taken and each candidate's value."""
+def ours(log: dict[str, np.ndarray]) -> tuple[float, list[float]]:
+    """Returns the seconds taken and each candidate's value."""
     import acme_ext.workflows.evaluation
 
     start = time.perf_counter()
     report = acme_ext.evaluate(log, TASK.candidates, discount=TASK.discount)
-    yield "`evaluate`, with intervals", time.perf_counter() - start, [each.value for each in report.values()]
+    return time.perf_counter() - start, [each.value for each in report.values()]
 
 
-def peer(log: dict[str, np.ndarray]) -> Iterator[tuple[str, float, list[float]]]:
-    """Likewise, after each of `_PEER_STEPS`. The peer gets standardised inputs, and a rate at which values spread."""
+def peer(log: dict[str, np.ndarray]) -> tuple[float, list[float]]:
+    """Likewise. The peer keeps its default network and batch size, and gets standardised inputs."""
     import d3rlpy
     import torch
 
@@ -43,22 +42,20 @@ def peer(log: dict[str, np.ndarray]) -> Iterator[tuple[str, float, list[float]]]
     dataset = d3rlpy.dataset.MDPDataset(
         states, np.float32(log["action"]), np.float32(log["reward"]), log["terminated"], log["truncated"]
     )
-    starts, fits, seconds = states[log["step"] == 0], [], 0.0
+    starts, values, start = states[log["step"] == 0], [], time.perf_counter()
     for policy in TASK.candidates.values():
 
         def act(batch: np.ndarray, policy: Any = policy) -> np.ndarray:
             return policy(batch * spread + mean).astype(np.float32)
 
         stand_in = types.SimpleNamespace(predict_best_action=lambda batch, act=act: torch.tensor(act(batch.numpy())))
-        config = d3rlpy.ope.FQEConfig(learning_rate=3e-4, gamma=TASK.discount, target_update_interval=40)
-        fits.append((d3rlpy.ope.FQE(types.SimpleNamespace(impl=stand_in), config, device="cpu:0"), act(starts)))
-    for done, steps in zip((0, *_PEER_STEPS), _PEER_STEPS, strict=False):
-        start = time.perf_counter()
-        for fqe, _ in fits:
-            fit(fqe, dataset, steps - done)
-        seconds += time.perf_counter() - start
-        values = [float(fqe.predict_value(starts, actions).mean()) for fqe, actions in fits]
-        yield f"d3rlpy's FQE, {steps:,} steps a policy", seconds, values
+        config = d3rlpy.ope.FQEConfig(
+            learning_rate=3e-4, gamma=TASK.discount, target_update_interval=_PEER_TARGET_PERIOD
+        )
+        fqe = d3rlpy.ope.FQE(types.SimpleNamespace(impl=stand_in), config, device="cpu:0")
+        fit(fqe, dataset, _PEER_STEPS)
+        values.append(float(fqe.predict_value(starts, act(starts)).mean()))
+    return time.perf_counter() - start, values
 
 
 def compare(peer_python: str) -> list[dict[str, Any]]:
@@ -67,16 +64,16 @@ def compare(peer_python: str) -> list[dict[str, Any]]:
     truths = np.array([TASK.truth(policy, log["observation"][log["step"] == 0]) for policy in TASK.candidates.values()])
     print("\n| Three policies on furnace | Mean error | Seconds, after the imports |\n|---|---|---|")
     rows = []
-    for python, side in ((sys.executable, "ours"), (peer_python, "peer")):
+    for label, python, side in (("`evaluate`", sys.executable, "ours"), ("d3rlpy's FQE", peer_python, "peer")):
         done = subprocess.run([python, "-m", __name__, side], capture_output=True, text=True, check=False)
         if done.returncode:
             sys.exit(done.stderr[-3000:])
-        for label, seconds, values in json.loads(done.stdout.splitlines()[-1]):
-            rows.append({"method": label, "seconds": seconds, "error": abs(values - truths).mean() / np.ptp(truths)})
-            print(f"| {label} | {rows[-1]['error']:.1%} | {seconds:.0f} |", flush=True)
+        seconds, values = json.loads(done.stdout.splitlines()[-1])
+        rows.append({"method": label, "seconds": seconds, "error": abs(values - truths).mean() / np.ptp(truths)})
+        print(f"| {label} | {rows[-1]['error']:.1%} | {seconds:.0f} |", flush=True)
     return rows
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(json.dumps(list({"ours": ours, "peer": peer}[sys.argv[1]](TASK.log(0)))))
+    print(json.dumps({"ours": ours, "peer": peer}[sys.argv[1]](TASK.log(0))))

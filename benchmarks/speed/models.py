@@ -9,6 +9,7 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext import networks
+from acme_ext.networks import layers
 from benchmarks.speed import work as shared
 
 
@@ -32,9 +33,9 @@ class ActionValue(snt.Module):
 class Features(snt.Module):
     """The last hidden layer of a network of the observation and the action, and a constant."""
 
-    def __init__(self, work: shared.Work) -> None:
+    def __init__(self, work: shared.Work, seed: int) -> None:
         super().__init__()
-        self._network, self._size = snt.nets.MLP(work.hidden, activate_final=True), work.hidden[-1] + 1
+        self._network, self._size = layers.hidden_layers(work.hidden, seed, tf.nn.relu), work.hidden[-1] + 1
 
     def feature_dim(self) -> int:
         return self._size

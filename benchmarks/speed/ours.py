@@ -32,7 +32,7 @@ def build(work: shared.Work) -> Callable[[int], int | None]:
 def _learner(work: shared.Work, batches: InMemoryBatches) -> learners.Learner:
     discount, rate = shared.DISCOUNT, shared.LEARNING_RATE
     if work.algorithm == "dfiv":
-        value, instruments = networks.ValueFunction(models.Features(work)), models.Features(work)
+        value, instruments = networks.ValueFunction(models.Features(work, 0)), models.Features(work, 1)
         penalties = 0, 0, shared.RIDGE, shared.RIDGE
         return learners.DFIVLearner(
             value, instruments, None, discount, rate, rate, *penalties, 1, 1, batches, checkpoint=False

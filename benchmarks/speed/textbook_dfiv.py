@@ -21,7 +21,7 @@ def ridge(inputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
 def build(work: shared.Work) -> Callable[[int], None]:
     """Returns a function that makes so many more steps, each one update of ψ and then one of φ on the same batch."""
     data = [tf.constant(field) for field in shared.transitions(work)]
-    phi, psi, policy = models.Features(work), models.Features(work), models.target_policy(work)
+    phi, psi, policy = models.Features(work, 0), models.Features(work, 1), models.target_policy(work)
     phi_optimizer, psi_optimizer = (snt.optimizers.Adam(shared.LEARNING_RATE, 0.5, 0.9) for _ in range(2))
 
     @tf.function

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import acme_ext
+from acme_ext import files
 from acme_ext.cli.main import main
 from acme_ext.errors import InputError
 from tests import logs
@@ -117,6 +118,21 @@ def test_more_steps_refit_both_estimators(tmp_path):
     with warnings.catch_warnings(action="ignore"):
         short, long = (acme_ext.evaluate(log, "logged", steps=steps, **options)["logged"] for steps in (2, 40))
     assert all(short.estimates[name] != long.estimates[name] for name in ("fqe", "dfiv"))
+
+
+def test_a_folder_refuses_fewer_steps_than_it_took_and_refits_what_is_damaged(tmp_path):
+    options = {"discount": 0.9, "out": tmp_path, "estimator": "fqe"}
+    with warnings.catch_warnings(action="ignore"):
+        first = acme_ext.evaluate(logs.corridor(), "logged", steps=8, **options)
+    files.write_json(tmp_path / "config.json", files.read_json(tmp_path / "config.json") | {"steps": None})
+    with pytest.raises(InputError, match="holds a fit of 8 steps"):
+        acme_ext.evaluate(logs.corridor(), "logged", steps=4, **options)
+    assert files.read_json(tmp_path / "config.json")["steps"] is None
+    for path in tmp_path.rglob("checkpoint-*.npz"):
+        path.write_bytes(b"")
+    with warnings.catch_warnings(record=True, action="always") as said:
+        assert acme_ext.evaluate(logs.corridor(), "logged", steps=8, **options).policies == first.policies
+    assert any("fitted anew" in str(warning.message) for warning in said)
 
 
 def test_another_librarys_name_for_an_option_is_translated(capsys):

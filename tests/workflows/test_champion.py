@@ -13,5 +13,6 @@ def test_keeps_the_weights_of_the_best_trial_and_always_tries_the_last_step():
     for weight, before, after in [(9, 0, 1500), (2, 1500, 2100), (5, 2100, 4000), (3, 4000, 5000)]:
         policy.w.assign([[weight]])
         rows.append(champion.challenge(before, after).get("trial_return"))
+        assert champion.network(one) == weight or before == 4000
     assert rows == [None, 2, 5, 3]
     assert champion.network(one) == 5

@@ -39,7 +39,7 @@ def evaluate_often(folder: Path, calls: int, steps: int) -> dict[int, float]:
 
 
 def train_long(folder: Path, steps: int) -> dict[int, float]:
-    """Returns the size at 40 even steps of a DQN run that saves every few seconds, and whose replay is soon full."""
+    """Returns the size at 40 even steps of a DQN run whose replay is soon full."""
     sizes = {}
 
     class Measured(gymnasium.Wrapper):
@@ -59,7 +59,6 @@ def train_long(folder: Path, steps: int) -> dict[int, float]:
         env=lambda: unused.pop() if unused else gymnasium.make(_ENV),
         steps=steps,
         replay_capacity=steps // 10,
-        checkpoint_interval_minutes=0.05,
         out=folder,
     )
     return sizes

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+_TENSORS_LEAK = tf.__version__.startswith("2.15.")  # On Python 3.11, no eager tensor frees its attributes' storage.
+
 
 def compile_flat(
     function: Callable[..., tf.Tensor], specs: Sequence[tf.TensorSpec], jit_compile: bool = False
@@ -18,10 +20,14 @@ def compile_flat(
 
     def call(arrays: Sequence[Any]) -> np.ndarray:
         tensors = [
-            array if isinstance(array, tf.Tensor) else tf.constant(array, dtype)
-            for array, dtype in zip(arrays, dtypes, strict=True)
+            x if isinstance(x, tf.Tensor) else tf.constant(x, dtype) for x, dtype in zip(arrays, dtypes, strict=True)
         ]
         # The public call matches its arguments to the signature again, which doubles the cost.
-        return np.asarray(graph._call_flat(tensors, captured) if hasattr(graph, "_call_flat") else graph(*tensors))
+        output = graph._call_flat(tensors, captured) if hasattr(graph, "_call_flat") else graph(*tensors)
+        result = np.asarray(output)
+        if _TENSORS_LEAK:
+            for tensor in (output, *(made for made, given in zip(tensors, arrays, strict=True) if made is not given)):
+                del tensor.__dict__
+        return result
 
     return call

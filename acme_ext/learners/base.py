@@ -230,11 +230,9 @@ class Learner(acme.Learner, TFSaveable):
 
     def _advance_in_memory(self, arrays: Any, count: tf.Tensor) -> tf.Tensor:
         """Makes `count` updates and returns their mean losses. `step` comes here too, so both give the same bits."""
-        first = self._key()  # Batches that do not wait for the step's variable are drawn while updates still run.
 
         def body(done: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            key = first + tf.cast(done, tf.int64) * tf.constant([0, 1], tf.int64)
-            losses, _ = self._advance(self._source.sample(arrays, key))
+            losses, _ = self._advance(self._source.sample(arrays, self._key()))
             return done + 1, total + losses / tf.cast(count, tf.float32)
 
         return tf.while_loop(lambda done, _: done < count, body, (0, tf.zeros(len(self.metric_names))))[1]

@@ -34,14 +34,14 @@ def gather(table: Table, steps: Steps, plan: Plan, evidence: Evidence) -> None:
         with contextlib.suppress(InputError):  # An ignored column may hold anything.
             if role == "episode":
                 ids, distinct = table.ranks(name, sort=False)
-                signs, support = np.count_nonzero(np.diff(ids)[inner]), table.num_rows - 2 * len(distinct)
+                signs, support = int(np.count_nonzero(np.diff(ids)[inner])), table.num_rows - 2 * len(distinct)
             elif role == "step":
                 order = slice(None) if steps.episode is None else np.argsort(steps.episode, kind="stable")
                 together = inner if steps.episode is None else np.diff(steps.episode[order]) == 0
                 strides = np.diff(table.scalars(name)[order].astype(float))[together]
-                signs, support = np.count_nonzero(strides < 0), len(strides) - 10 * np.count_nonzero(strides == 0)
+                signs, support = int((strides < 0).sum()), len(strides) - 10 * int((strides == 0).sum())
             elif (marks := _marks(table, name)) is not None and not (marks & ~flagged).any():
-                signs, support = np.count_nonzero(marks), 0
+                signs, support = int(np.count_nonzero(marks)), 0
         evidence.sums[f"not {role} {name}"] += support is None
         evidence.sums.update({f"signs {role} {name}": int(signs), f"support {role} {name}": int(support or 0)})
 

@@ -126,7 +126,7 @@ def _by_next_observation(steps: Steps, evidence: Evidence) -> Steps:
         if steps.episode is not None:
             failed = bool((inner != (np.diff(steps.episode[order]) == 0)).any())
         else:
-            failed = 2 * np.count_nonzero(~inner & ~steps.flagged[order][:-1]) > len(rows)
+            failed = 2 * int((~inner & ~steps.flagged[order][:-1]).sum()) > len(rows)
     if not evidence.choose("relinked", operator.not_, not linked or failed) or not linked:
         return steps
     evidence.sums["forks"] += forks

@@ -120,12 +120,12 @@ def local_only(world: Offloading, rng: np.random.Generator) -> np.ndarray:
 
 def at_random(world: Offloading, rng: np.random.Generator) -> np.ndarray:
     """Takes each action with the same chance."""
-    return rng.integers(world.edges + 1, size=world.devices)
+    return np.asarray(rng.integers(world.edges + 1, size=world.devices))
 
 
 def least_loaded(world: Offloading, rng: np.random.Generator) -> np.ndarray:
     """Sends every task to the edge that served the fewest queues in the last slot. Ties are broken at random."""
-    return 1 + rng.choice(np.flatnonzero(world.load == world.load.min()), size=world.devices)
+    return np.asarray(1 + rng.choice(np.flatnonzero(world.load == world.load.min()), size=world.devices))
 
 
 def sooner_queue(world: Offloading, rng: np.random.Generator) -> np.ndarray:

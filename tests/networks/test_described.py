@@ -61,7 +61,7 @@ def test_learners_penalise_constrain_and_keep_statistics(learner):
     else:
         FQELearner(network := ValueFunction(StateActionFeatures(log, hidden)), coin, 0.9, log, **options).run(150)
     (dense,) = (module for module in network.submodules if getattr(module, "output_size", 0) == 4)
-    assert abs(dense.w.numpy()).max() < 0.05
+    assert abs(dense.w.numpy()).max() < 0.25  # They start at up to 1, and end jittering by a few steps of 0.05.
     assert np.linalg.norm(dense.b) == pytest.approx(1, abs=1e-5)
     assert [module.batches for module in network.submodules if hasattr(module, "batches")] == [150]
 

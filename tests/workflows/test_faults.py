@@ -19,6 +19,7 @@ OFFLINE = (
     "train --algorithm=bc --data=log.csv --steps=1000 --held_out=0 --hidden_sizes=4 --checkpoint_interval_minutes=0"
 )
 EVALUATE = "evaluate --data=log.csv --policy=logged --estimator=fqe --discount=0.5 --steps=1001"
+SAVED = "\nSaved in run. The same command resumes there.\n"
 
 
 @pytest.fixture
@@ -46,7 +47,7 @@ def test_an_online_run_survives_signals_and_a_broken_environment(start, tmp_path
         return result
 
     assert start(ONLINE, out="whole").finish()[0] == 0
-    assert interrupt(101, signal.SIGTERM) == (143, "\nTerminated.\n")  # In the middle of an episode.
+    assert interrupt(101, signal.SIGTERM) == (143, f"{SAVED}\nTerminated.\n")  # In the middle of an episode.
     status, errors = start(ONLINE, faulty.raise_in_step, 20).finish()
     assert (status, "ZeroDivisionError" in errors) == (1, True)
     first = resumed_from(errors)

@@ -182,6 +182,15 @@ class Algorithm:
         return parts
 
 
+_Q_LEARNING = {
+    "steps": 50_000,
+    "learning_rate": 2e-3,
+    "batch_size": 64,
+    "hidden_sizes": (64, 64),
+    "n_step": 10,
+    "observations_per_step": 4,
+}
+
 ALGORITHMS = {
     algorithm.name: algorithm
     for algorithm in [
@@ -191,15 +200,7 @@ ALGORITHMS = {
             online=True,
             uses=("encoder", "dueling", "loss", "target_update_rate", *_REPLAY),
             prefers_nature=True,
-            defaults={
-                "steps": 50_000,
-                "learning_rate": 2e-3,
-                "batch_size": 64,
-                "hidden_sizes": (64, 64),
-                "n_step": 10,
-                "observations_per_step": 4,
-                "exploration": 0.05,
-            },
+            defaults={**_Q_LEARNING, "exploration": 0.05},
         ),
         Algorithm(
             "ddpg",
@@ -221,14 +222,7 @@ ALGORITHMS = {
             online=True,
             on_policy=True,
             uses=("dueling", "loss", "target_update_rate", *(name for name in _REPLAY if name != "exploration")),
-            defaults={
-                "steps": 50_000,
-                "learning_rate": 2e-3,
-                "batch_size": 64,
-                "hidden_sizes": (64, 64),
-                "n_step": 10,
-                "observations_per_step": 4,
-            },
+            defaults=_Q_LEARNING,  # Its critic is a DQN.
         ),
         Algorithm(
             "cql",

@@ -37,6 +37,7 @@ from acme_ext.workflows.report import Estimate, PolicyReport, Report, SelfCheck
 from acme_ext.workflows.threads import Workers
 
 _BASELINE = "(baseline)"
+_RUN_DFIV = ("auto", "all", "dfiv")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -110,7 +111,7 @@ class Evaluation:
         """Builds the described layers once, so that a fault in them is reported before any fitting."""
         data, features = self.question.data, fitting.new_features(self.question, self.seed)
         create_variables(features, [data.observation_spec, data.action_spec])
-        if fitting.has_modes(features) and not self.warm_start and self.estimator in ("auto", "all", "dfiv"):
+        if fitting.has_modes(features) and not self.warm_start and self.estimator in _RUN_DFIV:
             message = "Dropout and batch norm in network have no effect on DFIV without a warm start. Leave that on."
             warnings.warn(message, InputWarning, stacklevel=4)
 
@@ -118,7 +119,7 @@ class Evaluation:
         problem, fits = Problem(self.question, case.target, self._propensities.affinity(case.target)), {}
         if self.estimator != "dfiv" or self.warm_start or not case.asked:
             fits["fqe"] = fitting.fit_fqe(problem, self._plan(case, "fqe", 0.85 if case.asked else 0.25))
-        if self.estimator in ("auto", "all", "dfiv") and case.asked:
+        if self.estimator in _RUN_DFIV and case.asked:
             plan = self._plan(case, "dfiv", 0.15 if fits else 1)
             fits["dfiv"] = fitting.fit_dfiv(problem, plan, fits["fqe"] if self.warm_start else None)
         self._workers.stop_if_asked()

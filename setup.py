@@ -60,6 +60,12 @@ setuptools.setup(
     package_data={"acme_ext": ["py.typed", "**/*.html", "**/*.jinja"]},
     python_requires=">=3.11",
     install_requires=CORE,
-    extras_require={"atari": ["ale-py>=0.10"], "dm_control": ["dm-control"], "onnx": ["onnxruntime"], "reverb": REVERB},
+    extras_require={
+        "atari": ["ale-py>=0.10"],
+        "dm_control": ["dm-control"],
+        "onnx": ["onnxruntime"],
+        "ray": ["ray>=2.61,<3"],  # workflows/cluster.py reaches into it, to keep a local Ray on loopback.
+        "reverb": REVERB,
+    },
     entry_points={"console_scripts": ["acme-ext = acme_ext.cli.main:main"]},
 )

@@ -9,11 +9,12 @@ import difflib
 import inspect
 import math
 import numbers
+import re
 import typing
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-__all__ = ["DivergenceError", "Error", "InputError", "InputWarning", "StorageError"]
+__all__ = ["DivergenceError", "Error", "InputError", "InputWarning", "ReplayError", "StorageError"]
 
 _T = TypeVar("_T")
 _SYNONYMS = {"gamma": "discount", "lr": "learning_rate", "n_steps": "steps", "output": "out"}
@@ -29,6 +30,10 @@ class InputError(Error, ValueError):
 
 class StorageError(Error):
     """A checkpoint, a snapshot or a run folder could not be read or written."""
+
+
+class ReplayError(Error):
+    """Replay has nothing to sample, or its server does not answer."""
 
 
 class DivergenceError(Error, ArithmeticError):
@@ -59,6 +64,14 @@ def check_choice(name: str, value: _T, literal: Any) -> _T:
     if value not in typing.get_args(literal):
         raise InputError(f"{name} is {value!r}. Choose one of {', '.join(typing.get_args(literal))}.")
     return value
+
+
+def check_address(name: str, value: Any, remedy: str = "Give HOST:PORT.") -> tuple[str, int]:
+    """Returns the host and the port of `HOST:PORT`."""
+    match = re.fullmatch(r"(?:([\w.-]+)|\[([0-9a-fA-F:]+)\]):([0-9]{1,5})", str(value))
+    if not (match and 0 < int(match[3]) < 2**16):
+        raise InputError(f"{name} is {value!r}. {remedy}")
+    return match[1] or match[2], int(match[3])
 
 
 def check_keywords(names: Iterable[str], *functions: Callable[..., Any]) -> None:

@@ -12,13 +12,9 @@ import tensorflow as tf
 import tree
 from acme import adders, specs, types
 
-from acme_ext.errors import DivergenceError, Error, InputError, check_count, check_range
+from acme_ext.errors import DivergenceError, InputError, check_count, check_range
 
 TABLE = "priority_table"  # The name under which Acme's adders, datasets and learners look for replay.
-
-
-class ReplayError(Error):
-    """Replay has nothing to sample, or its server does not answer."""
 
 
 class SampleInfo(NamedTuple):

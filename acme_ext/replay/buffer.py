@@ -12,9 +12,9 @@ import tree
 from acme import adders, specs, types
 
 from acme_ext import files
-from acme_ext.errors import InputError, check_count
+from acme_ext.errors import InputError, ReplayError, check_count
 from acme_ext.networks.images import layout
-from acme_ext.replay.base import Replay, ReplayError, Sample, SampleInfo, conform, describe
+from acme_ext.replay.base import Replay, Sample, SampleInfo, conform, describe
 from acme_ext.replay.frames import Frames
 from acme_ext.replay.n_step import NStepAdder
 from acme_ext.replay.sum_tree import SumTree

@@ -16,8 +16,8 @@ import tensorflow as tf
 import tree
 from acme import adders, specs, types
 
-from acme_ext.errors import InputError, InputWarning, check_range
-from acme_ext.replay.base import TABLE, Replay, ReplayError, Sample, SampleInfo, check_add, conform, describe
+from acme_ext.errors import InputError, InputWarning, ReplayError, check_range
+from acme_ext.replay.base import TABLE, Replay, Sample, SampleInfo, check_add, conform, describe
 from acme_ext.replay.deadline import call_within
 from acme_ext.replay.reverb_bridge import enable_reverb
 

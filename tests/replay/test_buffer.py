@@ -10,8 +10,8 @@ from acme import specs
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext.errors import DivergenceError, InputError, StorageError
-from acme_ext.replay import ReplayBuffer, ReplayError, make_replay
+from acme_ext.errors import DivergenceError, InputError, ReplayError, StorageError
+from acme_ext.replay import ReplayBuffer, make_replay
 from acme_ext.saving import Checkpointer
 from tests.replay.episodes import NESTED, SPEC, TABLE, nested_observation, numbered, play
 

@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 import tree
 
-from acme_ext.errors import InputError, InputWarning
-from acme_ext.replay import ReplayError, ReverbReplay, make_replay
+from acme_ext.errors import InputError, InputWarning, ReplayError
+from acme_ext.replay import ReverbReplay, make_replay
 from tests.replay.episodes import NESTED, SPEC, TABLE, nested_observation, play, rows
 
 reverb = pytest.importorskip("reverb")

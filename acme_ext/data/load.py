@@ -9,16 +9,18 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from acme_ext.data import episodes, joining, limits, parts, saved, sources, verdicts
-from acme_ext.data.coding import Coding
+from acme_ext.data import limits, parts, saved
 from acme_ext.data.dataset import Dataset
-from acme_ext.data.evidence import Evidence
+from acme_ext.data.episodes import division, verdicts
+from acme_ext.data.episodes.evidence import Evidence
+from acme_ext.data.formats import joining, sources
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import ActionType, Columns, Options
-from acme_ext.data.plan import Plan
+from acme_ext.data.steps.coding import Coding
+from acme_ext.data.steps.plan import Plan
 from acme_ext.data.stream import DatasetStream, row_bytes
-from acme_ext.data.table import Table
+from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError, InputWarning, check_keywords
 
 _LARGE_ROWS, _LARGE_BYTES = 1_000_000, 2**30
@@ -69,9 +71,9 @@ def load_dataset(
             raise InputError("The log is empty. It needs at least one row, for one step.")
         plan, evidence = Plan.of(data, options, notes), Evidence()
         coding = Coding.survey([data], plan.roles, options.action_type, options.num_actions, notes)
-        steps = episodes.read_table(data, plan, coding, evidence, by_id=True)
+        steps = division.read_table(data, plan, coding, evidence, by_id=True)
         del data  # Its memory is better spent on the episodes.
-        divided = episodes.divide(steps, plan, evidence)
+        divided = division.divide(steps, plan, evidence)
         del steps
         verdicts.give(plan, evidence, notes)
         dataset = divided.as_dataset(plan.reading(notes))

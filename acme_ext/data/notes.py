@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from acme_ext.data.evidence import Finding
+from acme_ext.data.episodes.evidence import Finding
 
 
 @dataclasses.dataclass(frozen=True)

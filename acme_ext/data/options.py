@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from acme_ext.data.dataset import Dataset
-from acme_ext.data.roles import FILE_COLUMN
+from acme_ext.data.tables.roles import FILE_COLUMN
 from acme_ext.errors import InputError
 
 Columns = Mapping[str, str | Sequence[str]]

@@ -10,15 +10,18 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from acme_ext.data import cells, episodes, joining, limits, order, saved, sources, stream, verdicts
-from acme_ext.data.coding import Coding
+from acme_ext.data import limits, saved, stream
 from acme_ext.data.dataset import Dataset, Reading
-from acme_ext.data.evidence import Evidence
+from acme_ext.data.episodes import division, order, verdicts
+from acme_ext.data.episodes.evidence import Evidence
+from acme_ext.data.formats import joining, sources
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import Options
-from acme_ext.data.plan import Plan
-from acme_ext.data.table import Table
+from acme_ext.data.steps.coding import Coding
+from acme_ext.data.steps.plan import Plan
+from acme_ext.data.tables import cells
+from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
 
 _MOST_PASSES = 10  # Each settles at least one of the choices, and nearly every log needs only the first.
@@ -51,7 +54,7 @@ def _open_tables(location: str, first: Shard, options: Options, notes: Notes) ->
     plan = Plan.of(joining.join([first], options.names_files), options, later)
 
     def tables(notes: Notes) -> Iterator[Table]:
-        finished = functools.partial(episodes.finished_rows, plan=plan)
+        finished = functools.partial(division.finished_rows, plan=plan)
         return (joining.join(run, options.names_files) for run in _cut(location, finished, notes, options.names_files))
 
     coding = Coding.survey(_together(tables(notes), plan), plan.roles, options.action_type, options.num_actions, later)
@@ -99,7 +102,7 @@ def _table_parts(tables: Iterator[Table], plan: Plan, coding: Coding, evidence: 
         if not table.num_rows:
             evidence.sums["empty"] += table.empty_rows
             continue
-        divided = episodes.divide(episodes.read_table(table, plan, coding, evidence, by_id=False), plan, evidence)
+        divided = division.divide(division.read_table(table, plan, coding, evidence, by_id=False), plan, evidence)
         if not plan.roles.keys() & {"episode", "episode_start"} and (
             "reset" in evidence.found or order.was_changed(evidence)
         ):

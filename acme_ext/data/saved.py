@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from acme_ext import files
-from acme_ext.data import cells
 from acme_ext.data.concatenation import concatenate
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.frozen import Nest, seal
 from acme_ext.data.notes import Notes
-from acme_ext.data.table import Table
+from acme_ext.data.tables import cells
+from acme_ext.data.tables.table import Table
 from acme_ext.data.writing import FORMAT_VERSION, METADATA_KEY
 from acme_ext.errors import InputError, StorageError
 

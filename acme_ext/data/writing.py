@@ -16,8 +16,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from acme_ext import files
-from acme_ext.data import cells
 from acme_ext.data.frozen import Nest
+from acme_ext.data.tables import cells
 from acme_ext.errors import InputError, InputWarning
 
 if TYPE_CHECKING:

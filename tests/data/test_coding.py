@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acme_ext.cli.main import main
-from acme_ext.data import load_dataset, table
-from acme_ext.data.coding import Coding
+from acme_ext.data import load_dataset
 from acme_ext.data.notes import Notes
-from acme_ext.data.steps import read_steps
+from acme_ext.data.steps.coding import Coding
+from acme_ext.data.steps.conversion import read_steps
+from acme_ext.data.tables import table
 from acme_ext.errors import InputError
 
 GEARS = ["g10", "g2", " g2", "N"]

@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext.data import episodes, load_dataset, summarize
+from acme_ext.data import load_dataset, summarize
+from acme_ext.data.episodes import division
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import Options
-from acme_ext.data.plan import Plan
-from acme_ext.data.table import Table
+from acme_ext.data.steps.plan import Plan
+from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
 
 LENGTHS, ENDS = [7, 12, 9, 12, 10, 8], [True, False, True, False, True, True]
@@ -84,13 +85,13 @@ def test_no_transition_crosses_an_episode_whole_or_in_parts(lengths_and_ends, wi
     plan = Plan.of(Table.from_frame(frame), Options(), Notes())
     starts = np.flatnonzero(frame.obs % 100 == 0)
     for size in range(1, len(frame) + 1, 3):
-        assert episodes.finished_rows(Table.from_frame(frame[:size]), plan) == starts[starts < size][-1]
+        assert division.finished_rows(Table.from_frame(frame[:size]), plan) == starts[starts < size][-1]
 
 
 def test_finished_rows_of_a_log_that_marks_no_episodes():
     table = Table.from_frame(walk()[["obs", "action", "reward"]][:10])
     plans = [Plan.of(table, Options(time_limit=limit), Notes()) for limit in (None, 4, 20)]
-    assert [episodes.finished_rows(table, plan) for plan in plans] == [10, 8, 0]
+    assert [division.finished_rows(table, plan) for plan in plans] == [10, 8, 0]
 
 
 @pytest.mark.parametrize("without", ["episode timestamp", "episode step timestamp"])

@@ -17,9 +17,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acme_ext.data import cells, limits, load_dataset, summarize
+from acme_ext.data import limits, load_dataset, summarize
 from acme_ext.data.formats import delimited, file_format, text
 from acme_ext.data.formats.file import File
+from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from acme_ext.data import cells, limits
+from acme_ext.data import limits
 from acme_ext.data.formats.shard import SHARD_BYTES, Shard
 from acme_ext.data.notes import listing
-from acme_ext.data.roles import role_of
+from acme_ext.data.tables import cells
+from acme_ext.data.tables.roles import role_of
 from acme_ext.errors import InputError
 
 

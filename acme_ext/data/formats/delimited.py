@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from acme_ext.data import cells
 from acme_ext.data.formats import text
 from acme_ext.data.formats.dict_cells import Template
 from acme_ext.data.formats.file import File
@@ -19,8 +18,9 @@ from acme_ext.data.formats.layout import Layout, find_layout
 from acme_ext.data.formats.numerals import Numerals, decimal_mark
 from acme_ext.data.formats.shard import Shard, reader
 from acme_ext.data.notes import count
-from acme_ext.data.roles import hinted_role, role_of
-from acme_ext.data.table import check_distinct
+from acme_ext.data.tables import cells
+from acme_ext.data.tables.roles import hinted_role, role_of
+from acme_ext.data.tables.table import check_distinct
 from acme_ext.errors import InputError
 
 _THREAD_BYTES = 1 << 21

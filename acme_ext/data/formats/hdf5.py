@@ -15,7 +15,7 @@ from acme_ext.data.formats.file import File
 from acme_ext.data.formats.hdf5_file import Hdf5File
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import listing
-from acme_ext.data.roles import role_of
+from acme_ext.data.tables.roles import role_of
 from acme_ext.errors import InputError
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"

@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from acme_ext.data import cells, limits, roles
+from acme_ext.data import limits
 from acme_ext.data.formats import json_records, text
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import Shard, reader
 from acme_ext.data.notes import listing
+from acme_ext.data.tables import cells, roles
 from acme_ext.errors import InputError
 
 _START = re.compile(rb"\s*((#|//|```).*\n\s*)*(\[\s*)?\{")

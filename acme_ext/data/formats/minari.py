@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from acme_ext.data import cells, limits
+from acme_ext.data import limits
 from acme_ext.data.formats import arrays, hdf5_file, jpeg, parquet
 from acme_ext.data.formats.arrays import Stored
 from acme_ext.data.formats.damage import explaining
@@ -26,6 +26,7 @@ from acme_ext.data.formats.file import File
 from acme_ext.data.formats.hdf5_file import Hdf5File
 from acme_ext.data.formats.shard import Shard, reader
 from acme_ext.data.notes import listing
+from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 
 _HDF5, _METADATA = "main_data.hdf5", "metadata.json"

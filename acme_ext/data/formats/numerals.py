@@ -8,7 +8,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from acme_ext.data import cells
+from acme_ext.data.tables import cells
 
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _GAP = "[ \N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'\N{RIGHT SINGLE QUOTATION MARK}]"

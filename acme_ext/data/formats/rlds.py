@@ -17,7 +17,7 @@ from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.formats.stretches import Parts, Remarks, Stretch
 from acme_ext.data.notes import count, listing
-from acme_ext.data.roles import role_of
+from acme_ext.data.tables.roles import role_of
 from acme_ext.errors import InputError
 
 _FEATURES = "features.json"

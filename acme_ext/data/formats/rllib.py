@@ -15,13 +15,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from acme_ext.data import cells, limits
+from acme_ext.data import limits
 from acme_ext.data.formats import arrays, pickled
 from acme_ext.data.formats.damage import explaining
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import listing
-from acme_ext.data.roles import role_of
+from acme_ext.data.tables import cells
+from acme_ext.data.tables.roles import role_of
 from acme_ext.errors import InputError
 
 _PACKED = "BCJNG"  # How an LZ4 frame starts, in base64.

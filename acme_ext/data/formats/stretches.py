@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from acme_ext.data import cells, limits
+from acme_ext.data import limits
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import SHARD_BYTES, Shard
+from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 
 Parts = dict[tuple[str, ...], np.ndarray]

@@ -9,12 +9,13 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow.compute as pc
 
-from acme_ext.data import actions, boundaries, categories, cells, clock, features, infos
-from acme_ext.data.coding import Coding
 from acme_ext.data.dataset import ObservationLabels
 from acme_ext.data.frozen import Nest, map_nest
-from acme_ext.data.roles import Roles
-from acme_ext.data.table import Column, Table, as_numbers
+from acme_ext.data.steps import actions, boundaries, categories, clock, features, infos
+from acme_ext.data.steps.coding import Coding
+from acme_ext.data.tables import cells
+from acme_ext.data.tables.roles import Roles
+from acme_ext.data.tables.table import Column, Table, as_numbers
 from acme_ext.errors import InputError
 
 END_FLAGS = ("terminated", "truncated", "done")

@@ -6,12 +6,13 @@ import contextlib
 
 import numpy as np
 
-from acme_ext.data import boundaries, infos, roles
-from acme_ext.data.evidence import Evidence
+from acme_ext.data.episodes.evidence import Evidence
 from acme_ext.data.notes import Notes
-from acme_ext.data.plan import Plan
-from acme_ext.data.steps import Steps
-from acme_ext.data.table import Table
+from acme_ext.data.steps import boundaries, infos
+from acme_ext.data.steps.conversion import Steps
+from acme_ext.data.steps.plan import Plan
+from acme_ext.data.tables import roles
+from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
 
 _FINDINGS = {

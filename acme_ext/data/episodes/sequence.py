@@ -7,11 +7,11 @@ import dataclasses
 import numpy as np
 import tree
 
-from acme_ext.data import chains
-from acme_ext.data.boundaries import restarts
-from acme_ext.data.evidence import Evidence
+from acme_ext.data.episodes import chains
+from acme_ext.data.episodes.evidence import Evidence
 from acme_ext.data.frozen import map_nest
-from acme_ext.data.steps import END_FLAGS, Steps
+from acme_ext.data.steps.boundaries import restarts
+from acme_ext.data.steps.conversion import END_FLAGS, Steps
 from acme_ext.errors import InputError
 
 _MOST_RESETS = 0.25  # Of the unflagged rows. More breaks than this are not the ends of episodes.

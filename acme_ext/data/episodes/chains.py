@@ -8,7 +8,7 @@ import numpy as np
 import tree
 
 from acme_ext.data.frozen import Nest
-from acme_ext.data.steps import Steps
+from acme_ext.data.steps.conversion import Steps
 
 _BLOCK_BYTES = 2**20
 _MIX = np.uint64(0x9E3779B97F4A7C15)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 
-from acme_ext.data import boundaries, infos
 from acme_ext.data.dataset import Reading
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import Options
-from acme_ext.data.roles import Roles, assign_roles, role_of
-from acme_ext.data.table import Table
+from acme_ext.data.steps import boundaries, infos
+from acme_ext.data.tables.roles import Roles, assign_roles, role_of
+from acme_ext.data.tables.table import Table
 
 
 @dataclasses.dataclass(frozen=True)

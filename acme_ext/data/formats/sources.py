@@ -12,12 +12,13 @@ from collections.abc import Generator, Iterable, Iterator
 
 import pyarrow as pa
 
-from acme_ext.data import cells, formats, limits
+from acme_ext.data import formats, limits
 from acme_ext.data.formats import npz
 from acme_ext.data.formats.file import File, unpacking
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import Notes, count, listing
-from acme_ext.data.table import check_distinct
+from acme_ext.data.tables import cells
+from acme_ext.data.tables.table import check_distinct
 from acme_ext.errors import InputError
 
 _NOT_DATA = re.compile(r"(^|/)([._]|(readme|licen[cs]e|notice)[^/]*$)|\.md$", re.IGNORECASE)

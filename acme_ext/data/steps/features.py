@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tree
 
-from acme_ext.data import categories
 from acme_ext.data.dataset import ObservationLabels
 from acme_ext.data.frozen import Nest, map_nest
-from acme_ext.data.table import Column, Path, Table, as_numbers, spell
+from acme_ext.data.steps import categories
+from acme_ext.data.tables.table import Column, Path, Table, as_numbers, spell
 from acme_ext.data.validation import first_nonfinite
 
 Categories = Mapping[Path, Sequence[str]]

@@ -6,11 +6,11 @@ import collections
 import dataclasses
 from collections.abc import Iterable, Mapping
 
-from acme_ext.data import actions
-from acme_ext.data.categories import Tally, check_spelling
 from acme_ext.data.notes import Notes, listing
-from acme_ext.data.roles import Roles
-from acme_ext.data.table import Path, Table, spell
+from acme_ext.data.steps import actions
+from acme_ext.data.steps.categories import Tally, check_spelling
+from acme_ext.data.tables.roles import Roles
+from acme_ext.data.tables.table import Path, Table, spell
 from acme_ext.errors import InputError
 
 _MOST_CATEGORIES = 256

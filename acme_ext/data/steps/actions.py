@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acme_ext.data import categories, features
 from acme_ext.data.notes import Notes, count, listing
-from acme_ext.data.table import Table
+from acme_ext.data.steps import categories, features
+from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
 
 Labels = tuple[str | int | float, ...]

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from acme_ext.data import categories, cells
-from acme_ext.data.table import Column, Table
+from acme_ext.data.steps import categories
+from acme_ext.data.tables import cells
+from acme_ext.data.tables.table import Column, Table
 from acme_ext.errors import InputError
 
 

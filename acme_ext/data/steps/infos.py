@@ -8,9 +8,10 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow.compute as pc
 
-from acme_ext.data import categories, cells
-from acme_ext.data.roles import role_of
-from acme_ext.data.table import Path, Table, as_numbers
+from acme_ext.data.steps import categories
+from acme_ext.data.tables import cells
+from acme_ext.data.tables.roles import role_of
+from acme_ext.data.tables.table import Path, Table, as_numbers
 from acme_ext.errors import InputError
 
 _TRUE = r"(np\.)?(true|1)"

@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from acme_ext.data import limits, literals
+from acme_ext.data import limits
+from acme_ext.data.tables import literals
 
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 _FLAT_LIST = r"^\[\s*([-+]?\d+\.?\d*(e[-+]?\d+)?(\s*,\s*|\s+))*[-+]?\d+\.?\d*(e[-+]?\d+)?\s*\]$"

@@ -7,14 +7,15 @@ import dataclasses
 import numpy as np
 import tree
 
-from acme_ext.data import boundaries, chains, ends, lookalikes, order, sequence
-from acme_ext.data.coding import Coding
 from acme_ext.data.dataset import Dataset, Reading
-from acme_ext.data.evidence import Evidence
+from acme_ext.data.episodes import chains, ends, lookalikes, order, sequence
+from acme_ext.data.episodes.evidence import Evidence
 from acme_ext.data.frozen import Nest, map_nest, seal
-from acme_ext.data.plan import Plan
-from acme_ext.data.steps import Steps, finished_steps, read_steps
-from acme_ext.data.table import Table
+from acme_ext.data.steps import boundaries
+from acme_ext.data.steps.coding import Coding
+from acme_ext.data.steps.conversion import Steps, finished_steps, read_steps
+from acme_ext.data.steps.plan import Plan
+from acme_ext.data.tables.table import Table
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from acme_ext.data.evidence import Evidence
+from acme_ext.data.episodes.evidence import Evidence
 from acme_ext.data.notes import Notes, count
-from acme_ext.data.plan import Plan
-from acme_ext.data.steps import END_FLAGS, Steps
+from acme_ext.data.steps.conversion import END_FLAGS, Steps
+from acme_ext.data.steps.plan import Plan
 
 _PILE = 5  # So many episodes of the greatest length are no longer chance.
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from acme_ext.data import ends, lookalikes, order
-from acme_ext.data.evidence import Evidence
+from acme_ext.data.episodes import ends, lookalikes, order
+from acme_ext.data.episodes.evidence import Evidence
+from acme_ext.data.episodes.sequence import REUSED_IDS
 from acme_ext.data.notes import Notes, count
-from acme_ext.data.plan import Plan
-from acme_ext.data.roles import FILE_COLUMN
-from acme_ext.data.sequence import REUSED_IDS
+from acme_ext.data.steps.plan import Plan
+from acme_ext.data.tables.roles import FILE_COLUMN
 from acme_ext.errors import InputError
 
 # Each may be the cause of those after it.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from acme_ext.data import cells
 from acme_ext.data.frozen import Nest, map_nest
 from acme_ext.data.notes import listing
+from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 
 Column = Any

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from acme_ext.data.roles import Roles
+from acme_ext.data.tables.roles import Roles
 
 _MARK_CUTS = frozenset({"episode", "episode_start", "step", "truncated", "done"})
 

@@ -7,12 +7,12 @@ import operator
 
 import numpy as np
 
-from acme_ext.data import chains
-from acme_ext.data.boundaries import restarts
-from acme_ext.data.evidence import Evidence
+from acme_ext.data.episodes import chains
+from acme_ext.data.episodes.evidence import Evidence
 from acme_ext.data.notes import Notes, count
-from acme_ext.data.plan import Plan
-from acme_ext.data.steps import Steps
+from acme_ext.data.steps.boundaries import restarts
+from acme_ext.data.steps.conversion import Steps
+from acme_ext.data.steps.plan import Plan
 
 _MANY_BREAKS = 0.1  # With fewer, a share of the rows, it is not the order that is at fault.
 

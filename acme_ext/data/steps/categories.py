@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from acme_ext.data import cells
-from acme_ext.data.table import Column
+from acme_ext.data.tables import cells
+from acme_ext.data.tables.table import Column
 from acme_ext.errors import InputError
 
 MOST_TALLIED = 100_000

@@ -1,0 +1,13 @@
+"""From `Steps` to a `Dataset`: which rows form an episode, in what order, and how it ended.
+
+`division` does that, with the help of:
+
+    order        Puts the rows in order of time.
+    chains       What next observations tell about which row follows which.
+    sequence     Gaps, repeats, resets and closing rows.
+    ends         Terminated or truncated.
+    lookalikes   Ignored columns that would change the episodes.
+
+None of them judges as it goes, since it may see only a part of the log. They add to the `evidence`, from which
+`verdicts` refuses the log or warns about it at the end.
+"""

@@ -171,20 +171,15 @@ class Dataset:
         totals = np.add.reduceat(weights[self.steps] * self.rewards, self.first_rows)
         return totals if self.tail_rewards is None else totals + weights[self.episode_lengths] * self.tail_rewards
 
-    def select(self, episode_indices: Sequence[int] | np.ndarray) -> Dataset:
-        """Returns the given episodes, in the given order and with any repeats. A mask `[E]` works too."""
-        if not len(episode_indices):
-            raise InputError("No episode was selected. A dataset needs at least one.")
-        try:
-            episodes = np.arange(self.num_episodes)[np.asarray(episode_indices)]
-        except IndexError as error:
-            raise InputError(f"Cannot select from {self.num_episodes} episodes: {error}.") from None
+    def select(self, indices: Sequence[int] | np.ndarray) -> Dataset:
+        """Returns the episodes at the indices, in that order and with any repeats, or those under a mask `[E]`."""
+        episodes = selected(indices, self.num_episodes)
         lengths = self.episode_lengths[episodes]
         shifts = self.first_rows[episodes] - (np.cumsum(lengths) - lengths)
         rows = np.arange(lengths.sum()) + np.repeat(shifts, lengths)
 
-        def take(nest: Nest, indices: np.ndarray) -> Nest:
-            return None if nest is None else map_nest(lambda leaf: seal(leaf[indices]), nest)
+        def take(nest: Nest, places: np.ndarray) -> Nest:
+            return None if nest is None else map_nest(lambda leaf: seal(leaf[places]), nest)
 
         return dataclasses.replace(
             self,
@@ -214,6 +209,17 @@ class Dataset:
         from acme_ext.data import tf_batches
 
         return tf_batches.from_rows(transitions(self), batch_size, seed)
+
+
+def selected(indices: Sequence[int] | np.ndarray, num_episodes: int) -> np.ndarray:
+    """Returns the episodes that indices or a mask select, counted from 0."""
+    try:
+        episodes = np.arange(num_episodes)[np.asarray(indices)] if len(indices) else np.zeros(0, int)
+    except IndexError as error:
+        raise InputError(f"Cannot select from {num_episodes} episodes: {error}.") from None
+    if not len(episodes):
+        raise InputError("No episode was selected. A dataset needs at least one.")
+    return episodes
 
 
 def transitions(log: Dataset) -> tuple[Any, ...]:

@@ -13,8 +13,9 @@ from acme_ext.data import limits, parts, saved
 from acme_ext.data.dataset import Dataset
 from acme_ext.data.episodes import division, verdicts
 from acme_ext.data.episodes.evidence import Evidence
-from acme_ext.data.formats import joining, sources
+from acme_ext.data.formats import joining
 from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.sources import Source
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import ActionType, Columns, Options
 from acme_ext.data.steps.coding import Coding
@@ -55,13 +56,66 @@ def load_dataset(
     Raises:
       InputError: The log cannot be read, or can be read in two ways. The message names the row and the remedy.
     """
-    options, notes = Options(columns, time_limit, action_type, num_actions), Notes()
+    options = Options(columns, time_limit, action_type, num_actions)
     if isinstance(data, Dataset):
         options.check_idle(data)
         return data
-    if isinstance(data, str | os.PathLike):
-        shards = _read_all(os.fspath(data), notes)
-        data = saved.read(shards, notes, as_table=bool(columns)) or joining.join(shards, options.names_files)
+    if not isinstance(data, str | os.PathLike):
+        return _load(data, options, Notes())
+    with contextlib.closing(Source(os.fspath(data))) as source:
+        return _load(source, options, source.notes)
+
+
+def stream_dataset(data: str | os.PathLike[str], **options: Any) -> DatasetStream:
+    """Opens a log that need not fit in memory. Each episode's rows must lie together.
+
+    Args:
+      data: A file, a folder of shards or a glob.
+      **options: Those of `load_dataset`.
+
+    Raises:
+      InputError: The log cannot be read, or only as a whole.
+    """
+    check_keywords(options, load_dataset)
+    if not isinstance(data, str | os.PathLike):
+        raise InputError(f"Only files can stream, and this is a {type(data).__name__}. Use load_dataset.")
+    with contextlib.closing(Source(os.fspath(data))) as source:
+        return _stream(source, Options(**options))
+
+
+def open_log(data: Any, **options: Any) -> Dataset | DatasetStream:
+    """Reads a log whole, or as a stream if it is large. The size that counts as large is the same on every machine."""
+    if isinstance(data, DatasetStream):
+        Options(**options).check_idle(data.sample)
+        return data
+    log = _open_files(data, options) if isinstance(data, str | os.PathLike) else load_dataset(data, **options)
+    if isinstance(log, Dataset) and _is_large(log.num_transitions, log.num_transitions * row_bytes(log)):
+        return DatasetStream.of(log)
+    return log
+
+
+def _is_large(rows: int, size: int) -> bool:
+    return rows > _LARGE_ROWS or size > _LARGE_BYTES
+
+
+def _open_files(path: str | os.PathLike[str], options: Mapping[str, Any]) -> Dataset | DatasetStream:
+    """Reads ahead until the log ends or proves large, and then goes on from there."""
+    checked, rows, size = Options(**options), 0, 0
+    with contextlib.closing(Source(os.fspath(path))) as source:
+        if not any(_is_large(rows := rows + x.rows.num_rows, size := size + x.rows.nbytes) for x in source.peek()):
+            return _load(source, checked, source.notes)
+        try:
+            return _stream(source, checked)
+        except parts.NotStreamableError as error:
+            warnings.warn(f"{error} For now it is read whole, which takes more memory.", InputWarning, stacklevel=4)
+    return load_dataset(path, **options)
+
+
+def _load(data: Any, options: Options, notes: Notes) -> Dataset:
+    """Takes a `Source`, a DataFrame or a dict of arrays through every stage."""
+    if isinstance(data, Source):
+        shards = _read_all(data)
+        data = saved.read(shards, notes, as_table=bool(options.columns)) or joining.join(shards, options.names_files)
         options = options.over(shards[0].options)
         del shards
     if isinstance(data, Dataset):
@@ -81,60 +135,23 @@ def load_dataset(
     return dataset
 
 
-def stream_dataset(data: str | os.PathLike[str], **options: Any) -> DatasetStream:
-    """Opens a log that need not fit in memory. Each episode's rows must lie together.
-
-    Args:
-      data: A file, a folder of shards or a glob.
-      **options: Those of `load_dataset`.
-
-    Raises:
-      InputError: The log cannot be read, or only as a whole.
-    """
-    check_keywords(options, load_dataset)
-    if not isinstance(data, str | os.PathLike):
-        raise InputError(f"Only files can stream, and this is a {type(data).__name__}. Use load_dataset.")
-    stream = parts.open_stream(os.fspath(data), Options(**options), notes := Notes())
-    _warn(notes)
+def _stream(source: Source, options: Options) -> DatasetStream:
+    stream = parts.open_stream(source, options)
+    _warn(source.notes)
     return stream
 
 
-def open_log(data: Any, **options: Any) -> Dataset | DatasetStream:
-    """Reads a log whole, or as a stream if it is large. The size that counts as large is the same on every machine."""
-    if isinstance(data, DatasetStream):
-        Options(**options).check_idle(data.sample)
-        return data
-    if isinstance(data, str | os.PathLike) and _is_large(os.fspath(data)):
-        try:
-            return stream_dataset(data, **options)
-        except parts.NotStreamableError as error:
-            warnings.warn(f"{error} For now it is read whole, which takes more memory.", InputWarning, stacklevel=3)
-    log = load_dataset(data, **options)
-    large = log.num_transitions > _LARGE_ROWS or log.num_transitions * row_bytes(log) > _LARGE_BYTES
-    return DatasetStream.of(log) if large else log
-
-
-def _is_large(location: str) -> bool:
-    rows = size = 0
-    with contextlib.closing(sources.read_shards(location, Notes())) as shards:
-        for shard in shards:
-            rows, size = rows + shard.rows.num_rows, size + shard.rows.nbytes
-            if rows > _LARGE_ROWS or size > _LARGE_BYTES:
-                return True
-    return False
-
-
-def _read_all(location: str, notes: Notes) -> list[Shard]:
+def _read_all(source: Source) -> list[Shard]:
     shards, size = [], 0
-    for shard in sources.read_shards(location, notes):
-        limits.check_memory(location, size := size + shard.rows.nbytes)
+    for shard in source:
+        limits.check_memory(source.location, size := size + shard.rows.nbytes)
         shards.append(shard.compacted())
     return shards
 
 
 def _warn(notes: Notes) -> None:
     for message in notes.warnings:
-        warnings.warn(message, InputWarning, stacklevel=3)
+        warnings.warn(message, InputWarning, stacklevel=4)  # The line that called `load_dataset` or `stream_dataset`.
 
 
 def _as_table(data: Any) -> Table:

@@ -7,7 +7,20 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from acme_ext.data.episodes.evidence import Finding
+
+@dataclasses.dataclass
+class Finding:
+    """Rows that have something in common.
+
+    Attributes:
+      count: How many there are.
+      rows: Where the first few are.
+      detail: Words about the first.
+    """
+
+    count: int = 0
+    rows: tuple[str, ...] = ()
+    detail: str = ""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,8 +14,9 @@ from acme_ext.data import limits, saved, stream
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.episodes import division, order, verdicts
 from acme_ext.data.episodes.evidence import Evidence
-from acme_ext.data.formats import joining, sources
+from acme_ext.data.formats import joining
 from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.sources import Source
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import Options
 from acme_ext.data.steps.coding import Coding
@@ -35,29 +36,27 @@ class _UnsettledError(InputError):
     """Some part was read by a choice that the whole log overrules. While a log is opened, the pass is repeated."""
 
 
-def open_stream(location: str, options: Options, notes: Notes) -> stream.DatasetStream:
-    """Goes through the files once to settle how they are read, and once more to measure and sample the episodes."""
-    with contextlib.closing(sources.read_shards(location, Notes())) as shards:
-        first = next(shards)
+def open_stream(source: Source, options: Options) -> stream.DatasetStream:
+    """Goes through the files to measure and sample the episodes. A plain table is surveyed in a pass before that."""
+    first = next(source.peek())
     if saved.is_saved(first) and not options.columns:
-        passes = iter([notes])  # Later passes would only say the same again.
-        opened = stream.DatasetStream(lambda: _alike(location, _saved_parts(location, options, next(passes, Notes()))))
-        reading = dataclasses.replace(opened.sample.reading, notes=tuple(notes.messages))
+        opened = stream.DatasetStream(lambda: _alike(source.location, _saved_parts(source, options)))
+        reading = dataclasses.replace(opened.sample.reading, notes=tuple(source.notes.messages))
     else:
-        opened, reading = _open_tables(location, first, options.over(first.options), notes)
+        opened, reading = _open_tables(source, first, options.over(first.options))
     opened.sample = dataclasses.replace(opened.sample, reading=reading)
     return opened
 
 
-def _open_tables(location: str, first: Shard, options: Options, notes: Notes) -> tuple[stream.DatasetStream, Reading]:
-    later = Notes()  # What the files themselves have to say comes first.
+def _open_tables(source: Source, first: Shard, options: Options) -> tuple[stream.DatasetStream, Reading]:
+    notes, later = source.notes, Notes()  # What the files themselves have to say comes first.
     plan = Plan.of(joining.join([first], options.names_files), options, later)
 
-    def tables(notes: Notes) -> Iterator[Table]:
+    def tables() -> Iterator[Table]:
         finished = functools.partial(division.finished_rows, plan=plan)
-        return (joining.join(run, options.names_files) for run in _cut(location, finished, notes, options.names_files))
+        return (joining.join(run, options.names_files) for run in _cut(source, finished, options.names_files))
 
-    coding = Coding.survey(_together(tables(notes), plan), plan.roles, options.action_type, options.num_actions, later)
+    coding = Coding.survey(_together(tables(), plan), plan.roles, options.action_type, options.num_actions, later)
     for message in later.messages:
         (notes.warn if message in later.warnings else notes.add)(message)
 
@@ -66,7 +65,7 @@ def _open_tables(location: str, first: Shard, options: Options, notes: Notes) ->
 
     def parts() -> Iterator[Dataset]:
         evidence = Evidence(settled)
-        yield from _alike(location, _table_parts(tables(Notes()), plan, coding, evidence))
+        yield from _alike(source.location, _table_parts(tables(), plan, coding, evidence))
         if not evidence.is_consistent:
             settled.update(evidence.choices)
             raise _UnsettledError(stream.CHANGED)
@@ -79,13 +78,11 @@ def _open_tables(location: str, first: Shard, options: Options, notes: Notes) ->
     raise NotStreamableError("The parts of the log do not agree on the order of its rows. Add a step column.")
 
 
-def _cut(
-    location: str, finished: Callable[[Table], int], notes: Notes, name_files: bool = False
-) -> Iterator[list[Shard]]:
+def _cut(source: Source, finished: Callable[[Table], int], name_files: bool = False) -> Iterator[list[Shard]]:
     """Yields runs of shards that end where an episode does. `finished` counts a table's rows in whole episodes."""
     pending: list[Shard] = []
     size, wanted = 0, stream.PART_BYTES // 2
-    for shard in sources.read_shards(location, notes):
+    for shard in source:
         if size >= wanted:
             if rows := finished(joining.join(pending, name_files)):
                 whole, pending = joining.cut(pending, rows)
@@ -93,7 +90,7 @@ def _cut(
                 yield whole
             wanted = max(stream.PART_BYTES // 2, 2 * size)
         pending.append(shard)
-        limits.check_memory(f"One episode of {location}", size := size + shard.rows.nbytes)
+        limits.check_memory(f"One episode of {source.location}", size := size + shard.rows.nbytes)
     yield pending
 
 
@@ -114,8 +111,8 @@ def _table_parts(tables: Iterator[Table], plan: Plan, coding: Coding, evidence: 
             yield divided.as_dataset(Reading())
 
 
-def _saved_parts(location: str, options: Options, notes: Notes) -> Iterator[Dataset]:
-    for shards in _cut(location, saved.finished_rows, notes):
+def _saved_parts(source: Source, options: Options) -> Iterator[Dataset]:
+    for shards in _cut(source, saved.finished_rows):
         if (part := saved.read(shards, Notes(), as_table=False)) is None:
             raise NotStreamableError(
                 f"{shards[0].name} has been changed since it was saved. Load it and save it again."

@@ -13,7 +13,7 @@ from dm_env import specs
 
 from acme_ext.data import writing
 from acme_ext.data.concatenation import drain
-from acme_ext.data.dataset import Dataset, transitions
+from acme_ext.data.dataset import Dataset, selected, transitions
 from acme_ext.data.fingerprint import Fingerprint
 from acme_ext.data.frozen import Nest
 from acme_ext.errors import InputError
@@ -88,30 +88,17 @@ class DatasetStream:
 
     def parts(self) -> Iterator[Dataset]:
         """Reads the log again, and yields a few megabytes of whole episodes at a time."""
-        done = 0
-        for part in self._parts():
-            own, done = slice(done, done + part.num_episodes), done + part.num_episodes
-            before = self.episode_lengths[own], self.terminated[own], self.episode_returns[own]
-            if not all(map(np.array_equal, before, (part.episode_lengths, part.terminated, part.returns()))):
-                raise InputError(CHANGED)
-            yield part
-        if done != self.num_episodes:
-            raise InputError(CHANGED)
+        return (part for _, part in self._numbered_parts())
 
-    def select(self, mask: np.ndarray) -> DatasetStream:
-        """Returns the episodes under a mask `[E]`."""
-        mask = np.array(mask)
-        if mask.dtype != bool or mask.shape != self.terminated.shape or not mask.any():
-            raise InputError(f"A stream is selected from by {self.num_episodes} booleans, of which some are true.")
-
-        def parts() -> Iterator[Dataset]:
-            done = 0
-            for part in self.parts():
-                own, done = mask[done : done + part.num_episodes], done + part.num_episodes
-                if own.any():
-                    yield part.select(own)
-
-        return DatasetStream(parts)
+    def select(self, indices: Sequence[int] | np.ndarray) -> DatasetStream:
+        """Returns the episodes at the indices, which must rise, or those under a mask `[E]`."""
+        episodes = selected(indices, self.num_episodes)
+        if (np.diff(episodes) <= 0).any():
+            raise InputError("A stream cannot reorder or repeat episodes. Give rising indices, or use load_dataset.")
+        mask = np.isin(np.arange(self.num_episodes), episodes)
+        return DatasetStream(
+            lambda: (part.select(mask[own]) for own, part in self._numbered_parts() if mask[own].any())
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the log as `Dataset.save` does, a part at a time."""
@@ -144,6 +131,18 @@ class DatasetStream:
 
         like, draws = transitions(self.sample), self.draws_per_pool()
         return tf_batches.from_pools(lambda number: self.pool([seed, number]), like, draws, batch_size, seed)
+
+    def _numbered_parts(self) -> Iterator[tuple[slice, Dataset]]:
+        """Yields each part with its place among the episodes, and refuses one that is not as it was at first."""
+        own = slice(0, 0)
+        for part in self._parts():
+            own = slice(own.stop, own.stop + part.num_episodes)
+            before = self.episode_lengths[own], self.terminated[own], self.episode_returns[own]
+            if not all(map(np.array_equal, before, (part.episode_lengths, part.terminated, part.returns()))):
+                raise InputError(CHANGED)
+            yield own, part
+        if own.stop != self.num_episodes:
+            raise InputError(CHANGED)
 
     @property
     def _pool_rows(self) -> int:

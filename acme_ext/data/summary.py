@@ -87,43 +87,43 @@ class Summary:
         return dataclasses.asdict(self)
 
 
-def summarize(log: Dataset | DatasetStream) -> Summary:
+def summarize(data: Dataset | DatasetStream) -> Summary:
     """Returns a log's counts, returns, actions and observations, and how it was read."""
-    dataset = in_memory(log)
-    notes = list(dataset.reading.notes)
-    if dataset.num_episodes < log.num_episodes:
+    sample = in_memory(data)
+    notes = list(sample.reading.notes)
+    if sample.num_episodes < data.num_episodes:
         notes.append(
             f"The log is large. Counts, lengths and returns are exact, and the figures on single steps are from "
-            f"{dataset.num_episodes:,} episodes drawn from it."
+            f"{sample.num_episodes:,} episodes drawn from it."
         )
     frequencies = ranges = None
-    if dataset.num_actions is None:
-        ranges = [Spread.of(dimension) for dimension in dataset.actions.T]
+    if sample.num_actions is None:
+        ranges = [Spread.of(dimension) for dimension in sample.actions.T]
     else:
-        shares = np.bincount(dataset.actions, minlength=dataset.num_actions) / dataset.num_transitions
-        labels = dataset.action_labels or range(dataset.num_actions)
+        shares = np.bincount(sample.actions, minlength=sample.num_actions) / sample.num_transitions
+        labels = sample.action_labels or range(sample.num_actions)
         frequencies = {str(label): float(share) for label, share in zip(labels, shares, strict=True)}
-    named, arrays = {name: list(columns) for name, columns in dataset.observation_labels or ()}, []
-    for path, x in tree.flatten_with_path({"observation": dataset.observations}):
+    named, arrays = {name: list(columns) for name, columns in sample.observation_labels or ()}, []
+    for path, x in tree.flatten_with_path({"observation": sample.observations}):
         name = "/".join(map(str, path))
         arrays.append(ArraySummary(name, [*x.shape[1:]], x.dtype.name, float(x.min()), float(x.max()), named.get(name)))
-    returns = Spread.of(log.returns() if isinstance(log, Dataset) else log.episode_returns)
+    returns = Spread.of(data.returns() if isinstance(data, Dataset) else data.episode_returns)
     return Summary(
-        episodes=log.num_episodes,
-        transitions=log.num_transitions,
-        terminated=int(log.terminated.sum()),
-        truncated=int((~log.terminated).sum()),
+        episodes=data.num_episodes,
+        transitions=data.num_transitions,
+        terminated=int(data.terminated.sum()),
+        truncated=int((~data.terminated).sum()),
         mean_return=returns.mean,
-        lengths=Spread.of(log.episode_lengths),
+        lengths=Spread.of(data.episode_lengths),
         returns=returns,
-        rewards=Spread.of(dataset.rewards),
+        rewards=Spread.of(sample.rewards),
         observations=arrays,
-        action_type="continuous" if dataset.num_actions is None else "discrete",
+        action_type="continuous" if sample.num_actions is None else "discrete",
         action_frequencies=frequencies,
         action_ranges=ranges,
-        action_probs=None if dataset.action_probs is None else Spread.of(dataset.action_probs),
-        columns={role: list(names) for role, names in dataset.reading.columns},
-        ignored_columns=list(dataset.reading.ignored),
+        action_probs=None if sample.action_probs is None else Spread.of(sample.action_probs),
+        columns={role: list(names) for role, names in sample.reading.columns},
+        ignored_columns=list(sample.reading.ignored),
         notes=notes,
-        problems=list(dataset.reading.problems),
+        problems=list(sample.reading.problems),
     )

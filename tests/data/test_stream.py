@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import strategies as st
 
-from acme_ext.data import DatasetStream, load, load_dataset, stream, stream_dataset, summarize
+from acme_ext.data import DatasetStream, formats, load, load_dataset, stream, stream_dataset, summarize
 from acme_ext.data.concatenation import concatenate
 from acme_ext.data.formats import parquet
 from acme_ext.data.parts import NotStreamableError
@@ -140,7 +140,31 @@ def test_a_stream_saves_what_the_whole_log_does(tmp_path, name):
 def test_a_selection_streams_too():
     log = logs.two_states(episodes=60, length=5)
     mask = np.arange(60) % 7 == 0
-    assert DatasetStream.of(log).select(mask).fingerprint() == log.select(mask).fingerprint()
+    opened = DatasetStream.of(log)
+    for indices in (mask, [3, 4, 41, -1]):
+        assert opened.select(indices=indices).fingerprint() == log.select(indices=indices).fingerprint()
+    for wrong in ([], [60], [4, 3], [3, 3], mask[1:], mask & False):
+        with pytest.raises(InputError):
+            opened.select(wrong)
+
+
+@pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
+@pytest.mark.parametrize(
+    ("large", "resaved", "passes"), [(False, False, 1), (False, True, 1), (True, False, 2), (True, True, 1)]
+)
+def test_learning_the_size_of_a_log_costs_no_pass(tmp_path, monkeypatch, large, resaved, passes):
+    frame([5] * 60).to_parquet(path := tmp_path / "log.parquet")
+    (tmp_path / "README").write_text("Not data.")
+    if resaved:
+        load_dataset(path).save(path)
+    whole, opened, read = load_dataset(tmp_path), [], formats.Format.read
+    monkeypatch.setattr(formats.Format, "read", lambda self, file: opened.append(file) or read(self, file))
+    monkeypatch.setattr(load, "_LARGE_ROWS", 100 if large else 300)
+    log = load.open_log(tmp_path)
+    assert (isinstance(log, DatasetStream), len(opened)) == (large, passes)
+    assert log.fingerprint() == whole.fingerprint()
+    assert stream.in_memory(log).reading.notes == whole.reading.notes
+    assert "README" in whole.reading.notes[0]
 
 
 @pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")

@@ -9,22 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from acme_ext.data.notes import Finding
+
 _ROWS_SHOWN = 5
-
-
-@dataclasses.dataclass
-class Finding:
-    """Rows that have something in common.
-
-    Attributes:
-      count: How many there are.
-      rows: Where the first few are.
-      detail: Words about the first.
-    """
-
-    count: int = 0
-    rows: tuple[str, ...] = ()
-    detail: str = ""
 
 
 @dataclasses.dataclass

@@ -8,6 +8,7 @@ from acme_ext.data.episodes import ends, lookalikes, order
 from acme_ext.data.episodes.evidence import Evidence
 from acme_ext.data.episodes.sequence import REUSED_IDS
 from acme_ext.data.notes import Notes, count
+from acme_ext.data.steps.conversion import END_FLAGS
 from acme_ext.data.steps.plan import Plan
 from acme_ext.data.tables.roles import FILE_COLUMN
 from acme_ext.errors import InputError
@@ -69,7 +70,7 @@ def _report_decisions(evidence: Evidence, notes: Notes, files_hint: str) -> None
 
 def _report_breaks(plan: Plan, evidence: Evidence, notes: Notes) -> None:
     """Reports rows that the next one may not follow on from."""
-    has_flags = plan.roles.keys() & {"terminated", "truncated", "done"}
+    has_flags = plan.roles.keys() & END_FLAGS
     has_clues = plan.roles.keys() & {"episode", "episode_start", "step", "next_observation"}
     if has_flags and not has_clues and (found := evidence.found.get("spans_files")):
         message = (

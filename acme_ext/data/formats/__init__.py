@@ -1,4 +1,18 @@
-"""File formats, told apart by their content. A new format is one module and one line of `FORMATS`."""
+"""File formats, told apart by their content. A new format is one module and one line of `FORMATS`.
+
+`sources` finds a log's files, a reader turns each `file` into `shard`s of rows, and `joining` makes those one table.
+
+    Readers                 What they rest on
+    delimited               text, layout, numerals, dict_cells
+    json_lines              text, json_records
+    parquet
+    npz                     arrays
+    hdf5, d3rlpy, minari    arrays, hdf5_file, hdf5_heaps, jpeg
+    rllib                   arrays, pickled
+    rlds, rl_unplugged      stretches, tfrecord, tfds, images
+
+`damage` has the one message for a damaged file.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import glob
 import pathlib
@@ -24,12 +25,51 @@ from acme_ext.errors import InputError
 _NOT_DATA = re.compile(r"(^|/)([._]|(readme|licen[cs]e|notice)[^/]*$)|\.md$", re.IGNORECASE)
 
 
-def read_shards(location: str, notes: Notes) -> Generator[Shard, None, None]:
-    """Reads a file, a folder of shards or a glob, in the natural order of their names."""
+class Source:
+    """A file, a folder of shards or a glob. Each loop over it is a pass through its rows, in the order of the names.
+
+    The first pass goes on from what `peek` has read, and it alone adds to the notes.
+
+    Attributes:
+      location: The path or the glob.
+      notes: What has been decided about this log.
+    """
+
+    def __init__(self, location: str) -> None:
+        self.location, self.notes = location, Notes()
+        self._first_pass = _read_shards(location, self.notes)
+        self._ahead: collections.deque[Shard] = collections.deque()
+        self._has_begun = False
+
+    def peek(self) -> Iterator[Shard]:
+        """Yields the shards from the start, and keeps them for the first pass, which must not have begun."""
+        yield from self._ahead
+        for shard in self._first_pass:
+            self._ahead.append(shard)
+            yield shard
+
+    def __iter__(self) -> Iterator[Shard]:
+        if self._has_begun:
+            yield from _read_shards(self.location, Notes())
+            return
+        self._has_begun = True
+        while self._ahead:
+            yield self._ahead.popleft()
+            pa.default_memory_pool().release_unused()
+        yield from self._first_pass
+
+    def close(self) -> None:
+        """Lets go of what the first pass still holds. Later passes open the files anew."""
+        self._has_begun = True
+        self._ahead.clear()
+        self._first_pass.close()
+
+
+def _read_shards(location: str, notes: Notes) -> Generator[Shard, None, None]:
     if not location:
         raise InputError("The path of the log is empty. Give a log file, a folder of shards or a glob.")
     empty, said, total = [], set(), 0
-    for name, shards in _sources(location, notes):
+    for name, shards in _shards_by_file(location, notes):
         before = total
         for shard in shards:
             for note in [note for note in (*shard.notes, *shard.warnings) if note not in said]:
@@ -49,7 +89,7 @@ def read_shards(location: str, notes: Notes) -> Generator[Shard, None, None]:
         notes.warn(f"Skipped {count(len(empty), 'file')} with no rows: {listing(empty, 3)}.")
 
 
-def _sources(location: str, notes: Notes) -> Iterator[tuple[str, Iterable[Shard]]]:
+def _shards_by_file(location: str, notes: Notes) -> Iterator[tuple[str, Iterable[Shard]]]:
     """Yields the name and the shards of each file, and of each folder that has a format of its own."""
     for path in _find(location, notes):
         if path.is_dir() and (whole := formats.folder_format(path)):

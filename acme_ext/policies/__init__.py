@@ -1,7 +1,17 @@
-"""A function, a network, a snapshot or an ONNX file as one `Policy` type. Only a snapshot imports TensorFlow."""
+"""A function, a network, a snapshot or an ONNX file as one `Policy` type. Only a snapshot imports TensorFlow.
 
-from acme_ext.policies.loading import PolicySpec, load_policy, name_policies
-from acme_ext.policies.outputs import PolicyOutput
+In the order of use:
+
+    loading    From what a user writes to a `Policy`. `onnx_models` and `tensorflow_models` make functions of models.
+    policy     Runs the function over a log, in `batches`, and has `outputs` check what it returns.
+    special    `uniform`, `logged` and recurrent policies.
+    acting     Draws a policy's actions in an environment.
+"""
+
+from acme_ext.policies.loading import PolicySpec as PolicySpec
+from acme_ext.policies.loading import load_policy
+from acme_ext.policies.loading import name_policies as name_policies
+from acme_ext.policies.outputs import PolicyOutput as PolicyOutput
 from acme_ext.policies.policy import Policy
 
-__all__ = ["Policy", "PolicyOutput", "PolicySpec", "load_policy", "name_policies"]
+__all__ = ["Policy", "load_policy"]

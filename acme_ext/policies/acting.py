@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from dm_env import specs
 from scipy import special
 
+from acme_ext.data.frozen import Nest
 from acme_ext.environments.spaces import half_range, legal_actions
 from acme_ext.errors import check_range
-from acme_ext.policies.policy import Policy, UniformPolicy
-
-Nest = Any
+from acme_ext.policies.policy import Policy
+from acme_ext.policies.special import UniformPolicy
 
 
 class Choice(NamedTuple):
@@ -29,8 +29,8 @@ class Choice(NamedTuple):
     proposed: np.ndarray | None
 
 
-class Actor:
-    """Acts in B episodes that begin together. Row i of every batch belongs to episode i.
+class Chooser:
+    """Chooses the actions of B episodes that begin together. Row i of every batch belongs to episode i.
 
     Args:
       policy: What to follow.

@@ -15,7 +15,8 @@ from acme_ext import source
 from acme_ext.errors import InputError
 from acme_ext.policies.onnx_models import OnnxModel
 from acme_ext.policies.outputs import PolicyOutput
-from acme_ext.policies.policy import LoggedPolicy, Policy, RecurrentPolicy, UniformPolicy
+from acme_ext.policies.policy import Policy
+from acme_ext.policies.special import LoggedPolicy, RecurrentPolicy, UniformPolicy
 
 PolicySpec: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
 """Anything that `load_policy` takes."""

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import tree
 
+from acme_ext.data.frozen import Nest
 from acme_ext.errors import InputError
 from acme_ext.policies.outputs import OUTPUT_NAMES, PolicyOutput
-
-Nest = Any
 
 # The element types that ONNX and NumPy share, by ONNX's names.
 _DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"} | {

@@ -6,22 +6,19 @@ import copy
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, get_args
+from typing import Any
 
 import numpy as np
 import tree
 from dm_env import specs
 
-from acme_ext.errors import InputError, InputWarning
-from acme_ext.policies import outputs
+from acme_ext.data.frozen import Nest
+from acme_ext.errors import InputError, InputWarning, check_choice
+from acme_ext.policies import batches, outputs
 from acme_ext.source import describe_exception, has_parameter
 
-Nest = Any
-
-_CHUNK_ROWS = 4096
-_CHUNK_BYTES = 2**24
+CONTINUOUS_DRAWS = 8
 _DISCRETE_DRAWS = 32
-_CONTINUOUS_DRAWS = 8
 _ROWS_TO_PROVE_DETERMINISM = 2048
 
 
@@ -45,9 +42,8 @@ class Policy:
     def __init__(
         self, function: Callable[..., Any], name: str, *, policy_output: outputs.PolicyOutput | None = None
     ) -> None:
-        choices = get_args(outputs.PolicyOutput)
-        if policy_output is not None and policy_output not in choices:
-            raise InputError(f"policy_output is {policy_output!r}. Choose one of {', '.join(choices)}.")
+        if policy_output is not None:
+            check_choice("policy_output", policy_output, outputs.PolicyOutput)
         self.name = name
         self._function = function
         self._policy_output = policy_output
@@ -98,7 +94,7 @@ class Policy:
         passes = (self._run_over(observations, action_spec, rng) for _ in itertools.count())
         first = next(passes)
         if not isinstance(action_spec, specs.DiscreteArray):
-            return np.stack(_draws(first, passes, _CONTINUOUS_DRAWS), axis=1)
+            return np.stack(_draws(first, passes, CONTINUOUS_DRAWS), axis=1)
         if first.ndim == 2:
             return first.astype(np.float32)
         draws = _draws(first, passes, _DISCRETE_DRAWS)
@@ -111,8 +107,7 @@ class Policy:
 
     def step(self, observations: Nest, action_spec: specs.BoundedArray, rng: np.random.Generator) -> np.ndarray:
         """Runs the policy once, and returns checked actions `[B]`, probabilities `[B, A]` or actions `[B, K]`."""
-        rows = range(len(tree.flatten(observations)[0]))
-        return self._run_chunk(observations, rows, action_spec, rng, from_log=False)
+        return self._run_chunk(observations, range(batches.size(observations)), action_spec, rng, from_log=False)
 
     def _run(self, observations: Nest, rng: np.random.Generator) -> Any:
         batch = np.array(observations) if isinstance(observations, list) else tree.map_structure(np.array, observations)
@@ -121,7 +116,8 @@ class Policy:
     def _run_over(self, observations: Nest, action_spec: specs.BoundedArray, rng: np.random.Generator) -> np.ndarray:
         """Returns one checked output for each observation."""
         chunks = [
-            self._run_chunk(observations, rows, action_spec, rng, from_log=True) for rows in _chunks(observations)
+            self._run_chunk(observations, rows, action_spec, rng, from_log=True)
+            for rows in batches.chunks(observations)
         ]
         if len({chunk.ndim for chunk in chunks}) > 1:  # Actions for some chunks, and probabilities for others.
             chunks = [_as_probabilities(chunk, action_spec.num_values) for chunk in chunks]
@@ -131,9 +127,13 @@ class Policy:
         self, observations: Nest, rows: range, action_spec: specs.BoundedArray, rng: np.random.Generator, from_log: bool
     ) -> np.ndarray:
         try:
-            result = self._run(_take(observations, rows), rng)
+            result = self._run(batches.take(observations, rows), rng)
         except Exception as error:
-            raise self._explain_exception(error, observations, rows, rng) from error
+            where = batches.locate_failure(lambda batch: self._run(batch, rng), observations, rows)
+            raise InputError(
+                f"Policy {self.name!r} failed at {where}: {describe_exception(error)}."
+                f" It must accept a NumPy batch of observations: {batches.describe_shapes(observations)}."
+            ) from error
         try:
             if outputs.is_text(result):
                 result = outputs.read_labels(result, self._labels)
@@ -143,7 +143,7 @@ class Policy:
             kind = "probabilities" if outputs.is_categorical(result) else self._policy_output
             checked = outputs.read_discrete(output, len(rows), action_spec.num_values, kind)
         except outputs.OutputError as error:
-            where = "" if error.row is None else f" at {_describe_row(observations, rows[error.row])}"
+            where = "" if error.row is None else f" at {batches.describe_row(observations, rows[error.row])}"
             remedy = f"{error.remedy} {error.log_remedy}".strip() if from_log else error.remedy
             raise InputError(f"Policy {self.name!r} {error}{where}. {remedy}") from None
         read_as_scores = kind in ("logits", "q_values") and checked.ndim == 2 and not np.allclose(checked, output)
@@ -151,101 +151,6 @@ class Policy:
             message = f"Policy {self.name!r} seems to return probabilities, but --policy_output reads them as {kind}."
             warnings.warn(f"{message} Leave that option out if it does.", InputWarning, stacklevel=2)
         return checked
-
-    def _explain_exception(
-        self, error: Exception, observations: Nest, rows: range, rng: np.random.Generator
-    ) -> InputError:
-        """Finds by bisection the first row that makes the function raise, if one row is enough."""
-
-        def fails(part: range) -> bool:
-            try:
-                self._run(_take(observations, part), rng)
-            except Exception:
-                return True
-            return False
-
-        suspects = rows
-        while len(suspects) > 1:
-            middle = len(suspects) // 2
-            suspects = suspects[:middle] if fails(suspects[:middle]) else suspects[middle:]
-        where = _describe_row(observations, suspects[0]) if fails(suspects) else f"rows {rows[0]} to {rows[-1]}"
-        shapes = tree.map_structure(lambda leaf: f"{leaf.dtype}{['B', *leaf.shape[1:]]}", observations)
-        expected = str(shapes).replace("'", "")
-        return InputError(
-            f"Policy {self.name!r} failed at {where}: {describe_exception(error)}."
-            f" It must accept a NumPy batch of observations: {expected}."
-        )
-
-
-class UniformPolicy(Policy):
-    """Every action is as likely as any other: every discrete one, or every point of the box of continuous ones."""
-
-    def __init__(self) -> None:
-        super().__init__(_refuse("`uniform` depends on the actions on offer. Call its distribution()."), "uniform")
-
-    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
-        """Returns equal probabilities `[N, A]`, or samples `[N, 8, K]`."""
-        count = len(tree.flatten(observations)[0])
-        if isinstance(action_spec, specs.DiscreteArray):
-            return np.full((count, action_spec.num_values), 1 / action_spec.num_values, np.float32)
-        low, high = action_spec.minimum, action_spec.maximum
-        if not (np.isfinite(low).all() and np.isfinite(high).all()):
-            raise InputError("`uniform` needs bounded actions. Give a function that draws them instead.")
-        shape = (count, _CONTINUOUS_DRAWS, *action_spec.shape)
-        return np.random.default_rng(seed).uniform(low, high, shape).astype(np.float32)
-
-    def step(self, observations: Nest, action_spec: specs.BoundedArray, rng: np.random.Generator) -> np.ndarray:
-        output = self.distribution(observations, action_spec, seed=int(rng.integers(2**63)))
-        return output if output.ndim == 2 else output[:, 0]
-
-
-class LoggedPolicy(Policy):
-    """Stands for the policy that wrote the log. Estimators take its actions from the log."""
-
-    is_logged = True
-
-    def __init__(self) -> None:
-        super().__init__(_refuse("`logged` is known only through its log. It can be evaluated, but not run."), "logged")
-
-    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
-        """Raises `InputError`: there is no function to run."""
-        return self(observations)
-
-    def start(self, batch_size: int) -> Policy:
-        raise InputError("`logged` is known only through its log, and cannot be run. Give a function or a snapshot.")
-
-
-class RecurrentPolicy(Policy):
-    """A policy that remembers. It can play whole episodes, but has no answer for an observation alone.
-
-    Args:
-      begin: Given a batch size, returns a function of observations that carries a fresh state from call to call.
-      name: What messages and reports call the policy.
-      policy_output: As for `Policy`.
-    """
-
-    def __init__(
-        self,
-        begin: Callable[[int], Callable[..., Any]],
-        name: str,
-        *,
-        policy_output: outputs.PolicyOutput | None = None,
-    ) -> None:
-        super().__init__(self._refuse, name, policy_output=policy_output)
-        self._begin = begin
-
-    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
-        """Raises `InputError`: an observation alone does not decide the action."""
-        return self._refuse(observations)
-
-    def start(self, batch_size: int) -> Policy:
-        return Policy(self._begin(batch_size), self.name, policy_output=self._policy_output)
-
-    def _refuse(self, observations: Nest) -> NoReturn:
-        raise InputError(
-            f"Policy {self.name!r} is recurrent, and an estimate from a log needs actions that depend on the current "
-            "observation alone. Measure it in an environment with `rollout`."
-        )
 
 
 def _draws(first: np.ndarray, passes: Iterator[np.ndarray], count: int) -> list[np.ndarray]:
@@ -259,31 +164,3 @@ def _draws(first: np.ndarray, passes: Iterator[np.ndarray], count: int) -> list[
 
 def _as_probabilities(output: np.ndarray, num_actions: int) -> np.ndarray:
     return output if output.ndim == 2 else (output[:, None] == np.arange(num_actions)).astype(np.float32)
-
-
-def _chunks(observations: Nest) -> list[range]:
-    leaves = tree.flatten(observations)
-    count = len(leaves[0])
-    if not count:
-        raise InputError("There are no observations to run the policy on. Pass at least one.")
-    row_bytes = max(1, sum(leaf[:1].nbytes for leaf in leaves))
-    size = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // row_bytes))
-    # Chunks of even size: a last chunk of one row would trip a policy that squeezes its output.
-    edges = np.linspace(0, count, -(-count // size) + 1).round().astype(int).tolist()
-    return [range(start, stop) for start, stop in itertools.pairwise(edges)]
-
-
-def _take(observations: Nest, rows: range) -> Nest:
-    return tree.map_structure(lambda leaf: leaf[rows.start : rows.stop], observations)
-
-
-def _describe_row(observations: Nest, row: int) -> str:
-    shown = tree.map_structure(lambda leaf: outputs.abbreviate(leaf[row : row + 1].ravel()), observations)
-    return f"row {row} (observation {shown})"
-
-
-def _refuse(message: str) -> Callable[..., Any]:
-    def function(observations: Nest) -> Any:
-        raise InputError(message)
-
-    return function

@@ -11,11 +11,10 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 import tree
 
+from acme_ext.data.frozen import Nest
 from acme_ext.errors import InputError, StorageError
 from acme_ext.policies.outputs import OUTPUT_NAMES
 from acme_ext.saving.snapshotter import load_snapshot
-
-Nest = Any
 
 
 def load_saved_model(path: Path) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest, map_nest, seal
 from acme_ext.environments import Environment
-from acme_ext.policies.acting import Actor, Choice
+from acme_ext.policies.acting import Choice, Chooser
 
 
 @dataclasses.dataclass
@@ -41,7 +41,7 @@ class Episode:
 
 
 def play(
-    environments: Sequence[Environment], actor: Actor, most_steps: int, record: bool, on_end: Callable[[], object]
+    environments: Sequence[Environment], chooser: Chooser, most_steps: int, record: bool, on_end: Callable[[], object]
 ) -> list[Episode]:
     """Plays one episode in each environment.
 
@@ -52,7 +52,7 @@ def play(
     episodes = [Episode(observations=[observation] if record else []) for observation in latest]
     running = list(range(len(environments)))
     for _ in range(most_steps):
-        choice = actor.choose(_stack(latest))
+        choice = chooser.choose(_stack(latest))
         for row in running:
             episode, timestep = episodes[row], environments[row].step(choice.actions[row])
             episode.rewards.append(timestep.reward)
@@ -72,14 +72,14 @@ def play(
     return episodes
 
 
-def proposes_the_same(actor: Actor, episodes: Sequence[Episode]) -> bool:
-    """Shows a fresh actor the batches of one `play` again, to learn whether its policy draws actions at random."""
+def proposes_the_same(chooser: Chooser, episodes: Sequence[Episode]) -> bool:
+    """Shows a fresh chooser the batches of one `play` again, to learn whether its policy draws actions at random."""
     for step in range(max(len(episode.choices) for episode in episodes)):
         earlier = {row: each.choices[step].proposed for row, each in enumerate(episodes) if step < len(each.choices)}
         if not step and earlier[0] is None:
             return True
         batch = _stack([episode.observations[min(step, len(episode.choices) - 1)] for episode in episodes])
-        again = actor.choose(batch).proposed
+        again = chooser.choose(batch).proposed
         if again is not None and not np.array_equal(again[list(earlier)], np.array(list(earlier.values()))):
             return False
     return True

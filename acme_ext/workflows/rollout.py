@@ -16,11 +16,13 @@ from acme_ext import files
 from acme_ext.data import writing
 from acme_ext.data.frozen import seal
 from acme_ext.data.notes import count
-from acme_ext.environments import Environment, EnvironmentSource
-from acme_ext.environments.loading import environment_factory
+from acme_ext.environments import Environment
+from acme_ext.environments.loading import EnvironmentSource, environment_factory
 from acme_ext.errors import InputError, InputWarning, check_count, check_range
-from acme_ext.policies import PolicyOutput, PolicySpec, load_policy
-from acme_ext.policies.acting import Actor
+from acme_ext.policies import load_policy
+from acme_ext.policies.acting import Chooser
+from acme_ext.policies.loading import PolicySpec
+from acme_ext.policies.outputs import PolicyOutput
 from acme_ext.workflows.episodes import Episode, as_dataset, play, proposes_the_same
 from acme_ext.workflows.progress import progress_bar
 
@@ -141,10 +143,10 @@ def rollout(
         for seeds in np.array_split(starts.integers(2**32, size=episodes), -(-episodes // len(copies))):
             for environment, start in zip(copies, seeds, strict=False):
                 environment.seed(start)
-            actor = Actor(loaded, spec, len(seeds), acting, exploration)
-            wave = play(copies[: len(seeds)], actor, horizon or limit or _MOST_STEPS, record, bar.update)
+            chooser = Chooser(loaded, spec, len(seeds), acting, exploration)
+            wave = play(copies[: len(seeds)], chooser, horizon or limit or _MOST_STEPS, record, bar.update)
             if record and knows_probs:
-                knows_probs = proposes_the_same(Actor(loaded, spec, len(seeds), checking, exploration), wave)
+                knows_probs = proposes_the_same(Chooser(loaded, spec, len(seeds), checking, exploration), wave)
             played += wave
 
     result = _summarize(loaded.name, played, discount, horizon, limit)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from acme_ext.errors import InputError
-from acme_ext.policies import load_policy, name_policies
+from acme_ext.policies import load_policy
+from acme_ext.policies.loading import name_policies
 
 OBS = np.zeros((2, 1))
 

@@ -9,7 +9,8 @@ from dm_env import specs
 from scipy import special
 
 from acme_ext.errors import InputError
-from acme_ext.policies import load_policy, name_policies
+from acme_ext.policies import load_policy
+from acme_ext.policies.loading import name_policies
 
 ACTIONS = specs.DiscreteArray(3)
 OBS = np.random.default_rng(0).normal(size=(7, 3))

@@ -45,7 +45,10 @@ def connect(address: str | None, cpus: int | None = None) -> Iterator[Any]:
             options = {"address": address}
         stack.callback(ray.shutdown)
         with _keeping_sigterm():
-            ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
+            try:
+                ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
+            except ray.exceptions.AuthenticationError as error:  # Its text gives the remedy.
+                raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
         yield ray
 
 

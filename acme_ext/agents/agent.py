@@ -33,13 +33,13 @@ class Agent(acme.Actor, acme.VariableSource, TFSaveable):
       learner: The learner that trains the policy.
       policy: A Sonnet module from observations to actions, with no exploration.
       environment_spec: What it was built for.
-      discount_factor: What a reward one step later is worth to it.
+      discount: What a reward one step later is worth to it.
     """
 
     learner: Learner
     policy: snt.Module
     environment_spec: specs.EnvironmentSpec
-    discount_factor: float
+    discount: float
 
     @property
     @abc.abstractmethod
@@ -73,22 +73,22 @@ class ReplayAgent(agent.Agent, Agent):
         adder = replay.adder(settings.n_step, settings.discount)
         actor = ExploringActor(parts.exploration, adder, spec.actions, settings.min_observations, settings.seed)
         super().__init__(actor, parts.learner, settings.min_observations, settings.observations_per_step)
-        self.learner, self.policy, self._replay = parts.learner, parts.policy, replay
-        self.environment_spec, self.discount_factor = spec, settings.discount
+        self.actor, self.replay, self.learner, self.policy = actor, replay, parts.learner, parts.policy
+        self.environment_spec, self.discount = spec, settings.discount
 
     @property
     def state(self) -> dict[str, Any]:
-        replay = {"replay": self._replay} if isinstance(self._replay, acme.Saveable) else {}
-        return {"learner": self.learner, "actor": self._actor, "agent": Progress(self._save, self._restore), **replay}
+        replay = {"replay": self.replay} if isinstance(self.replay, acme.Saveable) else {}
+        return {"learner": self.learner, "actor": self.actor, "agent": Progress(self._save, self._restore), **replay}
 
     def _save(self) -> dict[str, Any]:
         return {"observations": self._num_observations}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
-        self._num_observations = state["observations"] if isinstance(self._replay, acme.Saveable) else 0
+        self._num_observations = state["observations"] if isinstance(self.replay, acme.Saveable) else 0
 
     def close(self) -> None:
-        self._replay.close()
+        self.replay.close()
 
 
 def make_agent(

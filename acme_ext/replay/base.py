@@ -47,7 +47,11 @@ class Samples:
 
 
 class Replay(abc.ABC):
-    """The newest `capacity` transitions, each drawn in proportion to `(|error| + priority_offset) ** exponent`."""
+    """The newest `capacity` transitions, each drawn in proportion to `(|error| + priority_offset) ** exponent`.
+
+    Attributes:
+      max_priority: The highest so far, which new transitions get.
+    """
 
     def __init__(
         self, environment_spec: specs.EnvironmentSpec, capacity: int, priority_exponent: float, priority_offset: float
@@ -55,7 +59,7 @@ class Replay(abc.ABC):
         self._capacity = check_count("capacity", capacity)
         self._exponent = check_range("priority_exponent", priority_exponent, 0, 1)
         self._offset = check_range("priority_offset", priority_offset, 1e-12)
-        self._max_priority = 1.0
+        self.max_priority = 1.0
         observations, actions, rewards, discounts = environment_spec
         returns = specs.Array(rewards.shape, np.result_type(rewards.dtype, discounts.dtype))
         self._spec = types.Transition(observations, actions, returns, discounts, observations)
@@ -110,7 +114,7 @@ class Replay(abc.ABC):
             raise DivergenceError(
                 f"A TD error is {highest}. Look for NaN or extreme values in the data, or lower the learning rate."
             )
-        self._max_priority = max(self._max_priority, highest)
+        self.max_priority = max(self.max_priority, highest)
         return priorities
 
     @abc.abstractmethod

@@ -73,7 +73,7 @@ class ReplayBuffer(Replay, acme.Saveable):
         leaves = conform(types.Transition(*transition), self._spec)
         row = self._added % self._capacity
         if self._exponent:
-            level = self._max_priority if priority is None else self._priorities(np.array(float(priority)))
+            level = self.max_priority if priority is None else self._priorities(np.array(float(priority)))
             self._tree.set(row, level**self._exponent)
         for frames, pair in self._images:
             for index in pair:
@@ -115,7 +115,7 @@ class ReplayBuffer(Replay, acme.Saveable):
             "columns": [column[: len(self)].copy() for column in self._columns],
             "frames": [frames.save() for frames, _ in self._images],
             "weights": self._tree.weights[: len(self) if self._exponent else 0].copy(),
-            "max_priority": self._max_priority,
+            "max_priority": self.max_priority,
             "random": self._random.bit_generator.state,
         }
 
@@ -134,7 +134,7 @@ class ReplayBuffer(Replay, acme.Saveable):
             column[: len(saved)] = saved
         self._tree = SumTree(self._capacity)
         self._tree.set(np.arange(len(state["weights"])), state["weights"])
-        self._added, self._max_priority = state["added"], state["max_priority"]
+        self._added, self.max_priority = state["added"], state["max_priority"]
         self._random.bit_generator.state = state["random"]
 
     def _settings(self) -> dict[str, Any]:

@@ -126,7 +126,7 @@ class ReverbReplay(Replay):
     def _adder(self, n_step: int, discount: float) -> adders.Adder:
         from acme.adders.reverb import NStepTransitionAdder
 
-        priority_fns = {TABLE: lambda _: self._max_priority}
+        priority_fns = {TABLE: lambda _: self.max_priority}
         make = functools.partial(NStepTransitionAdder, self._client, n_step, discount, priority_fns=priority_fns)
         return _GuardedAdder(make, self._spec, functools.partial(self._call, "adding"))
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.metadata
 import platform
+import re
 import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -151,6 +153,20 @@ def describe_data(log: Dataset | DatasetStream) -> dict[str, str]:
     """Returns the entries of a configuration by which a run knows its log."""
     size = f"{count(log.num_transitions, 'transition')} in {count(log.num_episodes, 'episode')}"
     return {_FINGERPRINT: log.fingerprint(), _SIZE: size}
+
+
+def describe_environment(env: Any) -> str:
+    """Describes an environment closely enough that a run does not resume in another."""
+    if isinstance(env, str):
+        return env
+    if isinstance(env, functools.partial):
+        text = f"{describe_environment(env.func)}{env.args}{env.keywords}"
+    elif getattr(env, "__name__", None) == "<lambda>":
+        cells = [cell.cell_contents for cell in env.__closure__ or ()]
+        text = f"lambda {env.__code__.co_names}{env.__code__.co_consts}{cells}"
+    else:
+        text = getattr(env, "__qualname__", None) or getattr(getattr(env, "spec", None), "id", type(env).__name__)
+    return re.sub(r" at 0x\w+", "", text)[:500]
 
 
 def _holds_a_file(path: Path) -> bool:

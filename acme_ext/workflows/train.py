@@ -6,29 +6,32 @@ import contextlib
 import dataclasses
 import functools
 import os
-import re
 import warnings
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from acme_ext import files
-from acme_ext.agents.settings import Settings, find_algorithm
+from acme_ext.agents.settings import ALGORITHMS, Algorithm, Settings, find_algorithm
 from acme_ext.data import Dataset, DatasetStream, load_dataset
 from acme_ext.data.stream import in_memory
 from acme_ext.environments.loading import is_atari, make_environment
-from acme_ext.errors import InputError, InputWarning, check_keywords, check_range
+from acme_ext.errors import InputError, InputWarning, check_count, check_keywords, check_range
 from acme_ext.policies import Policy, load_policy
-from acme_ext.workflows import stopping
+from acme_ext.workflows import cluster, stopping
 from acme_ext.workflows.evaluate import evaluate
 from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report
 from acme_ext.workflows.rollout import Rollout, rollout
-from acme_ext.workflows.run_folder import RunFolder, describe_data
+from acme_ext.workflows.run_folder import RunFolder, describe_data, describe_environment
 
 if TYPE_CHECKING:
     import sonnet as snt
 
+    from acme_ext.workflows.training.run import Run
+
+_HELD_OUT = 0.2
 _FEWEST_EPISODES_TO_SPLIT = 10
 
 
@@ -53,10 +56,12 @@ def train(
     env: Any = None,
     *,
     out: str | os.PathLike[str] | None = None,
-    replay: str = "memory",
+    replay: str | None = None,
+    actors: int | None = None,
+    ray_address: str | None = None,
     action_noise: float = 0.0,
     clip_rewards: bool | None = None,
-    held_out: float = 0.2,
+    held_out: float = _HELD_OUT,
     checkpoint_interval_minutes: float = 10.0,
     tensorboard: bool = False,
     progress: bool = False,
@@ -71,6 +76,9 @@ def train(
       out: A folder for the snapshot, curves, checkpoints and results. The same call resumes there, and a larger
         `steps` carries on.
       replay: Where an agent keeps its experience: `memory`, `reverb` to start a server, or the HOST:PORT of one.
+        By default `memory`, or `reverb` with `actors`.
+      actors: Acts in this many processes on Ray, while this one learns. Needs the `ray` and `reverb` extras.
+      ray_address: The HOST:PORT of the Ray cluster that runs the `actors`. By default they run on this machine.
       action_noise: Makes the environment disturb each action: the chance of a random discrete one, or Gaussian noise as
         a share of half a continuous one's range.
       clip_rewards: Whether an agent learns from rewards clipped to lie from -1 to 1, as by default it does only in an
@@ -92,97 +100,152 @@ def train(
         raise InputError("Give either --data, to learn from a log, or --env, to learn by acting.")
     check_keywords(options, train, Settings, load_dataset)
     check_range("checkpoint_interval_minutes", checkpoint_interval_minutes, 0)
+    if tensorboard and out is None:
+        raise InputError("tensorboard needs a folder to write to. Give --out.")
     given = {field.name: options.pop(field.name) for field in dataclasses.fields(Settings) if field.name in options}
-    settings = recipe.settle(given, online)
-    if settings.steps <= recipe.read(settings, online).get("min_observations", 0):
+    job = _Job(recipe, given, out, checkpoint_interval_minutes, tensorboard, progress)
+    acting: dict[str, Any] = {"replay": replay, "actors": actors, "ray_address": ray_address}
+    acting |= {"action_noise": action_noise, "clip_rewards": clip_rewards}
+    if online:
+        time_limit = options.pop("time_limit", None)
+        _refuse("in an environment", held_out=held_out != _HELD_OUT, **options)
+        return _in_environment(job, env, time_limit=time_limit, **acting)
+    _refuse("on a log", **acting | {"replay": replay not in (None, "memory")})
+    return _on_log(job, data, held_out, options)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    """The options that hold in an environment and on a log alike. `given` has the caller's hyperparameters."""
+
+    recipe: Algorithm
+    given: Mapping[str, Any]
+    out: str | os.PathLike[str] | None
+    checkpoint_interval_minutes: float
+    tensorboard: bool
+    progress: bool
+
+    @contextlib.contextmanager
+    def open(self, config: Mapping[str, Any]) -> Iterator[Run]:
+        """Claims the folder, if there is one. TensorFlow loads only here, once the options are known good."""
+        with contextlib.ExitStack() as stack:
+            folder = None
+            if self.out is not None:
+                stack.enter_context(stopping.on_signals())
+                config = {"command": "train", "algorithm": self.recipe.name, **config}
+                folder = stack.enter_context(RunFolder(self.out, config, may_change=["steps", "actors"])).path
+            from acme_ext.workflows.training.run import Run
+
+            yield Run(folder, config["steps"], self.checkpoint_interval_minutes, self.tensorboard, self.progress)
+
+
+def _in_environment(
+    job: _Job,
+    env: Any,
+    *,
+    replay: str | None,
+    actors: int | None,
+    ray_address: str | None,
+    action_noise: float,
+    clip_rewards: bool | None,
+    time_limit: int | None,
+) -> TrainedPolicy:
+    recipe, settings = job.recipe, job.recipe.settle(job.given, online=True)
+    if settings.steps <= recipe.read(settings, online=True).get("min_observations", 0):
         raise InputError(
             f"Learning starts after {settings.min_observations} steps, so {settings.steps} would train nothing. "
             "Raise --steps, or lower --min_observations."
         )
-    if tensorboard and out is None:
-        raise InputError("tensorboard needs a folder to write to. Give --out.")
-
-    if online:
-        _refuse(
-            "in an environment", held_out=held_out != 0.2, **{k: v for k, v in options.items() if k != "time_limit"}
-        )
-        source: dict[str, Any] = {"env": _identify(env)}
-        source |= {"replay": replay if replay == "memory" else "reverb", "action_noise": action_noise}
-        if clip_rewards := is_atari(env) if clip_rewards is None else clip_rewards:
-            source["clip_rewards"] = True
-        world = {"action_noise": action_noise, **options}
+    replay = replay or ("memory" if actors is None else "reverb")
+    clip_rewards = is_atari(env) if clip_rewards is None else clip_rewards
+    world: dict[str, Any] = {"action_noise": action_noise, "time_limit": time_limit}
+    config = {"env": describe_environment(env), "replay": replay if replay == "memory" else "reverb", **world}
+    config |= {"clip_rewards": clip_rewards}
+    if actors is None:
+        _refuse("without --actors", ray_address=ray_address)
     else:
-        _refuse("on a log", replay=replay != "memory", action_noise=action_noise, clip_rewards=clip_rewards)
-        if isinstance(data, str) and data.startswith(("gymnasium:", "bsuite:", "dm_control:")):
-            raise InputError(f"{data} is an environment, not a log. Give it as --env.")
-        log = read_log(data, progress, **options)
-        recipe.check_actions(log.action_spec, online=False)
-        source = {**describe_data(log), "held_out": held_out}
-        log, unseen = _split(log, held_out, settings.seed)
-        if recipe.online:
-            warnings.warn(
-                f"{algorithm} overrates actions that the log never took, and often collapses there. "
-                "Use cql for discrete actions, td3_bc for continuous ones, or bc.",
-                InputWarning,
-                stacklevel=2,
-            )
+        config |= {"distributed": True, "actors": check_count("actors", actors)}
+        _check_distributable(recipe, env, replay)
 
     with contextlib.ExitStack() as stack:
-        if out is not None:
-            stack.enter_context(stopping.on_signals())
-        if online:
-            environment = make_environment(env, seed=settings.seed, **world)
-            if environment.raw is not env:  # An instance stays its owner's to close.
-                stack.enter_context(environment)
-        settings = recipe.settle(given, online, environment.observation_spec() if online else log.observation_spec)
-        hyperparameters = recipe.read(settings, online)
-        config = {"command": "train", "algorithm": algorithm, **source, **hyperparameters, **options}
-        folder = None if out is None else stack.enter_context(RunFolder(out, config, may_change=["steps"])).path
+        environment = make_environment(env, seed=settings.seed, **world)
+        if environment.raw is not env:  # An instance stays its owner's to close.
+            stack.enter_context(environment)
+        settings = recipe.settle(job.given, online=True, observations=environment.observation_spec())
+        hyperparameters = recipe.read(settings, online=True)
+        run = stack.enter_context(job.open(config | hyperparameters))
 
-        from acme_ext.workflows import training  # TensorFlow loads only once the options are known good.
-        from acme_ext.workflows.run import Run
+        from acme_ext.workflows.training.champion import rollout_size
+        from acme_ext.workflows.training.lesson import Course
+        from acme_ext.workflows.training.online import train_online
 
-        run = Run(folder, settings.steps, checkpoint_interval_minutes, tensorboard, progress)
-        judging: dict[str, Any] = {"discount": settings.discount, "seed": settings.seed, "progress": progress}
-        if online:
-            playing = world | training.rollout_size(env, environment.time_limit, settings.steps)
-            network = training.online(
-                run,
-                algorithm,
-                environment,
-                # Every trial starts from the same states, which are not those of the final rollout.
-                lambda tried: rollout(env, tried, seed=settings.seed + 1, **playing).mean_return,
-                replay=replay,
-                clip_rewards=bool(clip_rewards),
-                settings=hyperparameters,
-            )
-            policy = TrainedPolicy(network, algorithm)
-            policy.evaluation = rollout(env, policy, **judging, **playing)
+        course = Course(recipe.name, hyperparameters, replay, env, world, clip_rewards)
+        play = functools.partial(rollout, env, **world, **rollout_size(env, environment.time_limit, settings.steps))
+
+        def judge(tried: Policy) -> float:
+            """Every trial starts from the same states, which are not those of the final rollout."""
+            return play(tried, seed=settings.seed + 1).mean_return
+
+        if actors is None:
+            network = train_online(run, course, environment, judge)
         else:
-            policy = TrainedPolicy(training.offline(run, recipe, log, settings), algorithm)
-            if unseen is not None:
-                place = None if folder is None else folder / "held_out"
-                if settings.discount == 1 and not in_memory(unseen).terminated.any():  # The sum would have no end.
-                    judging["horizon"] = int(unseen.episode_lengths.max())
-                judging["checkpoint_interval_minutes"] = checkpoint_interval_minutes
-                policy.evaluation = evaluate(unseen, {"trained": policy, "logged": "logged"}, out=place, **judging)
-        if folder is not None and policy.evaluation is not None:
-            files.write_json(folder / "results.json", policy.evaluation.to_json())
+            from acme_ext.workflows.training.distributed import train_distributed
+
+            network = train_distributed(run, course, environment, judge, actors=actors, ray_address=ray_address)
+        policy = TrainedPolicy(network, recipe.name)
+        policy.evaluation = play(policy, discount=settings.discount, seed=settings.seed, progress=job.progress)
+        return _record(policy, run)
+
+
+def _on_log(job: _Job, data: Any, held_out: float, reading: Mapping[str, Any]) -> TrainedPolicy:
+    recipe, seed = job.recipe, job.recipe.settle(job.given, online=False).seed
+    if isinstance(data, str) and data.startswith(("gymnasium:", "bsuite:", "dm_control:")):
+        raise InputError(f"{data} is an environment, not a log. Give it as --env.")
+    whole = read_log(data, job.progress, **reading)
+    recipe.check_actions(whole.action_spec, online=False)
+    log, unseen = _split(whole, held_out, seed)
+    if recipe.online:
+        warnings.warn(
+            f"{recipe.name} overrates actions that the log never took, and often collapses there. "
+            "Use cql for discrete actions, td3_bc for continuous ones, or bc.",
+            InputWarning,
+            stacklevel=3,
+        )
+    settings = recipe.settle(job.given, online=False, observations=log.observation_spec)
+    with job.open({**describe_data(whole), "held_out": held_out, **recipe.read(settings, False), **reading}) as run:
+        from acme_ext.workflows.training.offline import train_offline
+
+        policy = TrainedPolicy(train_offline(run, recipe, log, settings), recipe.name)
+        if unseen is not None:
+            is_endless = settings.discount == 1 and not in_memory(unseen).terminated.any()
+            policy.evaluation = evaluate(
+                unseen,
+                {"trained": policy, "logged": "logged"},
+                discount=settings.discount,
+                horizon=int(unseen.episode_lengths.max()) if is_endless else None,
+                seed=seed,
+                out=None if run.folder is None else run.folder / "held_out",
+                checkpoint_interval_minutes=job.checkpoint_interval_minutes,
+                progress=job.progress,
+            )
+        return _record(policy, run)
+
+
+def _record(policy: TrainedPolicy, run: Run) -> TrainedPolicy:
+    if run.folder is not None and policy.evaluation is not None:
+        files.write_json(run.folder / "results.json", policy.evaluation.to_json())
     return policy
 
 
-def _identify(env: Any) -> str:
-    """Describes an environment closely enough that a run does not resume in another."""
-    if isinstance(env, str):
-        return env
-    if isinstance(env, functools.partial):
-        text = f"{_identify(env.func)}{env.args}{env.keywords}"
-    elif getattr(env, "__name__", None) == "<lambda>":
-        cells = [cell.cell_contents for cell in env.__closure__ or ()]
-        text = f"lambda {env.__code__.co_names}{env.__code__.co_consts}{cells}"
-    else:
-        text = getattr(env, "__qualname__", None) or getattr(getattr(env, "spec", None), "id", type(env).__name__)
-    return re.sub(r" at 0x\w+", "", text)[:500]
+def _check_distributable(recipe: Algorithm, env: Any, replay: str) -> None:
+    if recipe.on_policy:
+        others = " or ".join(name for name, other in ALGORITHMS.items() if other.online and not other.on_policy)
+        raise InputError(f"{recipe.name} learns from its own latest episodes. Leave --actors out, or choose {others}.")
+    if replay == "memory":
+        raise InputError("Actors cannot share a replay in memory. Leave --replay out, or give a server's HOST:PORT.")
+    if not (isinstance(env, str) or callable(env)):
+        raise InputError("Each actor needs an environment of its own. Give an ID, or a function that returns one.")
+    cluster.import_ray()
 
 
 def _refuse(where: str, **given: Any) -> None:
@@ -201,7 +264,7 @@ def _split(
             f"The log has only {log.num_episodes} episodes, so all are trained on and the policy is not evaluated."
         )
         warnings.warn(
-            f"{message} Log {_FEWEST_EPISODES_TO_SPLIT} or more to have it judged.", InputWarning, stacklevel=3
+            f"{message} Log {_FEWEST_EPISODES_TO_SPLIT} or more to have it judged.", InputWarning, stacklevel=4
         )
         return log, None
     unseen = np.random.default_rng(seed).permutation(log.num_episodes) < max(2, round(held_out * log.num_episodes))

@@ -8,7 +8,7 @@ import signal
 import time
 
 from acme_ext.learners import FQELearner, Learner
-from acme_ext.workflows import training
+from acme_ext.workflows.training import online
 from tests.agents.worlds import Doors
 
 
@@ -35,7 +35,7 @@ def hang_in_step(number):
 def raise_in_step(number, long_episode=False):
     _before_call(Doors, "step", number, lambda: 1 / 0)
     if long_episode:
-        training._SECONDS_WORTH_KEEPING = 0
+        online._SECONDS_WORTH_KEEPING = 0
 
 
 def die_before_replacing(name, number=1):

@@ -3,7 +3,7 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.networks import create_variables
-from acme_ext.workflows.champion import Champion
+from acme_ext.workflows.training.champion import Champion
 
 
 def test_keeps_the_weights_of_the_best_trial_and_always_tries_the_last_step():

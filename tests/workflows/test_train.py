@@ -10,6 +10,7 @@ import acme_ext
 from acme_ext.agents.actor import ExploringActor
 from acme_ext.cli.main import main
 from acme_ext.errors import InputError, InputWarning
+from acme_ext.saving import guarded
 from tests import logs
 from tests.agents.worlds import Dial, Doors
 
@@ -45,15 +46,16 @@ def test_ddpg_finds_the_best_action_and_an_interrupted_run_ends_the_same(tmp_pat
     observe = ExploringActor.observe
 
     def observe_until_interrupted(actor, *args, **kwargs):
-        if actor._steps == 250:
+        if actor.steps == 250:
             raise KeyboardInterrupt
         observe(actor, *args, **kwargs)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(ExploringActor, "observe", observe_until_interrupted)
+        patch.setattr(guarded, "_SHARE_OF_TIME", np.inf)  # It keeps the state after every episode, however slow.
         run("broken")
     np.testing.assert_array_equal(run("broken")(x), whole)
-    assert "Resuming from step" in capsys.readouterr().err
+    assert "Resuming from step 248." in capsys.readouterr().err
     assert curve(tmp_path / "broken") == curve(tmp_path / "whole")
 
 
@@ -147,6 +149,12 @@ def test_a_log_too_small_to_split_is_trained_on_whole():
         ("dqn", {"env": Doors, "gamma": 0.9}, "discount"),
         ("dqn", {"env": Doors, "steps": 500}, "would train nothing"),
         ("dqn", {"data": "gymnasium:CartPole-v1"}, "Give it as --env"),
+        ("cql", {"data": logs.corridor(), "actors": 2}, "actors has no effect on a log"),
+        ("dqn", {"env": Doors, "actors": 0}, "actors is 0"),
+        ("dqn", {"env": Doors, "ray_address": "localhost:1"}, "ray_address has no effect without --actors"),
+        ("pg", {"env": Doors, "actors": 2}, "Leave --actors out, or choose dqn or ddpg"),
+        ("dqn", {"env": Doors, "actors": 2, "replay": "memory"}, "cannot share a replay in memory"),
+        ("dqn", {"env": Doors(), "actors": 2}, "an environment of its own"),
         ("dqn", {"env": Doors, "steps": 0}, "steps is 0"),
     ],
 )

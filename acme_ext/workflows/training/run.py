@@ -1,4 +1,4 @@
-"""What both training loops share: resuming, saving, stopping, curves and progress."""
+"""What the training loops share: resuming, saving, stopping, curves and progress."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from acme_ext.errors import DivergenceError, InputError, StorageError
 from acme_ext.saving import Snapshotter
 from acme_ext.saving.guarded import GuardedCheckpointer
 from acme_ext.workflows import stopping
-from acme_ext.workflows.curves import Curves
 from acme_ext.workflows.progress import progress_bar
+from acme_ext.workflows.training.curves import Curves
 
 Row = Mapping[str, Any]
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable
+from typing import Any
 
 import sonnet as snt
 import tensorflow as tf
 
+from acme_ext.environments.loading import is_atari
 from acme_ext.learners.targets import update_target
 from acme_ext.networks.variables import get_input_signature
 from acme_ext.policies import Policy
@@ -16,11 +18,26 @@ from acme_ext.workflows import stopping
 
 _TRIALS = 20
 _FEWEST_STEPS_BETWEEN = 2000
+_EPISODES_TO_JUDGE = 20
+_FEWEST_EPISODES_TO_JUDGE = 3
+_ATARI_STEPS_AN_EPISODE = 500_000  # Twenty trials of the longest episode take about this many.
 
 
-def steps_between_trials(steps: int) -> int:
+def _steps_between_trials(steps: int) -> int:
     """Returns how often a run of this length tries its policy."""
     return max(_FEWEST_STEPS_BETWEEN, steps // _TRIALS)
+
+
+def rollout_size(env: Any, time_limit: int | None, steps: int) -> dict[str, Any]:
+    """Returns the `episodes` and `horizon` that judge the policy of an online run.
+
+    A poor policy can idle through half an hour of an Atari game, so there the size follows the length of the run.
+    """
+    if not is_atari(env) or time_limit is None:
+        return {"episodes": _EPISODES_TO_JUDGE}
+    allowance = _steps_between_trials(steps)
+    episodes = min(max(steps // _ATARI_STEPS_AN_EPISODE, _FEWEST_EPISODES_TO_JUDGE), _EPISODES_TO_JUDGE)
+    return {"episodes": episodes, "horizon": allowance if allowance < time_limit else None}
 
 
 class Champion:
@@ -44,7 +61,7 @@ class Champion:
 
     def challenge(self, before: int, after: int) -> dict[str, float]:
         """Holds a trial if one fell due between these steps, and returns its result as part of a learning curve."""
-        gap = steps_between_trials(self._steps)
+        gap = _steps_between_trials(self._steps)
         if before // gap == after // gap and after < self._steps:
             if self._score == -math.inf:  # Until the first trial, a snapshot should hold the newest policy.
                 update_target(self.network, self._policy)

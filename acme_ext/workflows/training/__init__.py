@@ -1,0 +1,1 @@
+"""The loops behind `train`: `offline`, `online` and `distributed`, each driven by a `Run`."""

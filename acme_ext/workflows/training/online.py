@@ -1,0 +1,54 @@
+"""Training in an environment, in one process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import acme
+import sonnet as snt
+import tree
+from acme.utils import counting, loggers
+
+from acme_ext.environments import Environment
+from acme_ext.learners import Learner
+from acme_ext.policies import Policy
+from acme_ext.workflows.training.champion import Champion
+from acme_ext.workflows.training.lesson import Course, Lesson
+from acme_ext.workflows.training.run import Row, Run
+
+_SECONDS_WORTH_KEEPING = 30  # An interrupted episode that took less is played again, which keeps the run exact.
+
+
+def train_online(run: Run, course: Course, environment: Environment, judge: Callable[[Policy], float]) -> snt.Module:
+    """Trains in an environment, and returns the policy that `judge` scored highest."""
+    counter = counting.Counter()
+    with course.make_agent(environment, counter) as agent:
+        lesson = Lesson(environment, course.clip_rewards)
+        loop = acme.EnvironmentLoop(lesson, agent, counter, loggers.NoOpLogger())
+        champion = Champion(agent.policy, judge, run.steps)
+
+        learners = [part for part in tree.flatten(agent.state) if isinstance(part, Learner)]
+        untried: Row | None = None  # An episode's row, for as long as the trial after it goes on.
+
+        def advance(done: int) -> Row:
+            nonlocal untried
+            for learner in learners:  # A row shows only its own episode's losses, as it must after resuming.
+                learner.metrics = {}
+            lesson.prepare([course.settings["seed"], done], run.steps - done)
+            untried = row = loop.run_episode() | agent.metrics | {"episode_return": lesson.score}
+            if lesson.cut:
+                del row["episode_return"]
+            trial = champion.challenge(done, row["steps"])
+            untried = None
+            return row | trial
+
+        def salvage() -> Row | None:
+            """Keeps what a long episode has taught, though the run then parts from an undisturbed one."""
+            if lesson.seconds < _SECONDS_WORTH_KEEPING:
+                return None
+            if lesson.stalled:
+                return counter.increment(episodes=1, steps=lesson.taken) | agent.metrics
+            return untried if untried and untried["steps"] < run.steps else None  # The last trial must be held.
+
+        run.drive(advance, counter, agent.state | champion.state, champion.network, salvage)
+        return champion.network

@@ -1,0 +1,131 @@
+"""Real actors on Ray and a real Reverb server, of which some are killed."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from acme_ext.workflows.metrics import MetricsLogger
+from tests import ray_nodes
+from tests.agents.worlds import Doors
+
+pytest.importorskip("reverb")
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+SERVER = """
+import sys, acme
+from acme_ext.replay import ReverbReplay
+from acme_ext.environments import make_environment
+spec = acme.make_environment_spec(make_environment("tests.agents.worlds:Dial"))
+replay = ReverbReplay(spec, capacity=10_000, priority_exponent=0.6)
+print(replay.address, flush=True)
+sys.stdin.read()
+"""
+
+
+class Training:
+    """`acme-ext train` in a process of its own, whose descendants can be told from all others."""
+
+    def __init__(self, out, flags):
+        self.out, self.environment = out, ray_nodes.marked_environment()
+        command = [sys.executable, "-m", "acme_ext", "train", *flags.split(), f"--out={out}", "--progress=false"]
+        self.process = subprocess.Popen(
+            command, cwd=ROOT, env=self.environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
+
+    def rows(self):
+        return MetricsLogger(self.out / "metrics.csv").rows()
+
+    def reach(self, steps):
+        metrics = self.out / "metrics.csv"
+        while not (metrics.exists() and any(int(n) >= steps for n in re.findall(r"(?m)^(\d+),", metrics.read_text()))):
+            assert self.process.poll() is None, self.process.stderr.read()
+            time.sleep(0.1)
+
+    def processes(self):
+        return ray_nodes.survivors(self.environment, seconds=0)
+
+    def finish(self):
+        errors = self.process.communicate(timeout=300)[1]
+        assert ray_nodes.survivors(self.environment, seconds=30) == {}
+        return self.process.returncode, errors
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+    yield lambda flags: started.append(Training(tmp_path / "run", flags)) or started[-1]
+    for training in started:
+        training.process.kill()
+
+
+def hosts_listened_on(pid):
+    """Returns the addresses of a process's listening TCP sockets, in the hexadecimal of /proc."""
+    sockets = set()
+    for descriptor in Path(f"/proc/{pid}/fd").glob("*"):
+        with contextlib.suppress(OSError):
+            sockets.add(os.readlink(descriptor))
+    rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
+    return {row[1].split(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}
+
+
+def test_two_actors_learn_catch_though_one_is_killed(start):
+    training = start(
+        "--algorithm=dqn --env=bsuite:catch/0 --actors=2 --steps=4001 --observations_per_step=2 --hidden_sizes=64"
+        " --learning_rate=0.01"
+    )
+    training.reach(1200)
+    rays = {pid: line for pid, line in training.processes().items() if pid != training.process.pid}
+    assert {host[-8:] for pid in rays for host in hosts_listened_on(pid)} == {"0100007F"}  # 127.0.0.1
+    assert not [line for line in rays.values() if "dashboard.py" in line]
+    os.kill(min(pid for pid, line in rays.items() if line.startswith("ray::Player")), signal.SIGKILL)
+
+    status, errors = training.finish()
+    assert (status, errors.count("An actor was lost")) == (0, 1), errors
+    assert json.loads((training.out / "results.json").read_text())["mean_return"] >= 0.8  # Uniform play earns -0.6.
+    rows = training.rows()
+    assert (rows[-1]["steps"], rows[-1]["learner_steps"]) == (4001, 1501)  # As one process would count.
+    assert np.mean([row["episode_return"] for row in rows[-8:] if "episode_return" in row]) > 0.3  # Weights arrived.
+
+
+def test_losing_the_replay_server_is_named_and_the_run_resumes_on_a_cluster(start):
+    flags = (
+        "--algorithm=ddpg --env=tests.agents.worlds:Dial --min_observations=100 --hidden_sizes=16 --discount=0.5"
+        " --priority_exponent=0.6 --learning_rate=0.01 --batch_size=32"
+    )
+    command = [sys.executable, "-c", SERVER]
+    with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        address = server.stdout.readline().strip()
+        training = start(f"{flags} --actors=1 --steps=1000000 --replay={address}")
+        training.reach(300)
+        server.kill()
+    status, errors = training.finish()
+    assert status == 1 and "Traceback" not in errors
+    assert re.search(rf"error: The Reverb server at \S+:{address.split(':')[1]} .* Check that it is running", errors)
+
+    steps = training.rows()[-1]["steps"] + 600
+    with ray_nodes.nodes(2) as nodes:
+        training = start(f"{flags} --actors=2 --steps={steps} --ray_address={nodes.address}")
+        status, errors = training.finish()
+    assert status == 0 and int(re.search(r"Resuming from step (\d+)", errors)[1]) >= 100, errors
+    assert training.rows()[-1]["steps"] == steps
+    assert json.loads((training.out / "results.json").read_text())["mean_return"] > -1  # Uniform play earns -6.7.
+
+
+class Crashing(Doors):
+    def step(self, action):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_an_environment_that_kills_every_actor_ends_the_run(start):
+    status, errors = start(f"--algorithm=dqn --env={__name__}:Crashing --actors=1").finish()
+    assert status == 1 and "error: 3 actors in a row were lost" in errors, errors

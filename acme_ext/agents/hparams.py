@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from acme_ext.errors import InputError
-from acme_ext.networks.builders.specs import Place, check_type, with_defaults
+from acme_ext.networks.builders.checks import Place, check_type, with_defaults
 
 
 def as_dict(name: str, value: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -5,14 +5,8 @@ from acme_ext.networks.builders.connectors import ReparameterizedStochasticConne
 from acme_ext.networks.builders.functions import get_regularizer
 from acme_ext.networks.builders.initializers import get_initializer
 from acme_ext.networks.builders.layers import get_layer
-from acme_ext.networks.control import (
-    CategoricalPolicy,
-    CriticNetwork,
-    DuelingHead,
-    GreedyPolicy,
-    PolicyNetwork,
-    QNetwork,
-)
+from acme_ext.networks.control import CategoricalPolicy, CriticNetwork, GreedyPolicy, PolicyNetwork, QNetwork
+from acme_ext.networks.inputs import Scaling
 from acme_ext.networks.knob_tuning import Actor, Critic
 from acme_ext.networks.nature_dqn import get_net, get_workload
 from acme_ext.networks.noisy import NoisyLinear
@@ -25,13 +19,13 @@ __all__ = [
     "CategoricalPolicy",
     "Critic",
     "CriticNetwork",
-    "DuelingHead",
     "GreedyPolicy",
     "NoisyLinear",
     "Normalizer",
     "PolicyNetwork",
     "QNetwork",
     "ReparameterizedStochasticConnector",
+    "Scaling",
     "StateActionFeatures",
     "StochasticConnector",
     "ValueFunction",

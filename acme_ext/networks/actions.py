@@ -10,18 +10,17 @@ import tensorflow as tf
 
 from acme_ext.errors import InputError
 
-# Acme's OLT is known by its fields, because importing it from `acme.wrappers` needs Gym.
-OLT_FIELDS = ("observation", "legal_actions", "terminal")
-
 _ILLEGAL = -1e9  # Finite, so that it survives a product with 0.
 
 
 def legal_actions(observation: Any) -> tf.Tensor | None:
-    """Returns the boolean mask `[B, A]` of an OLT, or of a dict with its fields. Other observations give None."""
+    """Returns where the `legal_actions` `[B, A]` of a dict or a namedtuple, such as Acme's OLT, are above 0, or None.
+
+    `environments.spaces.legal_actions` is the same rule in NumPy.
+    """
     fields = observation._asdict() if hasattr(observation, "_asdict") else observation
-    if not isinstance(fields, Mapping) or set(fields) != set(OLT_FIELDS):
-        return None
-    return tf.cast(fields["legal_actions"], tf.bool)
+    mask = fields.get("legal_actions") if isinstance(fields, Mapping) else None
+    return None if mask is None else tf.cast(mask, tf.float32) > 0
 
 
 def mask_illegal(scores: tf.Tensor, observation: Any) -> tf.Tensor:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import abc
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,39 +12,24 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import check_count
-from acme_ext.networks import layers, modes
+from acme_ext.networks import heads, layers, modes
 from acme_ext.networks.actions import ActionBox, mask_illegal
 from acme_ext.networks.described import DescribedLayers, Hidden
 from acme_ext.networks.inputs import Encoder, Scaling
-
-_HEAD_GAIN = 0.1  # Outputs start small: values near 0, and actions near the centre, where tanh has a gradient.
-
-
-class DuelingHead(snt.Module):
-    """Maps features to Q-values `[B, A]`: the state's value, plus advantages whose mean is 0 (Wang et al. 2016)."""
-
-    def __init__(self, num_actions: int, *, seed: layers.Seed = 0, name: str | None = None) -> None:
-        super().__init__(name=name)
-        self._linear = layers.linear(1 + check_count("num_actions", num_actions), seed, _HEAD_GAIN)
-
-    def __call__(self, features: tf.Tensor) -> tf.Tensor:
-        output = self._linear(features)
-        value, advantages = output[:, :1], output[:, 1:]
-        return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
 
 
 class _Network(snt.Module):
     """An encoder and hidden layers. They and the subclass's head all draw their weights from `_rng`."""
 
-    def __init__(self, hidden: Hidden, scaling: Scaling | None, seed: layers.Seed, name: str | None) -> None:
+    def __init__(self, hidden_sizes: Hidden, scaling: Scaling | None, seed: layers.Seed, name: str | None) -> None:
         super().__init__(name=name)
         self._rng = np.random.default_rng(seed)
         self._hidden: snt.Module
-        if isinstance(hidden, Mapping):
-            self._hidden = DescribedLayers(hidden, scaling, self._rng)
+        if isinstance(hidden_sizes, Mapping):
+            self._hidden = DescribedLayers(hidden_sizes, scaling, self._rng)
         else:
             self._encoder = Encoder(scaling, self._rng)
-            sizes = [check_count("A hidden size", size) for size in hidden]
+            sizes = [check_count("A width in hidden_sizes", size) for size in hidden_sizes]
             self._hidden = layers.hidden_layers(sizes, self._rng, tf.nn.relu)
 
     def _features(self, observation: Any, *columns: tf.Tensor, is_training: bool) -> tf.Tensor:
@@ -57,62 +44,60 @@ class QNetwork(_Network):
     def __init__(
         self,
         num_actions: int,
-        hidden: Hidden = (64, 64),
+        hidden_sizes: Hidden = (64, 64),
         *,
         dueling: bool = True,
         scaling: Scaling | None = None,
         seed: layers.Seed = 0,
         name: str | None = None,
     ) -> None:
-        """`hidden` is the widths of ReLU layers, or a description as for `get_layer` with short type names only.
+        """`hidden_sizes` is the widths of ReLU layers, or a description as for `get_layer` with short type names only.
 
         `scaling` standardises the whole nest of an observation. Without it, columns are taken as they are.
         """
-        super().__init__(hidden, scaling, seed, name)
-        size = check_count("num_actions", num_actions)
-        self._head = DuelingHead(size, seed=self._rng) if dueling else layers.linear(size, self._rng, _HEAD_GAIN)
+        super().__init__(hidden_sizes, scaling, seed, name)
+        self._head = heads.q_head(num_actions, dueling, self._rng)
 
     def __call__(self, observation: Any, is_training: bool = False) -> tf.Tensor:
         return mask_illegal(self._head(self._features(observation, is_training=is_training)), observation)
 
 
-class PolicyNetwork(_Network):
-    """Maps observations to float32 actions inside the bounds of `action_spec`."""
+class _BoundedNetwork(_Network):
+    """A network for continuous actions, which it handles in their unit form."""
 
     def __init__(
         self,
         action_spec: Any,
-        hidden: Hidden = (256, 256),
+        hidden_sizes: Hidden = (256, 256),
         *,
         scaling: Scaling | None = None,
         seed: layers.Seed = 0,
         name: str | None = None,
     ) -> None:
-        """`hidden` and `scaling` are as for `QNetwork`."""
-        super().__init__(hidden, scaling, seed, name)
+        """`action_spec` gives the bounds of an action. `hidden_sizes` and `scaling` are as for `QNetwork`."""
+        super().__init__(hidden_sizes, scaling, seed, name)
         self._box = ActionBox(action_spec)
-        self._head = layers.linear(int(np.prod(self._box.shape)), self._rng, _HEAD_GAIN)
+        self._head = heads.plain_head(self._num_outputs(), self._rng)
+
+    @abc.abstractmethod
+    def _num_outputs(self) -> int: ...
+
+
+class PolicyNetwork(_BoundedNetwork):
+    """Maps observations to float32 actions inside the bounds of `action_spec`."""
+
+    def _num_outputs(self) -> int:
+        return math.prod(self._box.shape)
 
     def __call__(self, observation: Any, is_training: bool = False) -> tf.Tensor:
         return self._box.from_unit(tf.tanh(self._head(self._features(observation, is_training=is_training))))
 
 
-class CriticNetwork(_Network):
-    """Maps observations and continuous actions to Q-values `[B]`."""
+class CriticNetwork(_BoundedNetwork):
+    """Maps observations and continuous actions, which it scales by their bounds, to Q-values `[B]`."""
 
-    def __init__(
-        self,
-        action_spec: Any,
-        hidden: Hidden = (256, 256),
-        *,
-        scaling: Scaling | None = None,
-        seed: layers.Seed = 0,
-        name: str | None = None,
-    ) -> None:
-        """`hidden` and `scaling` are as for `QNetwork`. Actions are scaled by their bounds."""
-        super().__init__(hidden, scaling, seed, name)
-        self._box = ActionBox(action_spec)
-        self._head = layers.linear(1, self._rng, _HEAD_GAIN)
+    def _num_outputs(self) -> int:
+        return 1
 
     def __call__(self, observation: Any, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
         features = self._features(observation, self._box.to_unit(action), is_training=is_training)

@@ -13,10 +13,10 @@ import tree
 from acme_ext.descriptions import read_network
 from acme_ext.errors import InputError
 from acme_ext.networks import layers, modes
+from acme_ext.networks.builders.checks import Place
 from acme_ext.networks.builders.layers import Sequential, build_layer
-from acme_ext.networks.builders.specs import Place
 from acme_ext.networks.builders.weighted import Dense
-from acme_ext.networks.images import is_image, layout
+from acme_ext.networks.images import batch_layout, channels_last, is_image
 from acme_ext.networks.inputs import Scaling, scaled_arrays
 
 Hidden = Sequence[int] | Mapping[str, Any]
@@ -67,9 +67,7 @@ class DescribedLayers(snt.Module):
     def _as_grid(self, array: tf.Tensor, raw: Any) -> tf.Tensor:
         """Returns the array with one axis of channels, where the first layer looks for it."""
         if self.spatial_dims == 2 and is_image(raw):
-            planes = tf.reshape(array, [-1, *(layout(raw.shape[1:], raw.dtype) or ())])
-            before, height, width, after = planes.shape[1:]
-            array = tf.reshape(tf.transpose(planes, [0, 2, 3, 1, 4]), [-1, height, width, before * after])
+            array = channels_last(array, batch_layout(raw))
             return tf.transpose(array, [0, 3, 1, 2]) if self._channels_first else array
         if len(array.shape) == self.spatial_dims + 1:
             return tf.expand_dims(array, 1 if self._channels_first else -1)

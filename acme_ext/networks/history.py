@@ -9,6 +9,7 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import check_count
+from acme_ext.networks.heads import dueling_sum
 from acme_ext.networks.layers import Seed
 
 
@@ -44,10 +45,7 @@ class HistoryQNetwork(snt.Module):
         for step in tf.unstack(history, axis=1):
             summary, state = self._lstm(step, state)
         output = self._layers(tf.concat([summary, observation], axis=1))
-        if not self._dueling:
-            return output
-        value, advantages = output[:, :1], output[:, 1:]
-        return value + advantages - tf.reduce_mean(advantages, axis=1, keepdims=True)
+        return dueling_sum(output) if self._dueling else output
 
 
 class _Normal(snt.initializers.Initializer):

@@ -22,9 +22,12 @@ _SAMPLE_ROWS = 1024
 _PIECE_NUMBERS = 2**22
 _STACK = ((8, 16), (4, 16))  # For each convolution, the most cells along a side of its output, and its channels.
 
+Layout = tuple[int, int, int, int]
+"""The channels before an image's sides, its height, its width, and the channels after."""
 
-def layout(shape: Any, dtype: Any) -> tuple[int, int, int, int] | None:
-    """Returns (channels before, height, width, channels after) if an unbatched array is an image, and otherwise None.
+
+def layout(shape: Any, dtype: Any) -> Layout | None:
+    """Returns the layout of an unbatched array if it is an image, and otherwise None.
 
     An image has two neighbouring axes of 16 or more, and up to 16 channels in its other axes. With no other axis, it
     must be uint8 or have sides of 64 or more.
@@ -43,23 +46,33 @@ def is_image(batch: Any) -> bool:
     return layout(batch.shape[1:], batch.dtype) is not None
 
 
+def batch_layout(images: Any) -> Layout:
+    """Returns the layout of a batch for which `is_image` holds."""
+    found = layout(images.shape[1:], images.dtype)
+    assert found is not None
+    return found
+
+
+def channels_last(images: Any, axes: Layout) -> tf.Tensor:
+    """Returns images whose numbers lie in the order of `axes` as `[B, H, W, C]`."""
+    before, height, width, after = axes
+    planes = tf.transpose(tf.reshape(images, [-1, *axes]), [0, 2, 3, 1, 4])
+    return tf.reshape(planes, [-1, height, width, before * after])
+
+
 def thumbnail(batch: Any) -> tf.Tensor:
     """Returns images as `[B, H, W, C]`, with each side above 48 averaged down to 32 or less.
 
     A thumbnail is its own thumbnail, so a network takes it and the whole image alike.
     """
     batch = tf.convert_to_tensor(batch)
-    found = layout(batch.shape[1:], batch.dtype)
-    assert found is not None, "Callers check `is_image`."
-    before, height, width, after = found
+    before, height, width, after = batch_layout(batch)
     planes = tf.reshape(batch, [-1, height, width, after])
     tall, wide = (math.ceil(side / _THUMBNAIL_SIDE) if side > _LONGEST_SIDE_KEPT else 1 for side in (height, width))
     if tall * wide > 1:
         planes = tf.cast(_average(planes, tall, wide), tf.float16 if batch.dtype.size == 1 else tf.float32)
-    if before == 1:
-        return planes
-    stacked = tf.transpose(tf.reshape(planes, [-1, before, *planes.shape[1:]]), [0, 2, 3, 1, 4])
-    return tf.reshape(stacked, [-1, *planes.shape[1:3], before * after])
+    height, width = planes.shape[1:3]
+    return planes if before == 1 else channels_last(planes, (before, height, width, after))
 
 
 def thumbnails(observations: Any) -> Any:

@@ -12,10 +12,9 @@ import tensorflow as tf
 import tree
 
 from acme_ext.errors import InputError, check_count
-from acme_ext.networks import layers
+from acme_ext.networks import heads, layers
 from acme_ext.networks.actions import mask_illegal
-from acme_ext.networks.control import DuelingHead
-from acme_ext.networks.images import ConvStack, ImageScaling, is_image, layout
+from acme_ext.networks.images import ConvStack, ImageScaling, batch_layout, channels_last, is_image, layout
 from acme_ext.networks.inputs import Encoder, Scaling
 from acme_ext.networks.variables import create_variables
 
@@ -23,7 +22,6 @@ _CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Channels, kernel and str
 _LEAST_SIDE = 36  # The convolutions leave one cell of it.
 _DTYPES = ("float16", "float32", "float64", "uint8")
 _RELU_GAIN = 2**0.5
-_HEAD_GAIN = 0.1
 
 
 def get_net(
@@ -119,10 +117,9 @@ class NatureDQN(snt.Module):
         self._scaling, self._longest_side, self._dtype = scaling, longest_side, dtype
         self._encoder = Encoder(scaling)
         self.hidden = [
-            layers.linear(check_count("A hidden size", size), self._rng, _RELU_GAIN) for size in hidden_sizes
+            layers.linear(check_count("A width in hidden_sizes", size), self._rng, _RELU_GAIN) for size in hidden_sizes
         ]
-        size = check_count("num_actions", num_actions)
-        self.head = DuelingHead(size, seed=self._rng) if dueling else layers.linear(size, self._rng, _HEAD_GAIN)
+        self.head = heads.q_head(num_actions, dueling, self._rng)
 
     def __call__(self, observation: Any) -> tf.Tensor:
         images = [leaf for leaf in tree.flatten(observation) if is_image(leaf)]
@@ -154,12 +151,8 @@ class NatureDQN(snt.Module):
 
     def _whole(self, images: Any, scaling: ImageScaling) -> tf.Tensor:
         """Returns scaled images as `[B, H, W, C]`, the only order that TensorFlow convolves on every CPU."""
-        found = layout(images.shape[1:], images.dtype)
-        assert found is not None, "Callers check `is_image`."
-        before, height, width, after = found
-        planes = tf.transpose(tf.reshape(images, [-1, before, height, width, after]), [0, 2, 3, 1, 4])
-        planes = tf.cast(tf.reshape(planes, [-1, height, width, before * after]), self._dtype)
-        block = [math.ceil(side / (self._longest_side or side)) for side in (height, width)]
+        planes = tf.cast(channels_last(images, batch_layout(images)), self._dtype)
+        block = [math.ceil(side / (self._longest_side or side)) for side in planes.shape[1:3]]
         if max(block) > 1:
             planes = tf.nn.avg_pool2d(planes, block, block, "SAME")
         # A fitted mean is a thumbnail, and cannot be subtracted here. Its own variance then counts towards the spread.

@@ -28,41 +28,41 @@ class StateActionFeatures(snt.Module):
     """
 
     def __init__(
-        self, log: Dataset, hidden: Hidden = (64, 64), *, seed: layers.Seed = 0, name: str | None = None
+        self, data: Dataset, hidden_sizes: Hidden = (64, 64), *, seed: layers.Seed = 0, name: str | None = None
     ) -> None:
-        """Takes the shapes and the scaling from `log`.
+        """Takes the shapes and the scaling from the log `data`.
 
-        `hidden` is the layers' widths, or a description as for `get_layer` with short type names only. Described layers
-        are followed by one of `solvable_width`, since the cost of a solve grows with the cube of the features.
+        `hidden_sizes` is the layers' widths, or a description as for `get_layer` with short type names only. Described
+        layers are followed by one of `solvable_width`, since the cost of a solve grows with the cube of the features.
         """
         super().__init__(name=name)
-        rng, scaling = np.random.default_rng(seed), Scaling.fit(log.observations)
-        self._num_actions, self.takes_probabilities = log.num_actions, log.num_actions is not None
+        rng, scaling = np.random.default_rng(seed), Scaling.fit(data.observations)
+        self._num_actions, self.takes_probabilities = data.num_actions, data.num_actions is not None
         self.input_layer: InputLayer | None = None
-        self._action_input: Any = Scaling.fit(log.actions) if log.num_actions is None else None
-        if isinstance(hidden, Mapping):
-            self._described = DescribedLayers(hidden, scaling, rng)
-            self._width = solvable_width(log) + 1
-            self._hidden = layers.hidden_layers([solvable_width(log)], rng)
+        self._action_input: Any = Scaling.fit(data.actions) if data.num_actions is None else None
+        if isinstance(hidden_sizes, Mapping):
+            self._described = DescribedLayers(hidden_sizes, scaling, rng)
+            self._width = solvable_width(data) + 1
+            self._hidden = layers.hidden_layers([solvable_width(data)], rng)
             return
-        if not hidden or min(hidden) < 1:
-            raise InputError(f"hidden is {hidden}. Give one or more sizes above 0, such as (64, 64).")
-        self._width = hidden[-1] + 1
-        self.input_layer = InputLayer(scaling, hidden[0], rng)
-        self._hidden = layers.hidden_layers(hidden[1:], rng)
-        if log.num_actions is None:
-            self._action_input = snt.Sequential([self._action_input, layers.linear(hidden[0], rng, 0.5)])
+        if not hidden_sizes or min(hidden_sizes) < 1:
+            raise InputError(f"hidden_sizes is {hidden_sizes}. Give one or more widths above 0, such as (64, 64).")
+        self._width = hidden_sizes[-1] + 1
+        self.input_layer = InputLayer(scaling, hidden_sizes[0], rng)
+        self._hidden = layers.hidden_layers(hidden_sizes[1:], rng)
+        if data.num_actions is None:
+            self._action_input = snt.Sequential([self._action_input, layers.linear(hidden_sizes[0], rng, 0.5)])
 
     def feature_dim(self) -> int:
         """Returns the number of features, the constant included."""
         return self._width * (self._num_actions or 1)
 
     def __call__(self, observation: Any, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
-        shares, hidden = self.factors(observation, action, is_training)
+        shares, hidden = self._factors(observation, action, is_training)
         hidden = tf.pad(hidden, [[0, 0], [0, 1]], constant_values=1)
         return tf.reshape(shares[:, :, None] * hidden[:, None, :], [-1, self.feature_dim()])
 
-    def factors(self, observation: Any, action: tf.Tensor, is_training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+    def _factors(self, observation: Any, action: tf.Tensor, is_training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns each copy's share `[B, A or 1]` and the last hidden layer, whose outer product is the features."""
         action = tf.convert_to_tensor(action)
         continuous = [self._action_input(action)] if self._num_actions is None else []
@@ -109,7 +109,7 @@ class ValueFunction(snt.Module):
     def __call__(self, observation: Any, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
         if not isinstance(self.feature, StateActionFeatures):
             return modes.call(self.feature, observation, action, is_training=is_training) @ self.weight
-        shares, hidden = self.feature.factors(observation, action, is_training)  # The same sum, with no outer product.
+        shares, hidden = self.feature._factors(observation, action, is_training)  # The same sum, with no outer product.
         weight = tf.reshape(self.weight, [shares.shape[1], -1])
         values = tf.matmul(hidden, weight[:, :-1], transpose_b=True) + weight[:, -1]
         return tf.reduce_sum(shares * values, axis=1, keepdims=True)

@@ -11,7 +11,9 @@ import tree
 
 from acme_ext.errors import InputError
 from acme_ext.networks import modes
-from acme_ext.networks.actions import OLT_FIELDS
+
+# Acme's OLT is known by its fields, because importing it from `acme.wrappers` needs Gym.
+_OLT_FIELDS = ("observation", "legal_actions", "terminal")
 
 
 def create_variables(network: snt.Module, input_spec: Sequence[Any]) -> Any:
@@ -72,7 +74,7 @@ def _dummy_batch(spec: Any) -> Any:
     """Returns zeros, except that every action of an OLT is legal: a mask of zeros gives NaN."""
 
     def visit(node: Any) -> Any:
-        if getattr(node, "_fields", None) == OLT_FIELDS:
+        if getattr(node, "_fields", None) == _OLT_FIELDS:
             return node._replace(legal_actions=tree.map_structure(tf.ones_like, node.legal_actions))
         return None
 

@@ -11,13 +11,13 @@ from acme_ext.errors import InputError
 from acme_ext.networks import (
     CategoricalPolicy,
     CriticNetwork,
-    DuelingHead,
     GreedyPolicy,
     PolicyNetwork,
     QNetwork,
     modes,
 )
 from acme_ext.networks.actions import ActionBox
+from acme_ext.networks.heads import DuelingHead
 from acme_ext.networks.inputs import Scaling
 
 OLT = collections.namedtuple("OLT", "observation legal_actions terminal")
@@ -72,7 +72,11 @@ def test_a_box_needs_finite_float_bounds(spec):
         PolicyNetwork(spec)
 
 
-@pytest.mark.parametrize("container", [OLT, dict])
+def without_terminal(observation, legal_actions, terminal):
+    return {"board": observation, "legal_actions": legal_actions}
+
+
+@pytest.mark.parametrize("container", [OLT, dict, without_terminal])
 def test_no_policy_takes_an_illegal_action(container):
     scores, legal = np.tile(np.log([1, 50, 3], dtype="f4"), (4000, 1)), np.tile([1.0, 0, 1], (4000, 1))
     olt = container(observation=scores, legal_actions=legal, terminal=np.zeros((4000, 1)))

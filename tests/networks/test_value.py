@@ -61,5 +61,5 @@ def test_dict_observations_train_and_snapshot(tmp_path):
 
 @pytest.mark.parametrize("sizes", [(), (4, 0)])
 def test_unusable_sizes_are_refused(sizes):
-    with pytest.raises(InputError, match="hidden is"):
+    with pytest.raises(InputError, match="hidden_sizes is"):
         StateActionFeatures(nested_log(), sizes)

@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from acme_ext.errors import check_range
 from acme_ext.networks import layers
-from acme_ext.networks.builders.specs import Kind, Place
+from acme_ext.networks.builders.checks import Place
+from acme_ext.networks.builders.specs import Kind
 
 Function = Callable[[tf.Tensor], tf.Tensor]
 

@@ -12,7 +12,8 @@ import tensorflow as tf
 from numpy.random import Generator
 
 from acme_ext.errors import check_range
-from acme_ext.networks.builders.specs import Kind, Place
+from acme_ext.networks.builders.checks import Place
+from acme_ext.networks.builders.specs import Kind
 from acme_ext.networks.layers import Seed
 
 _Shape = tuple[int, ...]

@@ -13,9 +13,10 @@ from numpy.random import Generator
 from acme_ext.errors import InputError
 from acme_ext.networks import modes, randomness
 from acme_ext.networks.builders import functions, shapes, weighted
+from acme_ext.networks.builders.checks import Place, check_type
 from acme_ext.networks.builders.functions import Function
 from acme_ext.networks.builders.initializers import INITIALIZERS
-from acme_ext.networks.builders.specs import Kind, Place, check_type
+from acme_ext.networks.builders.specs import Kind
 from acme_ext.networks.layers import Seed
 from acme_ext.networks.normalization import BatchNorm
 

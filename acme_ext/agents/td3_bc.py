@@ -9,8 +9,6 @@ from acme_ext.agents.parts import Parts, Shapes
 from acme_ext.agents.settings import Settings
 from acme_ext.learners import TD3BCLearner
 
-_ALPHA = 2.5  # The paper's weight of Q against the cloning term.
-
 
 def build(shapes: Shapes, settings: Settings, dataset: Any, **options: Any) -> Parts:
     """Makes the networks and the learner."""
@@ -23,7 +21,7 @@ def build(shapes: Shapes, settings: Settings, dataset: Any, **options: Any) -> P
         action_spec=shapes.actions,
         learning_rate=shapes.learning_rate(settings),
         target_update_rate=settings.target_update_rate,
-        alpha=_ALPHA / max(settings.conservative_weight, 1e-6),
+        conservative_weight=settings.conservative_weight,
         **options,
     )
     return Parts(learner, policy)

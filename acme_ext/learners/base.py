@@ -1,4 +1,4 @@
-"""What every learner shares: batches, the compiled loop, counting, logging and saving."""
+"""What every learner shares: stepping, seeding, counting, logging and saving."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import acme
-import numpy as np
 import sonnet as snt
 import tensorflow as tf
 import tree
@@ -23,26 +22,23 @@ from acme_ext import files
 from acme_ext.data import Dataset
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.learners import batches
+from acme_ext.learners.batches import Batch, Metrics
+from acme_ext.learners.loops import FusedLoop, StreamedLoop
 from acme_ext.learners.priorities import Priorities
 from acme_ext.networks import randomness
-from acme_ext.networks.compiled import compile_flat
 from acme_ext.networks.variables import all_variables
 from acme_ext.replay.in_memory import InMemoryBatches
 from acme_ext.saving import Checkpointer, Snapshotter
 from acme_ext.saving.saver import fresh_directory
 
-Metrics = dict[str, tf.Tensor]
-
-_FUSED_STEPS = 250  # Enough to hide the cost of a call, and few enough for Ctrl-C to feel immediate.
 _MOST_PRODUCTS_FOR_XLA = 8_000_000  # XLA saves the cost of each op, but multiplies matrices more slowly.
-_EVEN = np.ones(1)  # The sampling probability of rows that state none. It broadcasts, and gives weights of 1.
 
 
 class Learner(acme.Learner, TFSaveable):
     """An Acme learner whose subclasses supply one update.
 
     A subclass calls `__init__`, builds its networks from `self.spec`, and ends its constructor with `_track`.
-    Before that it may set `_priorities`, and `_aliases`: further networks for `get_variables`, by name.
+    Before that it may set `_priorities`, and `_aliases`: what `get_variables` serves in place of a snapshot, by name.
 
     Attributes:
       spec: The unbatched specs of a transition.
@@ -83,7 +79,6 @@ class Learner(acme.Learner, TFSaveable):
         self._batch_spec = batches.batch_spec(self._source)
         self.spec = tree.map_structure(lambda spec: tf.TensorSpec(spec.shape[1:], spec.dtype), self._batch_spec)
         self.metrics: dict[str, float] = {}
-        self._stream: Iterator[Any] | None = None
         self._counter = counter or counting.Counter()
         self._logger = logger
         self._saving = checkpoint
@@ -100,7 +95,7 @@ class Learner(acme.Learner, TFSaveable):
         self._jit_compile = jit_compile
 
     @abc.abstractmethod
-    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         """Makes one update and returns its scalar losses. All randomness must come from `seed`.
 
         A learner that sets `_priorities` weights its loss by `batch.weight`, and also returns `priorities` `[B]`.
@@ -134,8 +129,13 @@ class Learner(acme.Learner, TFSaveable):
         return self._directory
 
     def get_variables(self, names: Sequence[str]) -> list[list[Any]]:
-        """Returns the values of each named network's variables, in the order of `names`."""
+        """Returns the values of each named network's variables, in the order of `names`.
+
+        A name is that of a snapshot, or "policy" or "" for the network that acts, as Acme's actors ask for it.
+        """
         networks = self._networks | self._aliases
+        if acting := networks.get("policy") or networks.get("network"):
+            networks |= {"": acting, "policy": acting}
         if unknown := [name for name in names if name not in networks]:
             raise InputError(f"{type(self).__name__} has no network {unknown[0]!r}. It has {list(networks)}.")
         return [[variable.numpy() for variable in all_variables(networks[name])] for name in names]
@@ -146,14 +146,13 @@ class Learner(acme.Learner, TFSaveable):
 
     def run(self, num_steps: int | None = None) -> None:
         """Makes `num_steps` more updates, or updates for ever, and then saves."""
-        stride = _FUSED_STEPS if isinstance(self._source, InMemoryBatches) else 1
+        stride = self._loop.stride
         for done in itertools.count(0, stride) if num_steps is None else range(0, num_steps, stride):
             self._take(stride if num_steps is None else min(stride, num_steps - done))
         self._save(force=True)
 
     def _take(self, count: int) -> None:
-        values = self._take_in_memory(count) if isinstance(self._source, InMemoryBatches) else self._take_streamed()
-        self.metrics = losses = dict(zip(self.metric_names, values.tolist(), strict=True))
+        self.metrics = losses = dict(zip(self.metric_names, self._loop.take(count).tolist(), strict=True))
         if bad := [name for name, value in losses.items() if not math.isfinite(value)]:
             raise self._diverged(f"its {bad[0]} is {losses[bad[0]]}")
         now = time.monotonic()
@@ -163,30 +162,12 @@ class Learner(acme.Learner, TFSaveable):
             self._logger.write(losses | counts)
         self._save(force=False)
 
-    def _take_in_memory(self, count: int) -> np.ndarray:
-        return self._steps_in_memory(self._source.arrays, tf.constant(count)).numpy()
-
-    def _take_streamed(self) -> np.ndarray:
-        batch = self._next_batch()
-        info = batches.sample_info(batch)
-        probability = _EVEN if info is None or self._priorities is None else info.probability
-        arrays = [np.asarray(probability, np.float64), *tree.flatten(batches.as_transition(batch))]
-        results = self._step_on(arrays)
-        losses, priorities = results[: len(self.metric_names)], results[len(self.metric_names) :]
-        if self._priorities is not None and info is not None and np.isfinite(results).all():
-            self._priorities.write(np.asarray(info.key), priorities)
-        return losses
-
     @functools.cached_property
-    def _steps_in_memory(self) -> Any:
-        function = tf.function(self._advance_in_memory, jit_compile=self._uses_xla(), autograph=False)
-        return function.get_concrete_function(self._source.arrays, tf.constant(1))
-
-    @functools.cached_property
-    def _step_on(self) -> Any:
-        """Traced once over flat tensors, since matching nests to a trace costs as much as a small update."""
-        specs = [tf.TensorSpec([None], tf.float64), *tree.flatten(self._batch_spec)]
-        return compile_flat(self._advance_streamed, specs, self._uses_xla())
+    def _loop(self) -> FusedLoop | StreamedLoop:
+        shared = self._advance, len(self.metric_names), self._uses_xla()
+        if isinstance(self._source, InMemoryBatches):
+            return FusedLoop(self._source, *shared, self._key)
+        return StreamedLoop(self._source, *shared, self._priorities)
 
     def _uses_xla(self) -> bool:
         """Goes by size and not by a timing, so that a resumed run makes the same choice and gets the same bits."""
@@ -196,46 +177,16 @@ class Learner(acme.Learner, TFSaveable):
         products = max(sizes, default=0) * (self._batch_spec.reward.shape[0] or 1)
         return products < _MOST_PRODUCTS_FOR_XLA or bool(tf.config.list_logical_devices("GPU"))
 
-    def _next_batch(self) -> Any:
-        for _ in range(2):  # A finite dataset starts again when it ends.
-            self._stream = self._stream or iter(self._source)
-            if (batch := next(self._stream, None)) is not None:
-                return batch
-            self._stream = None
-        raise InputError("The dataset gave no batch. Check that it is not empty, nor smaller than one whole batch.")
-
-    def _every_row(self) -> Iterator[types.Transition]:
-        if not isinstance(self._source, InMemoryBatches):
-            raise InputError("This learner's dataset may never end. Pass a finite one, such as dataset.take(200).")
-        return self._source.in_order()
-
     def _key(self) -> tf.Tensor:
         return tf.stack([tf.constant(self._seed, tf.int64), self._steps])
 
-    def _advance(self, transition: types.Transition, weight: tf.Tensor | float = 1.0) -> tuple[tf.Tensor, Metrics]:
+    def _advance(self, transition: types.Transition, weight: tf.Tensor | float) -> tuple[tf.Tensor, Metrics]:
         """Makes one update. Returns its losses as a vector, and all its results by name."""
-        batch = batches.Batch._make((*batches.as_float32(transition), weight))
+        batch = Batch._make((*batches.as_float32(transition), weight))
         with randomness.seeded(randomness.fold(self._key(), 2)):
             metrics = self._update(batch, randomness.fold(self._key(), 1))
         self._steps.assign_add(1)
         return tf.stack([tf.cast(metrics[name], tf.float32) for name in self.metric_names]), metrics
-
-    def _advance_streamed(self, probability: tf.Tensor, *columns: tf.Tensor) -> tf.Tensor:
-        """Makes one update. Returns its losses and then any priorities, as one vector to fetch."""
-        transition = tree.unflatten_as(self._batch_spec, columns)
-        if self._priorities is None:
-            return self._advance(transition)[0]
-        losses, metrics = self._advance(transition, self._priorities.weights(probability))
-        return tf.concat([losses, metrics["priorities"]], axis=0)
-
-    def _advance_in_memory(self, arrays: Any, count: tf.Tensor) -> tf.Tensor:
-        """Makes `count` updates and returns their mean losses. `step` comes here too, so both give the same bits."""
-
-        def body(done: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            losses, _ = self._advance(self._source.sample(arrays, self._key()))
-            return done + 1, total + losses / tf.cast(count, tf.float32)
-
-        return tf.while_loop(lambda done, _: done < count, body, (0, tf.zeros(len(self.metric_names))))[1]
 
     def _save(self, force: bool) -> None:
         for saver in self._savers:

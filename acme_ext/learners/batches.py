@@ -25,6 +25,9 @@ class Stream(Protocol):
 
 Source: TypeAlias = Stream | Dataset | InMemoryBatches
 
+Metrics = dict[str, tf.Tensor]
+"""What an update returns, by name."""
+
 
 class Batch(NamedTuple):
     """What an update gets: the fields of a `Transition`, and the rows' importance weights, `[B]` or simply 1."""
@@ -39,13 +42,13 @@ class Batch(NamedTuple):
 
 
 def sample_info(batch: Any) -> Any:
-    """Returns the `info` of a batch that is shaped like a `reverb.ReplaySample`, and otherwise None."""
-    return batch.info if getattr(batch, "_fields", None) == ("info", "data") else None
+    """Returns the `info` of a `reverb.ReplaySample`, and None for any other batch."""
+    return batch.info if _is_replay_sample(batch) else None
 
 
 def as_transition(batch: Any) -> types.Transition:
     """Unwraps a `reverb.ReplaySample`, and names the parts of a plain tuple."""
-    if getattr(batch, "_fields", None) == ("info", "data"):
+    if _is_replay_sample(batch):
         batch = batch.data
     if not isinstance(batch, tuple | list) or len(batch) not in (5, 6):
         raise InputError(
@@ -70,3 +73,8 @@ def as_float32(batch: types.Transition) -> types.Transition:
     """Makes rewards and discounts float32 `[B]`: a `[B, 1]` would broadcast against `[B]` with no error."""
     reward, discount = (tf.reshape(tf.cast(column, tf.float32), [-1]) for column in (batch.reward, batch.discount))
     return batch._replace(reward=reward, discount=discount)
+
+
+def _is_replay_sample(batch: Any) -> bool:
+    """Goes by the fields, since Reverb may not be installed."""
+    return getattr(batch, "_fields", None) == ("info", "data")

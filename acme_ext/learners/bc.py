@@ -8,7 +8,8 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.learners import batches, losses
-from acme_ext.learners.base import Learner, Metrics
+from acme_ext.learners.base import Learner
+from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import Adam, LearningRate
 from acme_ext.networks import modes
 from acme_ext.networks.actions import mask_illegal
@@ -34,10 +35,9 @@ class BCLearner(Learner):
         create_variables(network, [self.spec.observation])
         self._network = network
         self._optimizer = Adam(trainable_variables(network), learning_rate)
-        self._aliases = {"": network, "policy": network}
         self._track({"network": network}, optimizer=self._optimizer)
 
-    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         with tf.GradientTape() as tape:
             output = modes.call(self._network, batch.observation, is_training=True)
             if batch.action.dtype.is_integer:

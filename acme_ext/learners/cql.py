@@ -8,10 +8,11 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import check_range
-from acme_ext.learners import batches, losses, networks
-from acme_ext.learners.base import Learner, Metrics
+from acme_ext.learners import batches, losses
+from acme_ext.learners.base import Learner
+from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import LearningRate, make_optimizer
-from acme_ext.learners.targets import Targets
+from acme_ext.learners.q_learning import QLearning
 from acme_ext.networks.actions import mask_illegal
 from acme_ext.networks.variables import trainable_variables
 
@@ -52,27 +53,18 @@ class CQLLearner(Learner):
           **options: Those of `Learner`.
         """
         super().__init__(dataset, **options)
-        self._discount = check_range("discount", discount, 0, 1)
         self._conservative_weight = check_range("conservative_weight", conservative_weight, 0)
         self._huber = losses.check_huber(huber_loss_parameter)
-        self._network, self._target_network = network, target_network
-        for module in (network, target_network):
-            networks.build_q_network(module, self.spec)
-        self._targets = Targets([target_network], [network], target_update_period, target_update_rate)
+        self._q = QLearning(network, target_network, self.spec, discount, target_update_period, target_update_rate)
         self._optimizer = make_optimizer(trainable_variables(network), learning_rate, None, max_gradient_norm)
-        self._aliases = {"": network, "policy": network}
         self._track({"network": network}, target_network=target_network, optimizer=self._optimizer)
 
-    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         with tf.GradientTape() as tape:
-            q_tm1 = networks.q_values(self._network, batch.observation, is_training=True)
-            with tape.stop_recording():
-                self._targets.prime(self._steps)
-                v_t = networks.best_value(self._network, self._target_network, batch.next_observation)
-            error = losses.td_error(losses.at(q_tm1, batch.action), batch.reward, self._discount * batch.discount, v_t)
+            error, q_tm1 = self._q.errors(batch, self._steps, tape)
             td_loss = tf.reduce_mean(losses.huber(error, self._huber))
             gap = tf.reduce_mean(losses.cross_entropy(mask_illegal(q_tm1, batch.observation), batch.action))
-            objective = td_loss + self._conservative_weight * gap + losses.regularization(self._network)
+            objective = td_loss + self._conservative_weight * gap + losses.regularization(self._q.network)
         self._optimizer.apply(tape.gradient(objective, self._optimizer.targets))
-        self._targets.follow(self._steps)
+        self._q.targets.follow(self._steps)
         return {"td_loss": td_loss, "conservative_loss": gap}

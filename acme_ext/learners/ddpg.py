@@ -16,7 +16,8 @@ from acme.utils import counting, loggers
 
 from acme_ext.errors import InputError, check_range
 from acme_ext.learners import batches, losses, networks
-from acme_ext.learners.base import Learner, Metrics
+from acme_ext.learners.base import Learner
+from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import LearningRate, make_optimizer
 from acme_ext.learners.priorities import Exponent, Priorities
 from acme_ext.learners.targets import Targets
@@ -115,7 +116,7 @@ class DDPGLearner(Learner):
             )
         )
         self._regularized = critic
-        self._aliases = {"": policy, "critic": critic_network}
+        self._aliases = {"critic": critic_network}  # As in Acme, it is served without the observation network.
         self._track(
             {"policy": policy, "critic": critic},
             target_policy=target_policy,
@@ -155,7 +156,7 @@ class DDPGLearner(Learner):
         self._action_dtype = action.dtype
         return [whole_policy, whole_critic]
 
-    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         with tf.GradientTape(persistent=True) as tape:
             o_tm1 = modes.call(self._encoder, batch.observation, is_training=True)
             o_fixed = tree.map_structure(tf.stop_gradient, o_tm1)

@@ -17,11 +17,13 @@ from acme.utils import counting, loggers
 
 from acme_ext.errors import InputError, check_choice, check_count, check_range
 from acme_ext.learners import batches, losses
-from acme_ext.learners.base import Learner, Metrics
+from acme_ext.learners.base import Learner
+from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import Adam, LearningRate
 from acme_ext.learners.ridge import Ridge, mean_product
 from acme_ext.learners.target_policy import TargetPolicy
 from acme_ext.networks.variables import all_variables, create_variables, trainable_variables
+from acme_ext.replay.in_memory import InMemoryBatches
 
 Stage1Target = Literal["difference", "next_feature"]
 
@@ -139,8 +141,12 @@ class DFIVLearner(Learner):
         Args:
           dataset: A finite iterable of batches, such as `stream.take(200)`. By default, every row of in-memory data.
         """
+        if dataset is None:
+            if not isinstance(self._source, InMemoryBatches):
+                raise InputError("This learner's dataset may never end. Pass a finite one, such as dataset.take(200).")
+            dataset = self._source.in_order()
         gram, rows = 0.0, 0
-        for step, item in enumerate(self._every_row() if dataset is None else dataset):
+        for step, item in enumerate(dataset):
             batch = batches.as_float32(batches.as_transition(item))
             columns = self._columns(batch, self._policy.choose(batch, tf.constant([self._seed, step], tf.int64)))
             joined = tf.concat(columns, axis=1)
@@ -155,7 +161,7 @@ class DFIVLearner(Learner):
         self._solve_stages(*tf.split(stand_in, [column.shape[1] for column in columns], axis=1))
         self._save(force=True)
 
-    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         """Updates ψ and then φ. ψ's last update and φ's first share their forward passes."""
         next_action = self._policy.choose(batch, seed)
         for turn in range(1 - self._instrumental_iter, self._value_iter):

@@ -8,12 +8,12 @@ import sonnet as snt
 import tensorflow as tf
 from acme.utils import counting, loggers
 
-from acme_ext.errors import check_range
-from acme_ext.learners import batches, losses, networks
-from acme_ext.learners.base import Learner, Metrics
+from acme_ext.learners import batches, losses
+from acme_ext.learners.base import Learner
+from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import LearningRate, make_optimizer
 from acme_ext.learners.priorities import Priorities
-from acme_ext.learners.targets import Targets
+from acme_ext.learners.q_learning import QLearning
 from acme_ext.networks.variables import trainable_variables
 
 
@@ -67,26 +67,18 @@ class DQNLearner(Learner):
         """
         super().__init__(dataset, counter=counter, logger=logger, checkpoint=checkpoint, **options)
         self._priorities = Priorities(replay_client, importance_sampling_exponent)
-        self._discount = check_range("discount", discount, 0, 1)
         self._huber = losses.check_huber(huber_loss_parameter)
-        self._double_q = double_q
-        self._network, self._target_network = network, target_network
-        for module in (network, target_network):
-            networks.build_q_network(module, self.spec)
-        self._targets = Targets([target_network], [network], target_update_period, target_update_rate)
+        self._q = QLearning(
+            network, target_network, self.spec, discount, target_update_period, target_update_rate, double_q
+        )
         self._optimizer = make_optimizer(trainable_variables(network), learning_rate, optimizer, max_gradient_norm)
-        self._aliases = {"": network, "policy": network}
         self._track({"network": network}, target_network=target_network, optimizer=self._optimizer)
 
-    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         with tf.GradientTape() as tape:
-            q_tm1 = networks.q_values(self._network, batch.observation, is_training=True)
-            with tape.stop_recording():
-                self._targets.prime(self._steps)
-                v_t = networks.best_value(self._network, self._target_network, batch.next_observation, self._double_q)
-            error = losses.td_error(losses.at(q_tm1, batch.action), batch.reward, self._discount * batch.discount, v_t)
+            error, _ = self._q.errors(batch, self._steps, tape)
             loss = tf.reduce_mean(batch.weight * losses.huber(error, self._huber))
-            objective = loss + losses.regularization(self._network)
+            objective = loss + losses.regularization(self._q.network)
         self._optimizer.apply(tape.gradient(objective, self._optimizer.targets))
-        self._targets.follow(self._steps)
+        self._q.targets.follow(self._steps)
         return {"loss": loss, "priorities": tf.abs(error)}

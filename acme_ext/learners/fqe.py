@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from acme_ext.errors import check_range
 from acme_ext.learners import batches, losses
-from acme_ext.learners.base import Learner, Metrics
+from acme_ext.learners.base import Learner
+from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import Adam, LearningRate
 from acme_ext.learners.target_policy import TargetPolicy
 from acme_ext.learners.targets import update_target
@@ -67,7 +68,7 @@ class FQELearner(Learner):
         self._optimizer = Adam(trainable_variables(value_func), learning_rate)
         self._track({"value_func": value_func}, target_value_func=self.target_value_func, optimizer=self._optimizer)
 
-    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         next_action = self._policy.choose(batch, seed)
         v_t = tf.reshape(self._policy.expect(self.target_value_func, batch.next_observation, next_action), [-1])
         with tf.GradientTape() as tape:
@@ -78,7 +79,7 @@ class FQELearner(Learner):
         update_target(self.target_value_func, self.value_func, self._target_update_rate)
         return {"loss": loss}
 
-    def _q(self, batch: batches.Batch) -> tf.Tensor:
+    def _q(self, batch: Batch) -> tf.Tensor:
         q = functools.partial(modes.call, self.value_func, batch.observation, batch.action)
         if self._is_training is None:
             return q(is_training=True)

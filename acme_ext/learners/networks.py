@@ -9,9 +9,7 @@ import tensorflow as tf
 from acme import types
 
 from acme_ext.errors import InputError
-from acme_ext.learners import losses
 from acme_ext.networks import modes
-from acme_ext.networks.actions import legal_actions
 from acme_ext.networks.variables import create_variables
 
 
@@ -48,18 +46,6 @@ def build_critic(network: snt.Module, observation_spec: Any, action_spec: tf.Ten
     output = create_variables(network, [observation_spec, action_spec])
     if not isinstance(output, tf.TensorSpec) or output.shape.num_elements() != 1:
         raise InputError(f"The critic returns {_describe(output)} for each row. Make it return [B] or [B, 1].")
-
-
-def q_values(network: snt.Module, observation: Any, is_training: bool = False) -> tf.Tensor:
-    """Returns a Q network's output as float32 `[B, A]`."""
-    return tf.cast(modes.call(network, observation, is_training=is_training), tf.float32)
-
-
-def best_value(network: snt.Module, target_network: snt.Module, observation: Any, double_q: bool = True) -> tf.Tensor:
-    """Returns the target's value `[B]` of the best legal action. With `double_q`, `network` says which that is."""
-    values = q_values(target_network, observation)
-    selector = q_values(network, observation) if double_q else values
-    return losses.greedy_value(values, selector, legal_actions(observation))
 
 
 def critic_value(critic: snt.Module, observation: Any, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 from acme_ext.errors import InputError, check_range
 from acme_ext.learners import batches, losses
-from acme_ext.learners.base import Learner, Metrics
+from acme_ext.learners.base import Learner
+from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import Adam, LearningRate
 from acme_ext.networks import modes
 from acme_ext.networks.actions import mask_illegal
@@ -59,7 +60,6 @@ class PGLearner(Learner):
         self._moments = _Moments()
         weights = {id(each): each for module in (network, baseline) for each in trainable_variables(module)}
         self._optimizer = Adam(list(weights.values()), learning_rate)
-        self._aliases = {"": network, "policy": network}
         self._track({"network": network}, baseline=baseline, moments=self._moments, optimizer=self._optimizer)
 
     def _build(self) -> None:
@@ -75,7 +75,7 @@ class PGLearner(Learner):
         if not isinstance(value, tf.TensorSpec) or value.shape.num_elements() != 1:
             raise InputError(f"The baseline returns {value} for each row. Make it return [B] or [B, 1].")
 
-    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         with tf.GradientTape() as tape:
             v_tm1 = self._value(batch.observation, is_training=True)
             with tape.stop_recording():

@@ -11,12 +11,15 @@ import tensorflow as tf
 
 from acme_ext.errors import InputError, check_count, check_range
 from acme_ext.learners import batches, losses, networks
-from acme_ext.learners.base import Learner, Metrics
+from acme_ext.learners.base import Learner
+from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import Adam, LearningRate
 from acme_ext.learners.targets import Targets
 from acme_ext.networks import modes
 from acme_ext.networks.actions import ActionBox
 from acme_ext.networks.variables import trainable_variables
+
+_ALPHA = 2.5  # The paper's weight of Q against the cloning term.
 
 
 class TD3BCLearner(Learner):
@@ -37,7 +40,7 @@ class TD3BCLearner(Learner):
         action_spec: Any,
         learning_rate: LearningRate = 3e-4,
         target_update_rate: float = 0.005,
-        alpha: float = 2.5,
+        conservative_weight: float = 1.0,
         target_noise: float = 0.2,
         target_noise_clip: float = 0.5,
         policy_update_period: int = 2,
@@ -53,7 +56,8 @@ class TD3BCLearner(Learner):
           action_spec: The bounds of an action.
           learning_rate: Adam's, for all networks. A schedule is given the number of steps.
           target_update_rate: The share by which the targets follow each update of the policy.
-          alpha: The weight of Q, relative to its own mean size, against cloning. 0 only clones.
+          conservative_weight: The weight of cloning against Q, which is scaled by its own mean size. The paper's alpha
+            is 2.5 divided by this. 0 is plain TD3, and a large one clones the log.
           target_noise: The standard deviation of the noise on the next action.
           target_noise_clip: The largest size of that noise.
           policy_update_period: The number of steps from one update of the policy to the next.
@@ -64,7 +68,7 @@ class TD3BCLearner(Learner):
             raise InputError("critic_networks must be two separate networks. Build them with different seeds.")
         self._box = ActionBox(action_spec)
         self._discount = check_range("discount", discount, 0, 1)
-        self._alpha = check_range("alpha", alpha, 0)
+        self._alpha = _ALPHA / max(check_range("conservative_weight", conservative_weight, 0), 1e-6)
         self._noise = check_range("target_noise", target_noise, 0)
         self._noise_clip = check_range("target_noise_clip", target_noise_clip, 0)
         self._period = period = check_count("policy_update_period", policy_update_period)
@@ -84,7 +88,6 @@ class TD3BCLearner(Learner):
         self._policy_optimizer = Adam(trainable_variables(policy_network), policy_rate)
         self._critic_optimizer = Adam([v for net in self._critics for v in trainable_variables(net)], learning_rate)
         self._policy_loss = tf.Variable(0.0, trainable=False)  # Reported again on the steps between its updates.
-        self._aliases = {"": policy_network}
         self._track(
             {"policy": policy_network},
             critic_1=self._critics[0],
@@ -97,7 +100,7 @@ class TD3BCLearner(Learner):
             policy_loss=self._policy_loss,
         )
 
-    def _update(self, batch: batches.Batch, seed: tf.Tensor) -> Metrics:
+    def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         action = tf.cast(batch.action, self._action_dtype)
         with tf.GradientTape() as tape:
             values = [networks.critic_value(net, batch.observation, action, is_training=True) for net in self._critics]
@@ -119,7 +122,7 @@ class TD3BCLearner(Learner):
         action = tf.cast(self._box.from_unit(unit), self._action_dtype)
         return tf.minimum(*(networks.critic_value(critic, observation, action) for critic in self._target_critics))
 
-    def _update_policy(self, batch: batches.Batch) -> None:
+    def _update_policy(self, batch: Batch) -> None:
         with tf.GradientTape() as tape:
             action = modes.call(self._policy, batch.observation, is_training=True)
             q = networks.critic_value(self._critics[0], batch.observation, action)

@@ -148,6 +148,14 @@ def test_td3_bc_steps_match_numpy():
     assert moved == [("critic_2",), names]
 
 
+def test_td3_bcs_conservative_weight_divides_the_weight_of_q():
+    learner = td3_bc(replay(), learning_rate=0.0, conservative_weight=10)
+    learner.step()
+    q, distance = np.c_[O_TM1, O_TM1 @ POLICY] @ CRITIC, (O_TM1 @ POLICY - ACTION) / HALF_RANGE
+    expected = np.mean(distance**2) - 0.25 * q.mean() / abs(q).mean()
+    assert learner.metrics["policy_loss"] == pytest.approx(expected, rel=1e-4)
+
+
 def test_target_noise_is_in_half_ranges_and_clipped():
     zeros, second_coordinate = np.zeros((4000, 2), np.float32), [0, 0, 0, 1]
     data = Replay(zeros, zeros, zeros[:, 0], 1 + zeros[:, 0], zeros)

@@ -35,14 +35,14 @@ def new_world(rng: np.random.Generator) -> offloading.Offloading:
     return offloading.Offloading(offloading.draw_tasks(rng, FLAGS.devices, FLAGS.slots), FLAGS.edges)
 
 
-def act(agents: Sequence[DeepQNetwork], world: offloading.Offloading, *_: object, greedy: bool = False) -> np.ndarray:
+def act(agents: Sequence[DeepQNetwork], world: offloading.Offloading, *_: object, explore: bool = True) -> np.ndarray:
     """Shows each agent the latest load, and asks it about all its devices that have a task."""
     observations, actions = world.observe(), np.zeros(world.devices, int)
     (busy,) = observations[:, 0].nonzero()
     for index, agent in enumerate(agents):
         agent.update_lstm(world.load)
         devices = busy[busy % len(agents) == index]
-        actions[devices] = agent.choose_action(observations[devices], greedy=greedy)
+        actions[devices] = agent.choose_action(observations[devices], explore=explore)
     return actions
 
 
@@ -88,7 +88,7 @@ def main(argv: Sequence[str]) -> None:
     """Prints each policy's mean over the seeds, and its range."""
     results = collections.defaultdict(list)
     for seed in range(FLAGS.seeds):
-        learned: offloading.Policy = functools.partial(act, train(seed), greedy=True)
+        learned: offloading.Policy = functools.partial(act, train(seed), explore=False)
         for name, policy in {**offloading.BASELINES, "DeepQNetwork": learned}.items():
             results[name].append(measure(policy, seed))
     print(f"{'policy':14}{'dropped, %':>26}{'mean delay, slots':>26}")

@@ -75,11 +75,16 @@ class ActorCriticAgent(Agent):
             if critic is None:
                 self.critic.close()
             raise
-        self.name, self.discount_factor = chosen["name"], self.actor.discount_factor
+        self.name, self.discount = chosen["name"], self.actor.discount
         self.environment_spec, self.learner, self.policy = spec, self.actor.learner, self.actor.policy
         self._signature = (get_input_signature(self.policy) or [])[0]
         inputs = [tf.TensorSpec([None], spec.actions.dtype), *tree.flatten(self._signature)]
         self._compiled_advantages = compile_flat(self._flat_advantages, inputs)
+
+    @property
+    def discount_factor(self) -> float:
+        """`discount`, under the name of its parts' hyperparameter."""
+        return self.discount
 
     @staticmethod
     def default_hparams() -> dict[str, Any]:
@@ -133,10 +138,10 @@ class ActorCriticAgent(Agent):
         return losses.at(values, actions) - tf.reduce_sum(chances * values, axis=1)
 
     def _check_parts(self, spec: specs.EnvironmentSpec) -> None:
-        if self.actor.discount_factor != self.critic.discount_factor:
+        if self.actor.discount != self.critic.discount:
             raise InputError(
-                f"The actor's discount_factor is {self.actor.discount_factor}, and the critic's is "
-                f"{self.critic.discount_factor}. Give both the same."
+                f"The actor's discount_factor is {self.actor.discount}, and the critic's is "
+                f"{self.critic.discount}. Give both the same."
             )
         for name, part in {"actor": self.actor, "critic": self.critic}.items():
             if _sizes(part.environment_spec) != _sizes(spec):

@@ -164,24 +164,24 @@ class DeepQNetwork(TFSaveable):
         """Adds the newest load vector to the history."""
         self._history.append(as_numbers("lstm_s", lstm_s, self._window[1:]))
 
-    def choose_action(self, observation: ArrayLike, *, greedy: bool = False) -> Any:
+    def choose_action(self, observation: ArrayLike, *, explore: bool = True) -> Any:
         """Returns an action for one observation, or an array of them for a batch that shares the history.
 
         Args:
           observation: `[n_features]` or `[B, n_features]`.
-          greedy: For evaluation: does not explore, and leaves the agent as it was.
+          explore: If false, it acts greedily and leaves the agent as it was, for evaluation.
         """
         given = as_numbers("observation", observation, self._features, (-1, *self._features))
         rows, window = np.atleast_2d(given), self._history.window()
-        actions = np.zeros(len(rows), int) if greedy else self._rng.integers(self._n_actions, size=len(rows))
-        exploits = np.ones(len(rows), bool) if greedy else self._rng.random(len(rows)) < self.epsilon
+        actions = self._rng.integers(self._n_actions, size=len(rows)) if explore else np.zeros(len(rows), int)
+        exploits = self._rng.random(len(rows)) < self.epsilon if explore else np.ones(len(rows), bool)
         if exploits.any():
             values = self._q_values([rows[exploits], np.repeat(window[None], exploits.sum(), axis=0)])
             actions[exploits] = values.argmax(axis=1)
-            if not greedy:
+            if explore:
                 pairs = zip(rows[exploits, None], values[:, None], strict=True)
                 self.store_q_value.extend({"observation": row, "q_value": value} for row, value in pairs)
-        if not greedy:
+        if explore:
             for row, action in zip(rows, actions.tolist(), strict=True):
                 self._history.remember(row, action, window)
         return actions if given.ndim == 2 else int(actions[0])
@@ -195,7 +195,7 @@ class DeepQNetwork(TFSaveable):
         s_: ArrayLike,
         lstm_s_: ArrayLike,
         *,
-        done: bool = False,
+        terminated: bool = False,
     ) -> None:
         """Stores a transition, at any time after its action and in any order.
 
@@ -206,7 +206,7 @@ class DeepQNetwork(TFSaveable):
           r: The reward.
           s_: The next observation.
           lstm_s_: The load vector one step later, or the whole window of `s_`.
-          done: Whether the episode terminated, so that `s_` has no value.
+          terminated: Whether the episode ended for good, so that `s_` has no value.
         """
         s, s_ = as_numbers("s", s, self._features), as_numbers("s_", s_, self._features)
         load = as_numbers("lstm_s", lstm_s, self._window[1:], self._window)
@@ -215,7 +215,8 @@ class DeepQNetwork(TFSaveable):
         if not (action.is_integer() and 0 <= action < self._n_actions):
             raise InputError(f"a is {a!r}. Give a whole number from 0 to {self._n_actions - 1}.")
         window, next_window = self._history.windows(s, int(action), load, next_load)
-        self.memory.add(types.Transition(_inputs(s, window), int(action), reward, not done, _inputs(s_, next_window)))
+        now, following = _inputs(s, window), _inputs(s_, next_window)
+        self.memory.add(types.Transition(now, int(action), reward, not terminated, following))
         self.memory_counter += 1
 
     def learn(self) -> None:

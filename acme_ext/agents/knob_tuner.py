@@ -5,8 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import operator
-import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -21,29 +19,25 @@ from acme_ext import files
 from acme_ext.agents.checks import as_numbers, check_flag
 from acme_ext.agents.exploration import OUProcess, unbatched
 from acme_ext.agents.feed import Feed
+from acme_ext.agents.knob_model import KnobModel
 from acme_ext.agents.progress import Progress
-from acme_ext.errors import InputError, InputWarning, check_count, check_range
+from acme_ext.errors import InputError, check_count, check_range
 from acme_ext.learners.bc import BCLearner
 from acme_ext.learners.ddpg import DDPGLearner
 from acme_ext.learners.priorities import rising
-from acme_ext.networks.knob_tuning import Actor, Critic
-from acme_ext.networks.normalization import Normalizer, read_normalizer
+from acme_ext.networks.knob_tuning import Actor
 from acme_ext.networks.variables import create_variables
 from acme_ext.replay.buffer import ReplayBuffer
-from acme_ext.saving import weights
 
 _numbers = functools.partial(as_numbers, dtype=np.float64)  # Counters may be too large for float32.
 
 
-class DDPG(TFSaveable):
+class DDPG(KnobModel, TFSaveable):
     """Learns knob settings in [0, 1] from the samples that its caller measures. States are in their own units.
 
     A `Checkpointer` saves it whole, and it resumes exactly.
 
     Attributes:
-      normalizer: Standardises states for both networks.
-      actor: The `Actor`, which takes standardised states.
-      critic: The `Critic`, or None if `supervised`.
       policy: The normaliser and the actor as one module without noise, ready for a `Snapshotter`.
       noise: The `OUProcess`.
       replay_memory: The `ReplayBuffer`.
@@ -88,13 +82,12 @@ class DDPG(TFSaveable):
           supervised: Whether to build only the actor, for `train_actor`.
           seed: Decides the first weights and every random draw.
         """
-        self.n_states, self.n_actions = check_count("n_states", n_states), check_count("n_actions", n_actions)
         self._alr, self._clr = check_range("alr", alr, 0), check_range("clr", clr, 0)
         self._gamma, self._tau = check_range("gamma", gamma, 0, 1), check_range("tau", tau, 0, 1)
         self._batch_size, self._ouprocess = check_count("batch_size", batch_size), check_flag("ouprocess", ouprocess)
-        self.model_name = model_name
-        self._seed, self._mean_var_path = check_count("seed", seed, low=0), mean_var_path
-        actor_rng, critic_rng, noise_rng = self._rngs = np.random.default_rng(seed).spawn(3)
+        self.model_name, self._seed = model_name, check_count("seed", seed, low=0)
+        *network_rngs, noise_rng = self._rngs = np.random.default_rng(seed).spawn(3)
+        super().__init__(n_states, n_actions, mean_var_path, not ouprocess, supervised, network_rngs)
 
         state, action = specs.Array([n_states], np.float64), specs.Array([n_actions], np.float32)
         scalar = specs.Array([], np.float32)
@@ -107,19 +100,10 @@ class DDPG(TFSaveable):
             seed=seed,
         )
         self.noise = OUProcess(n_actions, seed=noise_rng)
-        if mean_var_path is None:
-            self.normalizer = Normalizer(np.zeros(n_states), np.ones(n_states))
-        else:
-            self.normalizer = read_normalizer(mean_var_path, n_states)
-        self.actor = Actor(n_states, n_actions, noisy=not ouprocess, seed=actor_rng)
-        self.critic = None if check_flag("supervised", supervised) else Critic(n_states, n_actions, seed=critic_rng)
         self.policy = snt.Sequential([self.normalizer, _NoiseFree(self.actor)])
         self._noisy_policy = snt.Sequential([self.normalizer, self.actor])
         for policy in (self.policy, self._noisy_policy):
             create_variables(policy, [state])
-        create_variables(self.actor, [specs.Array([n_states], np.float32)])
-        if self.critic is not None:
-            create_variables(self.critic, [state, action])
         self._demonstrations = Feed(spec)
         if model_name:
             self.load_model(model_name)
@@ -132,7 +116,7 @@ class DDPG(TFSaveable):
             state |= {"critic": self.critic, "learner": self._learner, "memory": self.replay_memory}
         return state
 
-    def choose_action(self, x: ArrayLike, explore: bool = True) -> np.ndarray:
+    def choose_action(self, x: ArrayLike, *, explore: bool = True) -> np.ndarray:
         """Returns the action `[n_actions]` for a state `[n_states]`, without noise if `explore` is false."""
         state = _numbers("The state", x, (self.n_states,))
         if not explore:
@@ -183,35 +167,6 @@ class DDPG(TFSaveable):
         self._sync_targets()
         return self._cloner.metrics["loss"] / self.n_actions
 
-    def save_model(self, model_name: files.PathLike, title: str | None = None) -> None:
-        """Writes both networks and the normaliser to `model_name.npz`, or to `model_name/title.npz`."""
-        path = _model_path(model_name if title is None else os.path.join(model_name, title))
-        weights.write(path, self._networks("actor", "critic"))
-
-    def load_model(self, model_name: files.PathLike) -> None:
-        """Reads what `save_model` wrote, given its path with or without `.npz`. If `supervised`, only the actor."""
-        path = _model_path(model_name)
-        self._load(weights.read(path), path, "actor", *(["critic"] if self.critic else []))
-
-    def get_model(self) -> tuple[bytes, bytes]:
-        """Returns the actor and the critic, each with the normaliser, as bytes for `set_model`."""
-        return weights.to_bytes(self._networks("actor")), weights.to_bytes(self._networks("critic"))
-
-    def set_model(self, actor_dict: bytes, critic_dict: bytes) -> None:
-        """Takes the pair that `get_model` returned."""
-        values = weights.from_bytes(critic_dict, "The critic") | weights.from_bytes(actor_dict, "The actor")
-        self._load(values, "The model", "actor", "critic")
-
-    def save_actor(self, path: files.PathLike) -> None:
-        """Writes the actor and the normaliser to `path`."""
-        weights.write(path, self._networks("actor"))
-
-    def load_actor(self, path: files.PathLike) -> None:
-        """Reads the actor and the normaliser from what `save_actor` or `save_model` wrote under this name."""
-        if not os.path.isfile(path) and os.path.isfile(model := _model_path(path)):
-            path = model
-        self._load(weights.read(path), path, "actor")
-
     def _save(self) -> dict[str, Any]:
         random = [rng.bit_generator.state for rng in self._rngs]
         return {"random": random, "noise": self.noise.value, "sigma": self.noise.sigma}
@@ -220,19 +175,6 @@ class DDPG(TFSaveable):
         self.noise.value, self.noise.sigma = state["noise"], state["sigma"]
         for rng, saved in zip(self._rngs, state["random"], strict=True):
             rng.bit_generator.state = saved
-
-    def _load(self, values: weights.Weights, source: files.PathLike, *names: str) -> None:
-        before = [variable.numpy() for variable in self.normalizer.variables]
-        weights.assign(self._networks(*names), values, source)
-        self._sync_targets()
-        if self._mean_var_path is not None and not np.array_equal(before, self.normalizer.variables):
-            message = f"{source} was trained with another normaliser, which replaces that of {self._mean_var_path}."
-            warnings.warn(message, InputWarning, stacklevel=3)
-
-    def _networks(self, *names: str) -> dict[str, snt.Module]:
-        if "critic" in names and self.critic is None:
-            raise InputError("supervised=True builds no critic. Call save_actor, then load_actor on a whole agent.")
-        return {name: getattr(self, name) for name in ("normalizer", *names)}
 
     def _sync_targets(self) -> None:
         if "_learner" in vars(self):  # One that is built later starts in step.
@@ -290,10 +232,3 @@ def _knobs(actions: np.ndarray) -> np.ndarray:
     if actions.min() < 0 or actions.max() > 1:
         raise InputError(f"Actions range from {actions.min():g} to {actions.max():g}. Scale each knob to [0, 1].")
     return actions.astype(np.float32)
-
-
-def _model_path(model_name: files.PathLike) -> str:
-    stem = os.fspath(model_name).removesuffix(".npz")
-    if os.path.basename(stem) in ("", os.curdir, os.pardir):
-        raise InputError(f"{os.fspath(model_name)!r} names no file. Give a name for the model, such as runs/tuner.")
-    return stem + ".npz"

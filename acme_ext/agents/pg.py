@@ -57,10 +57,7 @@ class PGAgent(Agent):
         spec, defaults = environment_spec, self.default_hparams()
         given = join("PGAgent", defaults, as_dict("hparams", hparams), keywords)
         chosen = defaults | given
-        self.name, self.discount_factor = (
-            chosen["name"],
-            check_range("discount_factor", chosen["discount_factor"], 0, 1),
-        )
+        self.name, self.discount = chosen["name"], check_range("discount_factor", chosen["discount_factor"], 0, 1)
         shared = {name: chosen[name] for name in ("learning_rate", "batch_size", "steps", "seed", "network")}
         widths = (chosen if chosen["network"] is None else given).get("hidden_sizes")
         settings = ALGORITHMS["pg"].settle(shared | {"hidden_sizes": widths}, online=True)
@@ -83,7 +80,7 @@ class PGAgent(Agent):
         self.learner = PGLearner(
             network,
             baseline,
-            self.discount_factor,
+            self.discount,
             self._feed,
             learning_rate=rate,
             entropy_cost=chosen["entropy_cost"],
@@ -93,6 +90,11 @@ class PGAgent(Agent):
             seed=settings.seed,
             jit_compile=False,  # One graph serves episodes of every length, where XLA would compile each.
         )
+
+    @property
+    def discount_factor(self) -> float:
+        """`discount`, under the name of its hyperparameter."""
+        return self.discount
 
     @staticmethod
     def default_hparams() -> dict[str, Any]:
@@ -134,7 +136,7 @@ class PGAgent(Agent):
     def update(self, wait: bool = False) -> None:
         """Learns from the returns, if an episode has just ended and there are enough steps."""
         if self._ends and self._ends[-1] == len(self._steps) >= self._batch_size:
-            self._learn(to_episode_ends(self._stacked(), self._ends, self.discount_factor))
+            self._learn(to_episode_ends(self._stacked(), self._ends, self.discount))
 
     def _update_from(self, advantages: Callable[[Any, np.ndarray], np.ndarray], fewest_steps: int) -> None:
         """For `ActorCriticAgent`: learns from `advantages(observations, actions)`, which need no episode to end."""
@@ -190,16 +192,16 @@ def to_episode_ends(steps: types.Transition, ends: Sequence[int], discount: floa
 
 
 def _policies(
-    spec: specs.EnvironmentSpec, given: snt.Module | None, hidden: Any, options: Mapping[str, Any]
+    spec: specs.EnvironmentSpec, given: snt.Module | None, hidden_sizes: Any, options: Mapping[str, Any]
 ) -> tuple[snt.Module, snt.Module, Exploration]:
     """Returns one policy in three forms: to take away, to train, and to act by."""
     if given is not None and not isinstance(given, snt.Module):
         raise InputError(f"policy is {given!r}. Give a Sonnet module, and any hyperparameters as hparams=.")
     discrete = isinstance(spec.actions, specs.DiscreteArray)
     if discrete:
-        network = given or QNetwork(spec.actions.num_values, hidden, dueling=False, **options)
+        network = given or QNetwork(spec.actions.num_values, hidden_sizes, dueling=False, **options)
     else:
-        network = given or PolicyNetwork(spec.actions, hidden, **options)
+        network = given or PolicyNetwork(spec.actions, hidden_sizes, **options)
     shape = [spec.actions.num_values] if discrete else list(spec.actions.shape)
     output = create_variables(network, [spec.observations])
     if not isinstance(output, tf.TensorSpec) or output.shape != shape:

@@ -54,11 +54,11 @@ def recall(agent, blank):
     loads, right = np.zeros(900) if blank else 2.0 * cues - 1, []
     agent.update_lstm(loads[0])
     for t in range(899):
-        action = agent.choose_action([0], greedy=t >= 600)
+        action = agent.choose_action([0], explore=t < 600)
         agent.update_lstm(loads[t + 1])
         right.append(action == cues[t - 3])
         if t < 600:
-            agent.store_transition([0], loads[t], action, right[-1], [0], loads[t + 1], done=True)
+            agent.store_transition([0], loads[t], action, right[-1], [0], loads[t + 1], terminated=True)
             agent.learn()
     return np.mean(right[600:])
 
@@ -74,7 +74,7 @@ def test_learning_from_one_terminal_transition():
     agent.learn()
     assert (agent.learn_step_counter, agent.epsilon, agent.cost) == (0, 0, None)
 
-    agent.store_transition([1], [1], 1, 2.0, [1], [1], done=True)
+    agent.store_transition([1], [1], 1, 2.0, [1], [1], terminated=True)
     before = values(agent.network)
     with tf.GradientTape() as tape:
         loss = (agent.network(agent.memory.sample(1).data.observation)[0, 1] - 2) ** 2 / 2
@@ -94,7 +94,7 @@ def test_learning_from_one_terminal_transition():
 
 def test_epsilon_is_the_chance_of_acting_greedily_and_the_log_of_values_is_bounded():
     agent, batch = small(memory_size=5), np.ones((2000, 1))
-    best = agent.choose_action([1], greedy=True)
+    best = agent.choose_action([1], explore=False)
     for agent.epsilon, share in [(0, 0.5), (0.6, 0.8), (1, 1)]:
         assert np.mean(agent.choose_action(batch) == best) == pytest.approx(share, abs=0.03)
     assert len(agent.store_q_value) == 5
@@ -132,7 +132,7 @@ def test_it_resumes_exactly_with_a_transition_outstanding_and_its_snapshot_acts_
     Snapshotter({"policy": first.policy}, directory=tmp_path).save(force=True)
     snapshot, rows = tf.saved_model.load(str(tmp_path / "snapshots/policy")), np.linspace(-30, 30, 9)[:, None]
     inputs = {"observation": rows, "history": np.array([first.lstm_history] * 9)}
-    np.testing.assert_array_equal(snapshot(inputs), first.choose_action(rows, greedy=True))
+    np.testing.assert_array_equal(snapshot(inputs), first.choose_action(rows, explore=False))
     np.testing.assert_allclose(snapshot.q_values(inputs), first.network(inputs), atol=1e-4)
 
 

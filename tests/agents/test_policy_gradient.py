@@ -65,7 +65,7 @@ def test_returns_equal_the_sums_written_out(lengths, gamma):
 def test_pg_tells_a_time_limit_from_an_end(discount, best):
     agent = PGAgent(FORK, learning_rate=0.03, **SMALL)
     play(agent, Fork(discount), 150)
-    assert agent.discount_factor == 0.95
+    assert agent.discount == agent.discount_factor == 0.95
     assert agent.policy.probabilities(np.ones((1, 1)))[0, best] > 0.9
 
 
@@ -158,7 +158,7 @@ def test_parts_given_as_instances_are_used_and_advantages_average_0_under_the_ac
 def test_parts_are_built_from_hparams_and_keywords():
     hparams = {"actor_hparams": {"discount_factor": 0.5}, "critic_hparams": {"hidden_sizes": [5]}}
     agent = ActorCriticAgent(FORK, hparams=hparams, actor_kwargs=SMALL, critic_kwargs={"discount_factor": 0.5})
-    assert agent.actor.discount_factor == agent.critic.discount_factor == 0.5
+    assert agent.discount == agent.actor.discount_factor == agent.critic.discount == 0.5
     for part, width in [(agent.actor, 8), (agent.critic, 5)]:
         assert (1, width) in [tuple(variable.shape) for variable in part.policy.variables]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -18,7 +18,6 @@ from acme_ext.ope.solution import Solution
 from acme_ext.ope.target import Target
 
 Estimator = Literal["auto", "all", "fqe", "dfiv", "mis", "dr", "wis", "pdis"]
-Decision = Literal["better", "worse", "cannot_tell"]
 
 _REWEIGHTING = ("dr", "wis", "pdis")
 
@@ -50,33 +49,33 @@ class Assessment:
         """Those that void the interval: it means nothing beyond the log's reach."""
         return [caveat for caveat in self.caveats if caveat.code in ("poor_coverage", "out_of_range")]
 
-    def decide(self, question: Question, baseline: Assessment) -> Decision:
-        """Compares the answer with the logging policy's."""
-        low, high = (self.answer - baseline.answer).interval()
-        if self.grave_caveats or baseline.grave_caveats:
-            return "cannot_tell"
-        return "better" if low > question.rounding else "worse" if high < -question.rounding else "cannot_tell"
-
 
 def assess(
     question: Question,
     target: Target,
     propensities: Propensities,
-    fits: Mapping[str, Sequence[Solution]],
+    affinity: np.ndarray,
+    fits: Mapping[str, Solution],
     estimator: Estimator,
     whole_log: Mapping[str, Measurement] | None = None,
 ) -> Assessment:
-    """Runs the estimators over the members of each fit. Those that need a Q function take the first fit's.
+    """Runs the estimators over the fits. Those that need a Q function take the first fit's.
 
-    Where the question's log is a sample, `whole_log` gives each fit's value from every episode.
+    Args:
+      question: What is asked.
+      target: The policy.
+      propensities: The logging policy.
+      affinity: That of the `Problem` that was fitted.
+      fits: Each method's `Solution.mean` of its members.
+      estimator: The one to answer with.
+      whole_log: Where the question's log is a sample, each fit's value from every episode.
     """
-    affinity = question.repeat(propensities.affinity(target))
-    estimates = {name: direct.fitted_value(question, members, affinity) for name, members in fits.items()}
+    estimates = {name: direct.fitted_value(question, mean, affinity) for name, mean in fits.items()}
     first = next(iter(fits))
-    solution, fitted = Solution.mean(fits[first]), estimates[first]
+    solution, fitted = fits[first], estimates[first]
     estimates |= whole_log or {}
     for name in list(fits)[1:]:
-        if len(fits[name]) == 1:  # It started from one member of the first fit, and inherits their spread.
+        if len(fits[name].member_values) == 1:  # It started from a member of the first fit, and shares their spread.
             own, parent = estimates[name], estimates[first]
             variance = own.fit_variance + parent.fit_variance + (own.value - parent.value) ** 2
             estimates[name] = dataclasses.replace(own, fit_variance=variance, fit_freedom=parent.fit_freedom)

@@ -13,7 +13,7 @@ from acme_ext.ope.solution import Solution
 _TRACE_MOMENT = 0.8  # The second moment of a trace falls by this factor each step, so that its variance stays bounded.
 
 
-def fitted_value(question: Question, members: Sequence[Solution], affinity: np.ndarray) -> Measurement:
+def fitted_value(question: Question, mean: Solution, affinity: np.ndarray) -> Measurement:
     """Returns the members' mean value of the start states.
 
     An episode moves it through its start state, and through ω·residual on its rows. The features' error has a part
@@ -22,15 +22,14 @@ def fitted_value(question: Question, members: Sequence[Solution], affinity: np.n
 
     Args:
       question: What is asked.
-      members: Solutions on features that were trained apart.
+      mean: The `Solution.mean` of members, whose features were trained apart.
       affinity: The target's preference for each row's action, for `shared_error`.
     """
-    mean = Solution.mean(members)
     influence = question.by_start(mean.start_values) + question.by_row(mean.density_ratios * mean.residuals)
     bias = shared_error(question, mean, affinity)
     # A few episodes give a few first rows so much weight that their noise would swamp the rest.
     shared = max(0.0, bias.value**2 - bias.sampling_variance * question.has_few_episodes)
-    return mean_of_members([member.value for member in members], influence, shared)
+    return mean_of_members(mean.member_values, influence, shared)
 
 
 def mean_of_members(values: Sequence[float], influence: np.ndarray, shared_variance: float) -> Measurement:

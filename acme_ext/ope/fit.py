@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -40,9 +41,10 @@ class Fit:
     converged: bool
     instruments: StateActionFeatures | None = None
 
-    @property
-    def solutions(self) -> list[Solution]:
-        return [member.solution for member in self.members]
+    @functools.cached_property
+    def solution(self) -> Solution:
+        """The mean of the members' solutions."""
+        return Solution.mean([member.solution for member in self.members])
 
 
 class Watcher:

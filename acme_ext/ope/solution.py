@@ -17,12 +17,14 @@ class Solution:
       final_values: The value of the state that follows each episode's last step `[E]`.
       density_ratios: The implied ω `[N]`, whose mean is the discounted number of steps that the target lives.
       residuals: r + γ·d·V(s') - Q(s, a) `[N]`.
+      member_values: If this is the mean of several solutions, the value of each.
     """
 
     start_values: np.ndarray
     final_values: np.ndarray
     density_ratios: np.ndarray
     residuals: np.ndarray
+    member_values: tuple[float, ...] = ()
 
     @property
     def value(self) -> float:
@@ -31,5 +33,6 @@ class Solution:
     @classmethod
     def mean(cls, members: Sequence[Solution]) -> Solution:
         """Returns the arrays of the members' mean Q."""
-        names = [field.name for field in dataclasses.fields(cls)]
-        return cls(**{name: np.mean([getattr(member, name) for member in members], axis=0) for name in names})
+        names = [field.name for field in dataclasses.fields(cls) if field.name != "member_values"]
+        arrays = {name: np.mean([getattr(member, name) for member in members], axis=0) for name in names}
+        return cls(**arrays, member_values=tuple(member.value for member in members))

@@ -6,15 +6,16 @@ import dataclasses
 import math
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from acme_ext import files
 from acme_ext.errors import InputError, check_range
-from acme_ext.ope.assessment import Decision
 from acme_ext.ope.diagnostics import Caveat, Coverage
 from acme_ext.ope.scores import Scores
 
 FORMAT_VERSION = 1
+
+Decision = Literal["better", "worse", "cannot_tell"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +43,7 @@ class PolicyReport:
       value: Its estimated value, kept within what the logged rewards allow.
       interval: A 95% interval for the value.
       decision: `better` or `worse` than the logging policy, or `cannot_tell`. None for the logging policy itself.
-      difference: The value less the logging policy's, paired by episode.
+      difference: `value` less the logging policy's, with an interval that is paired by episode.
       warnings: Reasons to doubt the value.
       estimator: The estimator that gave the value.
       reason: Why that one.

@@ -118,6 +118,8 @@ def test_more_steps_refit_both_estimators(tmp_path):
     with warnings.catch_warnings(action="ignore"):
         short, long = (acme_ext.evaluate(log, "logged", steps=steps, **options)["logged"] for steps in (2, 40))
     assert all(short.estimates[name] != long.estimates[name] for name in ("fqe", "dfiv"))
+    rows = list(csv.DictReader((tmp_path / "metrics.csv").read_text().splitlines()))
+    assert {row["steps"] for row in rows if row["estimator"] == "dfiv"} == {"41"}  # It goes on from FQE's last step.
 
 
 def test_a_folder_refuses_fewer_steps_than_it_took_and_refits_what_is_damaged(tmp_path):

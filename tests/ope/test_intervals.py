@@ -54,7 +54,7 @@ def test_the_fitted_values_interval_covers_in_95_logs_of_100(episodes, length):
     for seed in range(150):
         question = Question.ask(logs.two_states(episodes, length, seed), 0.9)
         solution, affinity = lstd(question, np.eye(4).reshape(2, 2, 4))
-        low, high = direct.fitted_value(question, [solution], affinity).interval()
+        low, high = direct.fitted_value(question, Solution.mean([solution]), affinity).interval()
         covered.append(low <= truth <= high)
     assert 0.91 <= np.mean(covered) <= 1
 
@@ -66,8 +66,9 @@ def test_the_chosen_estimate_covers_on_one_long_episode_and_on_many_cut_ones(epi
         log = logs.two_states(episodes, length, seed)
         question, policy = Question.ask(log, 0.9), logs.by_state(SEEK)
         target = Target(policy(log.observations), policy(log.next_observations))
-        fits = {"fqe": [lstd(question, np.eye(4).reshape(2, 2, 4))[0]]}
-        found = assess(question, target, Propensities(log, np.full((episodes * length, 2), 0.5)), fits, "auto")
+        solution, affinity = lstd(question, np.eye(4).reshape(2, 2, 4))
+        propensities = Propensities(log, np.full((episodes * length, 2), 0.5))
+        found = assess(question, target, propensities, affinity, {"fqe": Solution.mean([solution])}, "auto")
         assert found.chosen in chosen
         covered.append(found.answer.interval()[0] <= truth <= found.answer.interval()[1])
     assert np.mean(covered) >= 0.88

@@ -19,6 +19,7 @@ COMMANDS = {
     "train": "Train a policy from a log or in an environment.",
     "rollout": "Measure a policy's true value in an environment.",
     "inspect": "Show what a log holds, and how it is read.",
+    "sweep": "Run evaluate or train over a grid of options, on Ray.",
 }
 
 
@@ -60,5 +61,8 @@ def _run(argv: list[str]) -> None:
     if os.getcwd() not in sys.path:  # As `python -m` does, but last, so that it hides no library.
         sys.path.append(os.getcwd())
     with console.tidy(verbose=options.pop("verbose", False)):
-        text = command.run(**options)
+        result = command.run(**options)
+    text, error = result if isinstance(result, tuple) else (result, None)  # A job may fail in part.
     print(text, flush=True)
+    if error is not None:
+        raise error

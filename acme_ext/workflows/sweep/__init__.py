@@ -1,0 +1,1 @@
+"""A grid of `evaluate` or `train` trials on Ray, and their summary."""

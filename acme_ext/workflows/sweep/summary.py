@@ -1,0 +1,210 @@
+"""The trials' values, gathered by setting, and their forms as `summary.csv` and as text."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from acme_ext import files
+from acme_ext.workflows.report import decimals, table
+from acme_ext.workflows.sweep import folder, ranking
+from acme_ext.workflows.sweep.folder import Outcome
+from acme_ext.workflows.sweep.grid import Plan, Trial, spell
+from acme_ext.workflows.sweep.ranking import Answer, Mean
+
+_T = TypeVar("_T")
+Labels = tuple[tuple[str, str], ...]  # Names in the grid, each with a value as text.
+
+# The options that change what is asked. All others but the seed change only how it is answered.
+_OF_THE_WORLD = ("data", "columns", "time_limit", "action_type", "num_actions", "env", "action_noise", "held_out")
+_OF_THE_VALUE = ("discount", "horizon", "policy", "policy_output")
+_VOIDING = {"poor_coverage", "out_of_range"}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Row:
+    """One trial and one policy. `answer` is the policy's entry in the results, and is empty if there is none."""
+
+    trial: Trial
+    outcome: Outcome
+    policy: str | None
+    answer: Mapping[str, Any]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning["code"] for warning in self.answer.get("warnings", ())]
+
+    @property
+    def notes(self) -> list[str]:
+        """The trial's warnings that have no code, such as those about reading the log."""
+        coded = [w["message"] for each in (self.outcome.results or {}).get("policies", ()) for w in each["warnings"]]
+        return [message for message in self.outcome.warnings if not message.endswith(tuple(coded))]
+
+
+@dataclasses.dataclass(eq=False)
+class Setting:
+    """The trials that differ only in their seed.
+
+    Attributes:
+      question: Its values of the options that change what is asked.
+      method: Those of the other options.
+      rows: Its trials and policies.
+      means: By policy, the mean over the seeds that finished.
+      doubt: For `evaluate`, a stand-in for its root mean square error.
+      rank: Its place among the settings that ask the same question, or None if it has no value.
+    """
+
+    question: Labels
+    method: Labels
+    rows: list[Row]
+    means: dict[str | None, Mean]
+    doubt: float | None = None
+    rank: int | None = None
+
+
+class Summary:
+    """What a sweep found. Printing it gives a ranked table.
+
+    Attributes:
+      plan: The sweep's plan.
+      outcomes: How each trial ended, by name.
+      measure: The key of the results that is averaged: `mean_return` after training online, or else `value`.
+      rows: Each trial and policy, in the grid's order.
+      questions: The settings that ask each question, best first.
+    """
+
+    def __init__(self, plan: Plan, outcomes: Mapping[str, Outcome]) -> None:
+        self.plan, self.outcomes = plan, outcomes
+        self.measure = "mean_return" if "env" in {*plan.options, *plan.grid} else "value"
+        self.rows = [row for trial in plan.trials() for row in self._rows(trial, outcomes[trial.name])]
+        settings = [self._setting(rows) for rows in _group(self.rows, self._labels).values()]
+        rivals = _group(settings, lambda setting: setting.question)
+        self.questions = {question: self._ranked(each) for question, each in rivals.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        """The distinct warnings that have no code."""
+        return list(dict.fromkeys(note for row in self.rows for note in row.notes))
+
+    @property
+    def settings(self) -> list[Setting]:
+        """All of them, by question and then by rank."""
+        return [setting for rivals in self.questions.values() for setting in rivals]
+
+    def write_csv(self, path: Path) -> None:
+        """Writes one line for each trial and policy."""
+        from acme_ext.workflows.metrics import MetricsLogger  # It loads Acme.
+
+        setting_of = {row: setting for setting in self.settings for row in setting.rows}
+        with files.atomic_file(path) as partial:
+            logger = MetricsLogger(partial)
+            for row in self.rows:
+                logger.write(self._cells(row, setting_of[row]))
+
+    def __str__(self) -> str:
+        if not (values := [mean.value for setting in self.settings for mean in setting.means.values()]):
+            return "No trial has a value."
+        show, lines = f"{{:.{decimals(values)}f}}".format, []
+        for setting in self.settings:
+            for policy, mean in setting.means.items() or [(None, None)]:
+                line = dict(setting.question) | {"rank": str(setting.rank or "-")} | dict(setting.method)
+                line.setdefault("policy", policy or "")
+                codes = [code for row in setting.rows if row.policy == policy for code in row.warnings]
+                codes += ["failed" for row in setting.rows if row.outcome.error is not None]
+                line[self.measure.replace("_", " ")] = show(mean.value) if mean else "-"
+                line["95% interval"] = " to ".join(map(show, mean.interval)) if mean and mean.interval else ""
+                line["seeds"] = str(mean.seeds if mean else 0)
+                line["doubt"] = "" if setting.doubt is None else show(setting.doubt)
+                lines.append(line | {"warnings": " ".join(dict.fromkeys(codes))})
+        columns = [name for name in lines[0] if any(line[name] for line in lines)]
+        left = [index for index, name in enumerate(columns) if name in (*self.plan.grid, "policy", "warnings")]
+        cells = table([columns, *([line[name] for name in columns] for line in lines)], left)
+        if self.plan.command == "evaluate":
+            rule = "Ranked by doubt, a stand-in for the error of the estimates. It cannot see a bias that all share."
+        else:
+            rule = "The best was picked by these same numbers, so its own is optimistic. Measure it on new episodes."
+        heading = "Means over seeds. These intervals show only how seeds differ. Each trial has its own."
+        return f"{heading}\n\n{cells}\n\n{rule}"
+
+    def _rows(self, trial: Trial, outcome: Outcome) -> Iterator[Row]:
+        results = outcome.results or {}
+        if self.plan.command == "evaluate" and results:
+            yield from (Row(trial, outcome, answer["name"], answer) for answer in results["policies"])
+        else:  # On a log, `train` reports the new policy first.
+            yield Row(trial, outcome, None, results.get("policies", [results])[0])
+
+    def _labels(self, row: Row) -> tuple[Labels, Labels]:
+        asking = _OF_THE_WORLD + (_OF_THE_VALUE if self.measure == "value" else ())
+        labels = [(name, spell(value)) for name, value in row.trial.point.items() if name != "seed"]
+        return tuple(x for x in labels if x[0] in asking), tuple(x for x in labels if x[0] not in asking)
+
+    def _setting(self, rows: list[Row]) -> Setting:
+        by_policy = _group(self._valued(rows), lambda row: row.policy)
+        means = {policy: Mean.of([row.answer[self.measure] for row in each]) for policy, each in by_policy.items()}
+        return Setting(*self._labels(rows[0]), rows, means)
+
+    def _valued(self, rows: list[Row]) -> list[Row]:
+        return [row for row in rows if row.answer.get(self.measure) is not None]
+
+    def _ranked(self, rivals: list[Setting]) -> list[Setting]:
+        """Orders first by the share of trials that failed or whose interval is void, and then by merit."""
+        valued = {setting: rows for setting in rivals if (rows := self._valued(setting.rows))}
+        if self.plan.command == "evaluate":
+            costs = ranking.doubts({setting: list(map(_answer, rows)) for setting, rows in valued.items()})
+            for setting, doubt in costs.items():
+                setting.doubt = doubt
+        else:
+            costs = {setting: -setting.means[None].value for setting in valued}
+        for setting, rank in ranking.ranks({each: (_unsound(each), cost) for each, cost in costs.items()}).items():
+            setting.rank = rank
+        return sorted(rivals, key=lambda setting: setting.rank or math.inf)
+
+    def _cells(self, row: Row, setting: Setting) -> dict[str, Any]:
+        """No column bears the name of an option but `policy`, which the grid fills if it has that name."""
+        cells = {name: _cell(value) for name, value in row.trial.point.items()}
+        if self.plan.command == "evaluate":
+            cells.setdefault("policy", row.policy)
+        low, high = row.answer.get("interval") or (None, None)
+        cells |= {"value": row.answer.get("value"), "value_low": low, "value_high": high}
+        if self.measure == "mean_return":
+            cells["mean_return"] = row.answer.get("mean_return")
+        mean = setting.means.get(row.policy)
+        low, high = (mean and mean.interval) or (None, None)
+        cells |= {"mean": mean and mean.value, "mean_low": low, "mean_high": high, "seeds": mean and mean.seeds}
+        cells |= {"rank": setting.rank} | ({"doubt": setting.doubt} if self.plan.command == "evaluate" else {})
+        return cells | {
+            "status": "finished" if row.outcome.error is None else "failed",
+            "warnings": "; ".join([*row.warnings, *row.notes]),
+            "error": row.outcome.error,
+            "trial": f"{folder.TRIALS}/{row.trial.name}",
+        }
+
+
+def _answer(row: Row) -> Answer:
+    (low, high), check = row.answer["interval"], (row.outcome.results or {})["self_check"]
+    return Answer(row.policy, row.answer["value"], _gap(low, high), _gap(check["observed"], check["estimated"]))
+
+
+def _gap(one: float | None, other: float | None) -> float:
+    """JSON has null for a number that is not finite."""
+    return math.inf if one is None or other is None else abs(one - other)
+
+
+def _unsound(setting: Setting) -> float:
+    return sum(not row.answer or bool(_VOIDING & {*row.warnings}) for row in setting.rows) / len(setting.rows)
+
+
+def _cell(value: Any) -> Any:
+    """Keeps a number a number, even as the only item of a list."""
+    single = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return single if type(single) in (int, float) else spell(value)
+
+
+def _group(items: Iterable[_T], key: Callable[[_T], Hashable]) -> dict[Any, list[_T]]:
+    groups: dict[Any, list[_T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -48,7 +48,7 @@ py_library(
         "benchmarks/**/*.py",
         "tests/**/*.py",
     ]),
-    data = ["pyproject.toml"] + glob(["tests/golden/**", "tests/data/written/**"]),
+    data = ["README.md", "pyproject.toml"] + glob(["docs/**", "tests/golden/**", "tests/data/written/**"]),
     deps = [":experiments_lib"],
 )
 

@@ -1,9 +1,6 @@
 """Our learners among Acme's own parts, on real Reverb servers."""
 
-import importlib.util
-import re
 import types
-from pathlib import Path
 
 import acme
 import dm_env
@@ -29,9 +26,6 @@ TABLE = "priority_table"
 DISCRETE = specs.DiscreteArray(2)
 CONTINUOUS = specs.BoundedArray((1,), np.float32, -1, 1)
 QUICK = {"checkpoint": False, "jit_compile": False}
-EXAMPLES = re.findall(
-    r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs" / "acme.md").read_text(encoding="utf-8"), re.DOTALL
-)
 
 
 class Clock(dm_env.Environment):
@@ -211,10 +205,3 @@ def test_acmes_dqn_runs_beside_ours_and_evaluate_takes_its_snapshot(tmp_path, mo
         log, {"stock": str(snapshot)}, policy_output="q_values", estimator="fqe", steps=250, discount=0.9
     )
     assert report["stock"].value == pytest.approx(2 * (1 + 0.9 + 0.81), rel=0.05)
-
-
-@pytest.mark.parametrize("example", EXAMPLES, ids=["replay", "agent", "stock_agent"])
-def test_the_manuals_example_runs(example):
-    if "enable_reverb" in example and not importlib.util.find_spec("reverb"):
-        pytest.skip("needs Reverb")
-    exec(example, {})

@@ -84,7 +84,7 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         """Returns the fields as plain values for `json.dumps`."""
-        return dataclasses.asdict(self)
+        return {"format_version": 1, **dataclasses.asdict(self)}
 
 
 def summarize(data: Dataset | DatasetStream) -> Summary:

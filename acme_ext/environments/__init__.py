@@ -9,7 +9,6 @@ From the outside in:
 """
 
 from acme_ext.environments.environment import Environment
-from acme_ext.environments.loading import EnvironmentSource as EnvironmentSource
 from acme_ext.environments.loading import make_environment
 
 __all__ = ["Environment", "make_environment"]

@@ -109,7 +109,9 @@ def _bsuite(task: str, time_limit: int | None) -> Any:
 
 def _dm_control(task: str, time_limit: int | None) -> Any:
     if not importlib.util.find_spec("dm_control"):
-        raise InputError('dm_control is not installed. Install it with: pip install "acme-ext[dm_control]"')
+        raise InputError(
+            'dm_control is not installed. On Python 3.11 or 3.12, install it with: pip install "acme-ext[dm_control]"'
+        )
     from dm_control import suite
 
     if task not in (tasks := ["/".join(pair) for pair in suite.ALL_TASKS]):

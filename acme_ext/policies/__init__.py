@@ -8,10 +8,7 @@ In the order of use:
     acting     Draws a policy's actions in an environment.
 """
 
-from acme_ext.policies.loading import PolicySpec as PolicySpec
 from acme_ext.policies.loading import load_policy
-from acme_ext.policies.loading import name_policies as name_policies
-from acme_ext.policies.outputs import PolicyOutput as PolicyOutput
 from acme_ext.policies.policy import Policy
 
 __all__ = ["Policy", "load_policy"]

@@ -20,7 +20,8 @@ from acme_ext.errors import InputError, InputWarning, check_choice, check_count,
 from acme_ext.ope.assessment import Estimator
 from acme_ext.ope.question import Question
 from acme_ext.ope.target import Target
-from acme_ext.policies import PolicyOutput, PolicySpec, name_policies
+from acme_ext.policies.loading import PolicySpec, name_policies
+from acme_ext.policies.outputs import PolicyOutput
 from acme_ext.workflows import stopping
 from acme_ext.workflows.page.command import reproduce
 from acme_ext.workflows.reading import read_log

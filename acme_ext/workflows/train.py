@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import os
 import warnings
 from collections.abc import Iterator, Mapping
@@ -180,11 +179,11 @@ def _in_environment(
         from acme_ext.workflows.training.online import train_online
 
         course = Course(recipe.name, hyperparameters, replay, env, world, clip_rewards)
-        play = functools.partial(rollout, env, **world, **rollout_size(env, environment.time_limit, settings.steps))
+        playing = world | rollout_size(env, environment.time_limit, settings.steps)
 
         def judge(tried: Policy) -> float:
             """Every trial starts from the same states, which are not those of the final rollout."""
-            return play(tried, seed=settings.seed + 1).mean_return
+            return rollout(env, tried, seed=settings.seed + 1, **playing).mean_return
 
         if actors is None:
             network = train_online(run, course, environment, judge)
@@ -193,7 +192,9 @@ def _in_environment(
 
             network = train_distributed(run, course, environment, judge, actors=actors, ray_address=ray_address)
         policy = TrainedPolicy(network, recipe.name)
-        policy.evaluation = play(policy, discount=settings.discount, seed=settings.seed, progress=job.progress)
+        policy.evaluation = rollout(
+            env, policy, discount=settings.discount, seed=settings.seed, progress=job.progress, **playing
+        )
         return _record(policy, run)
 
 

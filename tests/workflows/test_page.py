@@ -18,7 +18,7 @@ from acme_ext.cli import evaluate as evaluate_command
 from acme_ext.cli import flags
 from acme_ext.data.summary import summarize
 from acme_ext.ope.diagnostics import Caveat, Coverage
-from acme_ext.policies import name_policies
+from acme_ext.policies.loading import name_policies
 from acme_ext.workflows.page import plots
 from acme_ext.workflows.page.command import reproduce
 from acme_ext.workflows.page.render import render

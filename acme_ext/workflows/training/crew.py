@@ -40,7 +40,7 @@ class Crew:
     def __init__(self, course: Course, size: int, counts: Mapping[str, int]) -> None:
         """Starts the players on the Ray that is connected, and has them count on from `counts`."""
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-        self._hub = ray.remote(num_cpus=0, scheduling_strategy=here)(Hub).remote()
+        self._hub = _start(Hub, num_cpus=0, scheduling_strategy=here)
         self._course, self._size, self._numbers, self._losses = course, size, itertools.count(), 0
         self._idle: list[Any] = []
         self._busy: dict[ray.ObjectRef, _Job] = {}
@@ -85,7 +85,7 @@ class Crew:
             ray.kill(handle)
 
     def _hire(self) -> None:
-        player = ray.remote(num_cpus=1)(Player).remote()
+        player = _start(Player, num_cpus=1)
         self._busy[player.set_up.remote(self._course, self._hub, next(self._numbers), os.getcwd())] = _Job(player, 0)
 
     def _replace(self, player: Any, error: Exception) -> None:
@@ -107,6 +107,10 @@ class Crew:
                 patience = float("inf")
                 message = f"No actor has answered for {_PATIENCE_SECONDS} s. Each needs a free CPU of the Ray cluster."
                 tqdm.tqdm.write(message, sys.stderr)
+
+
+def _start(cls: type, **options: Any) -> Any:
+    return ray.remote(**options)(cls).remote()
 
 
 @contextlib.contextmanager

@@ -1,53 +1,66 @@
 """Compares a sweep's ranking, which knows no true value, with the true errors on the tasks in `benchmarks/tasks.py`.
 
-python -m benchmarks.sweep [TASK ...] [--seeds=2] [--workers=N] [--out=DIR]
+python -m benchmarks.sweep [TASK ...] [--grids estimators networks] [--seeds=2] [--workers=N] [--out=DIR]
 
-The grid holds poor settings on purpose: fits of 20 updates, DFIV from random features, and plain importance sampling.
+Each grid holds poor settings on purpose: plain importance sampling is noisy, and a network of one unit is biased.
 Errors are root mean squares over policies and seeds, as shares of the spread between the best and the worst candidate.
 """
 
 from __future__ import annotations
 
 import argparse
+import itertools
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import stats
 
 import acme_ext
+from acme_ext import files
 from acme_ext.workflows.sweep.grid import Plan
 from acme_ext.workflows.sweep.summary import Summary
 from acme_ext.workflows.sweep.sweep import sweep
 from benchmarks.tasks import TASKS, Task
 
-_GRID: dict[str, list[Any]] = {"estimator": ["fqe", "dfiv", "pdis"], "steps": [20, 1000]}
+_GRIDS = ("estimators", "networks")
+_UNITS = (1, 2, 8, 64)
 
 
 def main() -> None:
     """Prints, for each task, the settings in the sweep's order with their true errors."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=["machine", "warehouse"])
+    parser.add_argument("--grids", nargs="+", choices=_GRIDS, default=_GRIDS)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", help="A folder in which to keep the sweeps, and to resume them.")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        for name in flags.tasks:
-            print(f"\n{name}\n")
-            _compare(TASKS[name], _sweep(name, Path(flags.out or temporary, name), flags.seeds, flags.workers))
+        for name, grid in itertools.product(flags.tasks, flags.grids):
+            print(f"\n{name}, {grid}\n")
+            folder = Path(flags.out or temporary, name)
+            plan = _plan(name, grid, folder, flags.seeds)
+            _compare(TASKS[name], sweep(plan, out=folder / grid, workers=flags.workers, progress=True))
 
 
-def _sweep(name: str, folder: Path, seeds: int, workers: int | None) -> Summary:
+def _plan(name: str, grid: str, folder: Path, seeds: int) -> Plan:
+    """Writes the task's log, policies and networks in `folder`, and returns a sweep over them."""
     task, log, policies = TASKS[name], folder / "log.parquet", folder / "policies.py"
     acme_ext.load_dataset(task.log(seed=0)).save(log)
     policies.write_text(f"from benchmarks.tasks import TASKS\n\nglobals().update(TASKS[{name!r}].candidates)\n")
-    options = {"data": str(log), "policy": [f"{policies}:{candidate}" for candidate in task.candidates]}
-    plan = Plan(
-        "evaluate", options | {"discount": task.discount, "warm_start": False}, _GRID | {"seed": [*range(seeds)]}
+    specs = [f"{policies}:{candidate}" for candidate in task.candidates]
+    options = {"data": str(log), "policy": specs, "discount": task.discount, "warm_start": False}
+    if grid == "estimators":
+        return Plan(
+            "evaluate", options, {"estimator": ["fqe", "dfiv", "pdis"], "steps": [20, 1000], "seed": [*range(seeds)]}
+        )
+    networks = [str(folder / f"units_{units}.json") for units in _UNITS]
+    for path, units in zip(networks, _UNITS, strict=True):
+        files.write_json(path, {"type": "Dense", "kwargs": {"units": units, "activation": "relu"}})
+    return Plan(
+        "evaluate", options | {"estimator": "fqe", "steps": 200}, {"network": networks, "seed": [*range(seeds)]}
     )
-    return sweep(plan, out=folder / "sweep", workers=workers, progress=True)
 
 
 def _compare(task: Task, summary: Summary) -> None:
@@ -55,7 +68,7 @@ def _compare(task: Task, summary: Summary) -> None:
     spread, ranks, errors = np.ptp(list(truths.values())), [], []
     print("| Rank | Setting | Doubt | True error | Warnings |\n|---|---|---|---|---|")
     for setting in summary.settings:
-        label = ", ".join(f"{name}={value}" for name, value in setting.method)
+        label = ", ".join(f"{name}={Path(value).stem}" for name, value in setting.method)
         if setting.doubt is None:
             print(f"| | {label} | | | failed |")
             continue

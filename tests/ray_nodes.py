@@ -21,7 +21,6 @@ def nodes(count=2, cpus=1):
     with (
         cluster.private(),
         mock.patch.dict(os.environ, RAY_AUTH_TOKEN=uuid.uuid4().hex),  # Or Ray keeps one in the home folder.
-        mock.patch.dict(os.environ, RAY_worker_niceness="0"),  # Or other tests would starve the workers.
         mock.patch("ray._private.utils.write_ray_address"),  # Or every `ray.init()` on the machine would join.
         mock.patch("ray._common.utils.reset_ray_address"),
         tempfile.TemporaryDirectory("", "ray", "/tmp", ignore_cleanup_errors=True) as folder,

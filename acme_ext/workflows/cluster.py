@@ -71,6 +71,7 @@ def private() -> Iterator[None]:
     """
     with (
         mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"),
+        mock.patch.dict(os.environ, RAY_worker_niceness="0"),  # Or on a busy machine the workers would starve.
         mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         mock.patch("ray._private.node.Node.start_api_server"),
     ):

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from acme_ext import files
 from acme_ext.errors import Error, InputError, InputWarning, check_count
@@ -58,11 +57,7 @@ def sweep(
                 trial.name: {name: now for name in inputs.named_by(trial.options) if (now := digest(name))}
                 for trial in waiting
             }
-            with (
-                stopping.deferred(),
-                mock.patch.dict(os.environ, RAY_worker_niceness="0"),  # Or on a busy machine trials would starve.
-                cluster.connect(ray_address, workers) as ray,
-            ):
+            with stopping.deferred(), cluster.connect(ray_address, workers) as ray:
                 outcomes |= _run(ray, plan, waiting, digests, task.Origin.here(beacon), progress)
 
         from acme_ext.workflows.sweep import plot  # Matplotlib is slow to import.

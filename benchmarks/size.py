@@ -67,7 +67,7 @@ def load(path: Path) -> Callable[[], Any]:
 
 def evaluate(path: Path) -> Callable[[], Any]:
     """Gives the answer for always pushing up."""
-    import acme_ext.workflows.evaluation
+    import acme_ext.workflows.evaluating.evaluation
 
     def run() -> str:
         found = acme_ext.evaluate(path, {"up": lambda obs: np.ones(len(obs), int)}, discount=DISCOUNT)["up"]

@@ -32,7 +32,8 @@ TRAININGS = {
     "bc": "--algorithm=bc --data=discrete.parquet --held_out=0",
     "distributed": f"--algorithm=dqn {DISCRETE} {REPLAY} --actors=1",
 }
-EVALUATION = "evaluate --data=corridor.csv --policy=uniform --discount=0.9 --steps=50 --network=tiny.json --out=run"
+EVALUATE = "evaluate --data=corridor.csv --policy=uniform --discount=0.9 --steps=50 --out=run"
+EVALUATIONS = {"evaluate": EVALUATE, "evaluate_described": f"{EVALUATE} --network=tiny.json"}
 ON_BOTH_SETS = {"dqn", "cql"}
 
 
@@ -76,13 +77,14 @@ def test_a_trained_policy_loads_and_trains_on(name, unpack, capsys):
 
 
 @pytest.mark.slow
-def test_an_evaluation_gives_its_answer_again_without_training(unpack, monkeypatch):
-    unpack("evaluate")
+@pytest.mark.parametrize("name", EVALUATIONS)
+def test_an_evaluation_gives_its_answer_again_without_training(name, unpack, monkeypatch):
+    unpack(name)
     stored = read("run/results.json")
     Path("run/results.json").unlink()
     for learner in (FQELearner, DFIVLearner):
         monkeypatch.setattr(learner, "run", None)
-    assert main(EVALUATION.split()) == 0
+    assert main(EVALUATIONS[name].split()) == 0
     again = read("run/results.json")
     (old,), (new,) = stored["policies"], again["policies"]
     assert stored.keys() <= again.keys() and old.keys() <= new.keys()
@@ -92,10 +94,10 @@ def test_an_evaluation_gives_its_answer_again_without_training(unpack, monkeypat
 
 
 def write(name):
-    if name == "evaluate":
+    if name in EVALUATIONS:
         logs.write_csv(logs.corridor(12), Path("corridor.csv"))
         Path("tiny.json").write_text('{"type": "Dense", "kwargs": {"units": 4, "activation": "relu"}}')
-        assert main(EVALUATION.split()) == 0
+        assert main(EVALUATIONS[name].split()) == 0
     else:
         for kind, env in {"discrete": "CartPole-v1", "continuous": "Pendulum-v1"}.items():
             if f"{kind}.parquet" in TRAININGS[name]:
@@ -110,7 +112,7 @@ def write(name):
 
 if __name__ == "__main__":
     GOLDEN.mkdir(exist_ok=True)
-    for each in [*TRAININGS, "evaluate"]:
+    for each in [*TRAININGS, *EVALUATIONS]:
         if not (GOLDEN / f"{each}.zip").exists():
             with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
                 write(each)

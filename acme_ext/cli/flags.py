@@ -17,6 +17,7 @@ from typing import Any, Literal, NoReturn
 from acme_ext.errors import InputError, suggest
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_METAVARS = {"out": "DIR", "save": "LOG", "network": "FILE", "ray_address": "HOST:PORT"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -140,7 +141,7 @@ def _metavar(kind: Any, name: str) -> str:
         return "{" + ",".join(map(str, typing.get_args(kind))) + "}"
     if typing.get_origin(kind) in (Sequence, tuple, list):
         return f"{_metavar(typing.get_args(kind)[0], name)},..."
-    return {int: "N", float: "X", bool: "true|false"}.get(kind, name.upper())
+    return {int: "N", float: "X", bool: "true|false"}.get(kind, _METAVARS.get(name, name.upper()))
 
 
 def _spell(value: Any) -> str:

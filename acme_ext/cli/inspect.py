@@ -54,7 +54,7 @@ def _format(summary: Summary) -> str:
     contents = [
         ("episodes", f"{summary.episodes:,} ({summary.terminated:,} terminated, {summary.truncated:,} truncated)"),
         ("transitions", f"{summary.transitions:,}"),
-        ("episode length", _spread(summary.lengths)),
+        ("episode length", _spread(summary.episode_lengths)),
         ("return", f"{_spread(summary.returns)} (undiscounted)"),
         ("reward", _spread(summary.rewards)),
     ]

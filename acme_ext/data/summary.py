@@ -50,7 +50,7 @@ class Summary:
       terminated: The number of episodes that came to their own end.
       truncated: The number of episodes that were cut short.
       mean_return: The mean over episodes of the undiscounted sum of rewards.
-      lengths: Transitions an episode.
+      episode_lengths: Transitions an episode.
       returns: Undiscounted returns.
       rewards: Rewards of single steps.
       observations: Each array of an observation.
@@ -69,7 +69,7 @@ class Summary:
     terminated: int
     truncated: int
     mean_return: float
-    lengths: Spread
+    episode_lengths: Spread
     returns: Spread
     rewards: Spread
     observations: list[ArraySummary]
@@ -114,7 +114,7 @@ def summarize(data: Dataset | DatasetStream) -> Summary:
         terminated=int(data.terminated.sum()),
         truncated=int((~data.terminated).sum()),
         mean_return=returns.mean,
-        lengths=Spread.of(data.episode_lengths),
+        episode_lengths=Spread.of(data.episode_lengths),
         returns=returns,
         rewards=Spread.of(sample.rewards),
         observations=arrays,

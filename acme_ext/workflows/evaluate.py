@@ -23,10 +23,11 @@ from acme_ext.ope.target import Target
 from acme_ext.policies.loading import PolicySpec, name_policies
 from acme_ext.policies.outputs import PolicyOutput
 from acme_ext.workflows import stopping
-from acme_ext.workflows.page.command import reproduce
+from acme_ext.workflows.page.command import as_text, reproduce
+from acme_ext.workflows.provenance import describe_data
 from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report, check_true_values
-from acme_ext.workflows.run_folder import RunFolder, describe_data
+from acme_ext.workflows.run_folder import RunFolder
 
 _BYTES_WORTH_COLLECTING = 2**24
 
@@ -106,11 +107,14 @@ def evaluate(
         folder = None
         if out is not None:
             stack.enter_context(stopping.on_signals())
-            config = {"command": "evaluate", **describe_data(log), "policies": list(named), **options}
+            config = {"command": "evaluate", **describe_data(data, log), "policies": list(named), **options}
             config |= {"network": described, "policy_output": policy_output, **reading}
-            folder = stack.enter_context(RunFolder(out, config)).path
+            config |= {"policy": as_text(policies), "true_values": true_values}
+            folder = stack.enter_context(RunFolder(out, config, may_change=["policy", "true_values"])).path
 
-        from acme_ext.workflows.evaluation import Evaluation  # TensorFlow loads only once the input is known good.
+        from acme_ext.workflows.evaluating.evaluation import (
+            Evaluation,  # TensorFlow loads only once the input is known good.
+        )
 
         question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed, described)
         options["checkpoint_interval_minutes"] = checkpoint_interval_minutes

@@ -41,7 +41,7 @@ class Rollout:
       mean_return: The mean undiscounted return.
       returns: Each episode's undiscounted return `[E]`.
       discounted_returns: Each episode's discounted return `[E]`.
-      lengths: Each episode's number of steps `[E]`.
+      episode_lengths: Each episode's number of steps `[E]`.
       episodes: E.
       terminated: How many came to a true end.
       truncated: How many were cut short by the environment's time limit.
@@ -57,7 +57,7 @@ class Rollout:
     mean_return: float
     returns: np.ndarray = dataclasses.field(repr=False)
     discounted_returns: np.ndarray = dataclasses.field(repr=False)
-    lengths: np.ndarray = dataclasses.field(repr=False)
+    episode_lengths: np.ndarray = dataclasses.field(repr=False)
     episodes: int
     terminated: int
     truncated: int
@@ -85,7 +85,7 @@ class Rollout:
             f"Expected sum of rewards of {self.policy}, discounted by {self.discount:g}, {span}.\n\n"
             f"value        {self.value:.6g} ({interval})\n"
             f"mean return  {self.mean_return:.6g} (undiscounted)\n"
-            f"mean length  {self.lengths.mean():.6g}\n"
+            f"mean length  {self.episode_lengths.mean():.6g}\n"
             f"episodes     {self.episodes:,}: {endings}"
         )
 
@@ -191,7 +191,7 @@ def _summarize(name: str, played: list[Episode], discount: float, horizon: int |
         mean_return=float(returns.mean()),
         returns=seal(returns),
         discounted_returns=seal(values),
-        lengths=seal(np.array([len(episode.rewards) for episode in played])),
+        episode_lengths=seal(np.array([len(episode.rewards) for episode in played])),
         episodes=len(played),
         terminated=sum(episode.terminated for episode in played),
         truncated=sum(episode.ended and not episode.terminated for episode in played),

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib.metadata
 import platform
-import re
 import sys
+import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -15,9 +14,8 @@ from typing import Any, Self
 import filelock
 
 from acme_ext import files
-from acme_ext.data import Dataset, DatasetStream
-from acme_ext.data.notes import count
-from acme_ext.errors import InputError, StorageError
+from acme_ext.errors import InputError, InputWarning, StorageError
+from acme_ext.workflows.provenance import DATA_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT, READING
 
 FORMAT_VERSION = 1
 
@@ -25,7 +23,7 @@ _CONFIG = "config.json"
 _METRICS = "metrics.csv"
 _WORK = ("checkpoints", "snapshots", "results.json", "report.html")
 _RESERVED = ("format_version", "versions")
-_FINGERPRINT, _SIZE = "data_fingerprint", "data_size"
+_NOTED = ("data", DATA_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT)  # Recorded, and not compared as options are.
 _LIBRARIES = ("acme-ext", "dm-acme", "dm-reverb", "dm-sonnet", "numpy", "tensorflow", "tensorflow-probability")
 
 
@@ -53,14 +51,14 @@ class RunFolder:
             path: The folder, which is created if need be.
             config: Every option that affects the result, as values that `files.jsonable` accepts.
             may_grow: The numeric options that a resumed run may raise, or set if they were None.
-            may_change: The options that the caller checks against its checkpoint itself.
+            may_change: The options that decide no saved work, or that the caller checks against its checkpoint itself.
         """
         if reserved := [name for name in _RESERVED if name in config]:
             raise InputError(f"{_CONFIG} keeps the name {reserved[0]!r} for itself. Rename the option.")
         self.path = Path(path).expanduser()
         self.resumed = False
         self._options = files.jsonable(config)
-        self._may_grow, self._unchecked = may_grow, (*_RESERVED, _FINGERPRINT, _SIZE, *may_change)
+        self._may_grow, self._unchecked = may_grow, (*_RESERVED, *_NOTED, *may_change)
         self._release = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -99,6 +97,7 @@ class RunFolder:
             if self.resumed:
                 self._check_options(previous)  # First, since an option for reading the log changes the data too.
                 self._check_data(previous)
+                self._check_environment(previous)
             else:  # The last attempt saved nothing, so there is nothing to protect and its curves lead nowhere.
                 (self.path / _METRICS).unlink(missing_ok=True)
                 print(f"Resuming from step 0, since the last run in {self.path} saved nothing.", file=sys.stderr)
@@ -125,11 +124,13 @@ class RunFolder:
         return None
 
     def _check_options(self, previous: Mapping[str, Any]) -> None:
-        changes = []
+        changes, fingerprint = [], previous.get(DATA_FINGERPRINT)
+        is_same_log = fingerprint is not None and fingerprint == self._options.get(DATA_FINGERPRINT)
+        unchecked = (*self._unchecked, *(READING if is_same_log else ()))
         for name in dict.fromkeys([*self._options, *previous]):
             old, new = previous.get(name), self._options.get(name)
             growable = name in self._may_grow and isinstance(old, int | float | None) and isinstance(new, int | float)
-            if name not in self._unchecked and old != new and not (growable and (old is None or new > old)):
+            if name not in unchecked and old != new and not (growable and (old is None or new > old)):
                 note = " (it may only grow)" if growable else ""
                 changes.append(f"{name} was {files.to_json(old, None)} and is now {files.to_json(new, None)}{note}")
         if changes:
@@ -139,34 +140,24 @@ class RunFolder:
             )
 
     def _check_data(self, previous: Mapping[str, Any]) -> None:
-        if previous.get(_FINGERPRINT) == self._options.get(_FINGERPRINT):
+        if previous.get(DATA_FINGERPRINT) == self._options.get(DATA_FINGERPRINT):
             return
-        old, new = previous.get(_SIZE), self._options.get(_SIZE)
+        old, new = previous.get(DATA_SIZE), self._options.get(DATA_SIZE)
         how = f"still has {new}, but their values or order differ" if old == new else f"had {old}, and now has {new}"
         raise InputError(
             f"The data has changed since the run in {self.path} began{f': the log {how}' if old and new else ''}. "
             "Give the original --data to resume that run, or another --out for this log."
         )
 
-
-def describe_data(log: Dataset | DatasetStream) -> dict[str, str]:
-    """Returns the entries of a configuration by which a run knows its log."""
-    size = f"{count(log.num_transitions, 'transition')} in {count(log.num_episodes, 'episode')}"
-    return {_FINGERPRINT: log.fingerprint(), _SIZE: size}
-
-
-def describe_environment(env: Any) -> str:
-    """Describes an environment closely enough that a run does not resume in another."""
-    if isinstance(env, str):
-        return env
-    if isinstance(env, functools.partial):
-        text = f"{describe_environment(env.func)}{env.args}{env.keywords}"
-    elif getattr(env, "__name__", None) == "<lambda>":
-        cells = [cell.cell_contents for cell in env.__closure__ or ()]
-        text = f"lambda {env.__code__.co_names}{env.__code__.co_consts}{cells}"
-    else:
-        text = getattr(env, "__qualname__", None) or getattr(getattr(env, "spec", None), "id", type(env).__name__)
-    return re.sub(r" at 0x\w+", "", text)[:500]
+    def _check_environment(self, previous: Mapping[str, Any]) -> None:
+        """Only warns, since mending an environment that has raised is a good reason to edit it."""
+        if previous.get(ENV_FINGERPRINT) != self._options.get(ENV_FINGERPRINT):
+            warnings.warn(
+                f"The code of {previous['env']} has changed, and the run in {self.path} goes on from what it learned "
+                "before. If the task is now another one, choose another folder.",
+                InputWarning,
+                stacklevel=2,
+            )
 
 
 def _holds_a_file(path: Path) -> bool:

@@ -20,10 +20,11 @@ from acme_ext.errors import InputError, InputWarning, check_count, check_keyword
 from acme_ext.policies import Policy, load_policy
 from acme_ext.workflows import cluster, stopping
 from acme_ext.workflows.evaluate import evaluate
+from acme_ext.workflows.provenance import describe_data, describe_environment
 from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report
 from acme_ext.workflows.rollout import Rollout, rollout
-from acme_ext.workflows.run_folder import RunFolder, describe_data, describe_environment
+from acme_ext.workflows.run_folder import RunFolder
 
 if TYPE_CHECKING:
     import sonnet as snt
@@ -158,8 +159,7 @@ def _in_environment(
     replay = replay or ("memory" if actors is None else "reverb")
     clip_rewards = is_atari(env) if clip_rewards is None else clip_rewards
     world: dict[str, Any] = {"action_noise": action_noise, "time_limit": time_limit}
-    config = {"env": describe_environment(env), "replay": replay if replay == "memory" else "reverb", **world}
-    config |= {"clip_rewards": clip_rewards}
+    config = {"replay": replay if replay == "memory" else "reverb", "clip_rewards": clip_rewards, **world}
     if actors is None:
         _refuse("without --actors", ray_address=ray_address)
     else:
@@ -172,7 +172,7 @@ def _in_environment(
             stack.enter_context(environment)
         settings = recipe.settle(job.given, online=True, observations=environment.observation_spec())
         hyperparameters = recipe.read(settings, online=True)
-        run = stack.enter_context(job.open(config | hyperparameters))
+        run = stack.enter_context(job.open({**describe_environment(env), **config, **hyperparameters}))
 
         from acme_ext.workflows.training.champion import rollout_size
         from acme_ext.workflows.training.lesson import Course
@@ -182,7 +182,7 @@ def _in_environment(
         playing = world | rollout_size(env, environment.time_limit, settings.steps)
 
         def judge(tried: Policy) -> float:
-            """Every trial starts from the same states, which are not those of the final rollout."""
+            """Every test starts from the same states, which are not those of the final rollout."""
             return rollout(env, tried, seed=settings.seed + 1, **playing).mean_return
 
         if actors is None:
@@ -213,7 +213,8 @@ def _on_log(job: _Job, data: Any, held_out: float, reading: Mapping[str, Any]) -
             stacklevel=3,
         )
     settings = recipe.settle(job.given, online=False, observations=log.observation_spec)
-    with job.open({**describe_data(whole), "held_out": held_out, **recipe.read(settings, False), **reading}) as run:
+    config = {**describe_data(data, whole), **reading, "held_out": held_out, **recipe.read(settings, online=False)}
+    with job.open(config) as run:
         from acme_ext.workflows.training.offline import train_offline
 
         policy = TrainedPolicy(train_offline(run, recipe, log, settings), recipe.name)

@@ -23,7 +23,7 @@ _PEER_STEPS, _PEER_TARGET_PERIOD = 6_000, 40  # 150 backups leave out 1% of the 
 
 def ours(log: dict[str, np.ndarray]) -> tuple[float, list[float]]:
     """Returns the seconds taken and each candidate's value."""
-    import acme_ext.workflows.evaluation
+    import acme_ext.workflows.evaluating.evaluation
 
     start = time.perf_counter()
     report = acme_ext.evaluate(log, TASK.candidates, discount=TASK.discount)

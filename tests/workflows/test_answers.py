@@ -9,7 +9,7 @@ from acme_ext.ope.assessment import Assessment
 from acme_ext.ope.diagnostics import Coverage
 from acme_ext.ope.intervals import Measurement
 from acme_ext.ope.question import Question
-from acme_ext.workflows import answers
+from acme_ext.workflows.evaluating import answers
 from tests import logs
 
 QUESTION, NOISE = Question.ask(logs.corridor(), 0.9), np.resize([1.0, -1.0], 40)

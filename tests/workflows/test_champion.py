@@ -6,13 +6,13 @@ from acme_ext.networks import create_variables
 from acme_ext.workflows.training.champion import Champion
 
 
-def test_keeps_the_weights_of_the_best_trial_and_always_tries_the_last_step():
+def test_keeps_the_weights_of_the_best_test_and_always_tries_the_last_step():
     policy, one = snt.Linear(1, with_bias=False), np.ones((1, 1), np.float32)
     create_variables(policy, [tf.TensorSpec([1])])
     champion, rows = Champion(policy, lambda tried: float(tried(one)[0, 0]), steps=5000), []
     for weight, before, after in [(9, 0, 1500), (2, 1500, 2100), (5, 2100, 4000), (3, 4000, 5000)]:
         policy.w.assign([[weight]])
-        rows.append(champion.challenge(before, after).get("trial_return"))
+        rows.append(champion.challenge(before, after).get("test_return"))
         assert champion.network(one) == weight or before == 4000
     assert rows == [None, 2, 5, 3]
     assert champion.network(one) == 5

@@ -52,7 +52,7 @@ def test_an_online_run_survives_signals_and_a_broken_environment(start, tmp_path
     assert (status, "ZeroDivisionError" in errors) == (1, True)
     first = resumed_from(errors)
     assert 0 < first <= 99
-    status, errors = interrupt(150 - first + 5, signal.SIGINT)  # In the last trial, which takes 60 steps.
+    status, errors = interrupt(150 - first + 5, signal.SIGINT)  # In the last test, which takes 60 steps.
     assert (status, first < resumed_from(errors) <= first + 18) == (130, True)
     status, errors = start(ONLINE).finish()
     assert (status, resumed_from(errors) < 150) == (0, True)

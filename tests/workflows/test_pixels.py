@@ -82,4 +82,4 @@ def test_dqn_trains_in_a_real_game(tmp_path):
     config = json.loads((tmp_path / "config.json").read_text())
     assert (config["encoder"], config["clip_rewards"]) == ("nature", True)
     assert sum(np.prod(variable.shape) for variable in policy.network.trainable_variables) == 1_693_362 - 12 * 513
-    assert set(policy.evaluation.lengths) == {20}
+    assert set(policy.evaluation.episode_lengths) == {20}

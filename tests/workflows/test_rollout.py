@@ -46,7 +46,7 @@ def test_a_known_value_and_where_episodes_stop(options, value, ends, text, tmp_p
 def test_the_interval_is_students_and_the_seed_decides_it():
     first, again, other = (rollout("gymnasium:CartPole-v1", "uniform", episodes=20, seed=seed) for seed in (0, 0, 1))
     assert first.to_json() == again.to_json() != other.to_json()
-    values = (1 - 0.99**first.lengths) / 0.01
+    values = (1 - 0.99**first.episode_lengths) / 0.01
     assert first.interval == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
     assert rollout(three_steps, ones, episodes=1).to_json()["interval"] is None
 

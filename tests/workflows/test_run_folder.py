@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
-from acme_ext.errors import InputError, StorageError
+from acme_ext.errors import InputError, InputWarning, StorageError
+from acme_ext.workflows.provenance import describe_environment
 from acme_ext.workflows.run_folder import RunFolder
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "run_v1"
@@ -41,6 +43,26 @@ def test_other_options_are_refused_by_name_and_steps_may_grow(tmp_path):
     assert run(tmp_path, steps=200)
     with pytest.raises(InputError, match=r"steps was 200 and is now 100 \(it may only grow"):
         run(tmp_path)
+
+
+def test_the_same_log_resumes_however_it_was_read(tmp_path):
+    run(tmp_path, data="a.csv", data_fingerprint="1", time_limit=40)
+    assert run(tmp_path, data="b.parquet", data_fingerprint="1")
+    with pytest.raises(InputError, match="time_limit was null and is now 9"):
+        run(tmp_path, data="b.parquet", data_fingerprint="2", time_limit=9)
+
+
+def test_an_edited_environment_is_warned_of_and_another_instance_refused(tmp_path):
+    def run_in(env):
+        return run(tmp_path / type(env).__name__, **describe_environment(env))
+
+    (file := tmp_path / "world.py").write_text("GRAVITY = 10")
+    run_in(f"{file}:make"), run_in(gymnasium.make("Pendulum-v1", g=10.0))
+    file.write_text("GRAVITY = 1")
+    with pytest.warns(InputWarning, match="world.py:make has changed"):
+        assert run_in(f"{file}:make")
+    with pytest.raises(InputError, match="env was"):
+        run_in(gymnasium.make("Pendulum-v1", g=1.0))
 
 
 def test_a_run_that_saved_nothing_does_not_block_a_corrected_one(tmp_path):

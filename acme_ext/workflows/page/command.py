@@ -13,7 +13,7 @@ from acme_ext import files
 def reproduce(data: Any, policies: Any, names: Iterable[str], options: Mapping[str, Any]) -> str:
     """Returns a shell command, or Python where flags cannot say the same. The policies were given `names`."""
     log = os.fspath(data) if _is_path(data) else None
-    specs = _specs(policies)
+    specs = as_text(policies)
     options = files.jsonable({name: value for name, value in options.items() if value is not None})
     is_in_files = not isinstance(options.get("network"), dict)
     if log is not None and specs is not None and is_in_files and _fits_flags(specs, options.get("columns", {})):
@@ -35,7 +35,7 @@ def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _specs(policies: Any) -> list[str] | dict[str, str] | None:
+def as_text(policies: Any) -> list[str] | dict[str, str] | None:
     """Returns the policies as text, or None if any is an object."""
     if _is_path(policies):
         policies = [policies]

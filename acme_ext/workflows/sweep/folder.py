@@ -52,11 +52,13 @@ class Outcome:
         """Returns the record in a run folder, or None if it is missing or damaged. The trial can then write it anew."""
         try:
             record = files.read_json(run / RECORD)
-            outcome = cls(**{field.name: record[field.name] for field in dataclasses.fields(cls)})
-        except (StorageError, KeyError, TypeError):
+        except StorageError:
+            return None
+        if not (isinstance(record, dict) and "format_version" in record):
             return None
         files.check_version(record, FORMAT_VERSION, run / RECORD)
-        return outcome
+        known = {field.name: record[field.name] for field in dataclasses.fields(cls) if field.name in record}
+        return cls(**known) if "options" in known else None
 
 
 @contextlib.contextmanager

@@ -16,16 +16,16 @@ from acme_ext.networks.variables import get_input_signature
 from acme_ext.policies import Policy
 from acme_ext.workflows import stopping
 
-_TRIALS = 20
+_TESTS = 20
 _FEWEST_STEPS_BETWEEN = 2000
 _EPISODES_TO_JUDGE = 20
 _FEWEST_EPISODES_TO_JUDGE = 3
-_ATARI_STEPS_AN_EPISODE = 500_000  # Twenty trials of the longest episode take about this many.
+_ATARI_STEPS_AN_EPISODE = 500_000  # Twenty tests of the longest episode take about this many.
 
 
-def _steps_between_trials(steps: int) -> int:
+def _steps_between_tests(steps: int) -> int:
     """Returns how often a run of this length tries its policy."""
-    return max(_FEWEST_STEPS_BETWEEN, steps // _TRIALS)
+    return max(_FEWEST_STEPS_BETWEEN, steps // _TESTS)
 
 
 def rollout_size(env: Any, time_limit: int | None, steps: int) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def rollout_size(env: Any, time_limit: int | None, steps: int) -> dict[str, Any]
     """
     if not is_atari(env) or time_limit is None:
         return {"episodes": _EPISODES_TO_JUDGE}
-    allowance = _steps_between_trials(steps)
+    allowance = _steps_between_tests(steps)
     episodes = min(max(steps // _ATARI_STEPS_AN_EPISODE, _FEWEST_EPISODES_TO_JUDGE), _EPISODES_TO_JUDGE)
     return {"episodes": episodes, "horizon": allowance if allowance < time_limit else None}
 
@@ -60,10 +60,10 @@ class Champion:
         self.state = {"best_policy": self.network, "best_return": self._score}
 
     def challenge(self, before: int, after: int) -> dict[str, float]:
-        """Holds a trial if one fell due between these steps, and returns its result as part of a learning curve."""
-        gap = _steps_between_trials(self._steps)
+        """Holds a test if one fell due between these steps, and returns its result as part of a learning curve."""
+        gap = _steps_between_tests(self._steps)
         if before // gap == after // gap and after < self._steps:
-            if self._score == -math.inf:  # Until the first trial, a snapshot should hold the newest policy.
+            if self._score == -math.inf:  # Until the first test, a snapshot should hold the newest policy.
                 update_target(self.network, self._policy)
             return {}
         with stopping.interruptible():
@@ -71,4 +71,4 @@ class Champion:
         if score >= self._score:
             self._score.assign(score)
             update_target(self.network, self._policy)
-        return {"trial_return": score}
+        return {"test_return": score}

@@ -28,19 +28,19 @@ def train_online(run: Run, course: Course, environment: Environment, judge: Call
         champion = Champion(agent.policy, judge, run.steps)
 
         learners = [part for part in tree.flatten(agent.state) if isinstance(part, Learner)]
-        untried: Row | None = None  # An episode's row, for as long as the trial after it goes on.
+        untested: Row | None = None  # An episode's row, for as long as the test after it goes on.
 
         def advance(done: int) -> Row:
-            nonlocal untried
+            nonlocal untested
             for learner in learners:  # A row shows only its own episode's losses, as it must after resuming.
                 learner.metrics = {}
             lesson.prepare([course.settings["seed"], done], run.steps - done)
-            untried = row = loop.run_episode() | agent.metrics | {"episode_return": lesson.score}
+            untested = row = loop.run_episode() | agent.metrics | {"episode_return": lesson.score}
             if lesson.cut:
                 del row["episode_return"]
-            trial = champion.challenge(done, row["steps"])
-            untried = None
-            return row | trial
+            test = champion.challenge(done, row["steps"])
+            untested = None
+            return row | test
 
         def salvage() -> Row | None:
             """Keeps what a long episode has taught, though the run then parts from an undisturbed one."""
@@ -48,7 +48,7 @@ def train_online(run: Run, course: Course, environment: Environment, judge: Call
                 return None
             if lesson.stalled:
                 return counter.increment(episodes=1, steps=lesson.taken) | agent.metrics
-            return untried if untried and untried["steps"] < run.steps else None  # The last trial must be held.
+            return untested if untested and untested["steps"] < run.steps else None  # The last test must be held.
 
         run.drive(advance, counter, agent.state | champion.state, champion.network, salvage)
         return champion.network

@@ -23,11 +23,11 @@ from acme_ext.ope.question import Question
 from acme_ext.ope.target import Target
 from acme_ext.ope.whole_log import WholeLogValue
 from acme_ext.policies import Policy
-from acme_ext.workflows import answers
-from acme_ext.workflows.fits import BASELINE_SHARE, Case, Fitter
+from acme_ext.workflows.evaluating import answers
+from acme_ext.workflows.evaluating.fits import BASELINE_SHARE, Case, Fitter
+from acme_ext.workflows.evaluating.threads import Workers
 from acme_ext.workflows.progress import progress_bar
 from acme_ext.workflows.report import Report, SelfCheck
-from acme_ext.workflows.threads import Workers
 
 _BASELINE = "(baseline)"
 

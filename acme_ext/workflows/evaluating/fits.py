@@ -19,8 +19,8 @@ from acme_ext.ope.problem import Problem
 from acme_ext.ope.target import Target
 from acme_ext.policies import Policy
 from acme_ext.saving import Snapshotter
+from acme_ext.workflows.evaluating.threads import Workers
 from acme_ext.workflows.metrics import MetricsLogger
-from acme_ext.workflows.threads import Workers
 
 BASELINE_SHARE = 0.25  # The work of a brief fit, as a share of that for a policy that was asked about.
 _WARM_DFIV_SHARE = 0.15

@@ -1,0 +1,50 @@
+"""The entries of `config.json` by which a run knows its log or its environment."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from acme_ext import source
+from acme_ext.data import Dataset, DatasetStream, load_dataset
+from acme_ext.data.notes import count
+
+DATA_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT = "data_fingerprint", "data_size", "env_fingerprint"
+READING = tuple(load_dataset.__kwdefaults__ or ())  # The options that act only through the log's contents.
+
+
+def describe_data(data: Any, log: Dataset | DatasetStream) -> dict[str, str | None]:
+    """Describes the `log` that was read from `data`."""
+    size = f"{count(log.num_transitions, 'transition')} in {count(log.num_episodes, 'episode')}"
+    path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
+    return {"data": path, DATA_FINGERPRINT: log.fingerprint(), DATA_SIZE: size}
+
+
+def describe_environment(env: Any) -> dict[str, str | None]:
+    """Describes an environment that has been made, with a digest of the file that its ID names, if any."""
+    match = source.REFERENCE.fullmatch(env) if isinstance(env, str) else None
+    location = match["location"] if match else ""
+    file = location if location.endswith(".py") else getattr(sys.modules.get(location), "__file__", None)
+    digest = hashlib.sha256(Path(file).expanduser().read_bytes()).hexdigest() if file else None
+    return {"env": _name(env), ENV_FINGERPRINT: digest}
+
+
+def _name(env: Any) -> str:
+    """Names an environment closely enough that a run does not resume in another."""
+    if isinstance(env, str):
+        return env
+    if isinstance(env, functools.partial):
+        text = f"{_name(env.func)}{env.args}{env.keywords}"
+    elif getattr(env, "__name__", None) == "<lambda>":
+        cells = [cell.cell_contents for cell in env.__closure__ or ()]
+        text = f"lambda {env.__code__.co_names}{env.__code__.co_consts}{cells}"
+    elif hasattr(getattr(env, "spec", None), "kwargs"):  # An instance from `gymnasium.make`.
+        text = f"{env.spec.id}{env.spec.kwargs}"
+    else:
+        text = getattr(env, "__qualname__", type(env).__name__)
+    return re.sub(r" at 0x\w+", "", text)[:500]

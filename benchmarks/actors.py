@@ -51,7 +51,7 @@ def _train(env: str, actors: int | None, kill: bool, seed: int) -> str:
         while kill and process.poll() is None:
             time.sleep(0.1)
             if metrics.exists() and metrics.read_text().count("\n") > 25:
-                os.kill(min(_players(process.pid)), signal.SIGKILL)
+                os.kill(min(_actors(process.pid)), signal.SIGKILL)
                 break
         errors = process.communicate()[1]
         if process.returncode:
@@ -60,14 +60,14 @@ def _train(env: str, actors: int | None, kill: bool, seed: int) -> str:
     return f"{time.monotonic() - start:.0f} s, return {score:.2f}, actors lost {errors.count('An actor was lost')}"
 
 
-def _players(pid: int) -> list[int]:
+def _actors(pid: int) -> list[int]:
     """Returns the ids of the actors among a process's descendants."""
     listing = subprocess.run(["ps", "-o", "pid=,args=", "--ppid", str(pid)], capture_output=True, text=True).stdout
     children = [line.split(maxsplit=1) for line in listing.splitlines()]
     return [
         found
         for child, title in children
-        for found in ([int(child)] if title.startswith("ray::Player") else _players(int(child)))
+        for found in ([int(child)] if title.startswith("ray::RemoteActor") else _actors(int(child)))
     ]
 
 

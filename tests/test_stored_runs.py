@@ -5,6 +5,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import tempfile
 import zipfile
@@ -16,7 +17,6 @@ import tensorflow as tf
 
 import acme_ext
 from acme_ext.cli.main import main
-from acme_ext.learners import DFIVLearner, FQELearner
 from tests import logs
 
 GOLDEN = Path(__file__).parent / "golden" / "runs_v1"
@@ -78,13 +78,14 @@ def test_a_trained_policy_loads_and_trains_on(name, unpack, capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EVALUATIONS)
-def test_an_evaluation_gives_its_answer_again_without_training(name, unpack, monkeypatch):
+def test_an_evaluation_gives_its_answer_again_without_training(name, unpack, capsys):
     unpack(name)
     stored = read("run/results.json")
     Path("run/results.json").unlink()
-    for learner in (FQELearner, DFIVLearner):
-        monkeypatch.setattr(learner, "run", None)
     assert main(EVALUATIONS[name].split()) == 0
+    # The baseline may be fitted again, since its policy is a network whose last bits depend on the machine.
+    finished = re.findall(r"Resuming (\w+) for uniform from step \d+, where it had finished", capsys.readouterr().err)
+    assert finished == ["fqe", "dfiv"]
     again = read("run/results.json")
     (old,), (new,) = stored["policies"], again["policies"]
     assert stored.keys() <= again.keys() and old.keys() <= new.keys()

@@ -60,6 +60,8 @@ def parse_plan(entries: list[str], line: list[str]) -> Plan:
     if not line or line[0] not in typing.get_args(Command):
         raise InputError("End the line with `-- evaluate FLAGS` or `-- train FLAGS`. See `acme-ext sweep --help`.")
     command, *shared = line
+    if misplaced := [flag for flag in shared if flag.partition("=")[0] in ("--grid", "--workers", "--verbose")]:
+        raise InputError(f"{misplaced[0]} belongs to the sweep. Put it before the `--`.")
     parser = flags.Parser(prog=f"acme-ext {command}")
     importlib.import_module(f"acme_ext.cli.{command}").add_flags(parser)
 

@@ -9,13 +9,16 @@ import signal
 import socket
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from typing import Any
 from unittest import mock
 
-from acme_ext.errors import InputError, check_address
+from acme_ext.errors import Error, InputError, check_address
+from acme_ext.workflows import stopping
 
 _SECONDS_TO_CONNECT = 10  # Ray itself would try for minutes.
+_SECONDS_BETWEEN_LOOKS = 5
 _LONGEST_TEMP_PATH = 25  # Ray puts Unix sockets far below it, and their paths may have little over 100 bytes.
 
 
@@ -34,22 +37,45 @@ def connect(address: str | None, cpus: int | None = None) -> Iterator[Any]:
         yield ray
         return
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0"))
+        options: dict[str, Any] = {"address": address}
         if address is None:
-            stack.enter_context(private())
             short = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH else "/tmp"
             folder = stack.enter_context(tempfile.TemporaryDirectory("", "ray", short, ignore_cleanup_errors=True))
             options = {"address": "local", "num_cpus": cpus, "include_dashboard": False, "_temp_dir": folder}
         else:
-            _knock(address)
-            options = {"address": address}
+            check_reachable(address)
         stack.callback(ray.shutdown)
-        with _keeping_sigterm():
+        is_verbose = logging.getLogger().isEnabledFor(logging.WARNING)  # What workers print is mostly TensorFlow's.
+        with private() if address is None else contextlib.nullcontext(), _keeping_sigterm():
             try:
-                ray.init(**options, logging_level=logging.ERROR, log_to_driver=False)
+                ray.init(**options, logging_level=logging.ERROR, log_to_driver=is_verbose)
             except ray.exceptions.AuthenticationError as error:  # Its text gives the remedy.
                 raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
         yield ray
+
+
+class Waiter:
+    """Waits for Ray, while it listens for signals and watches the cluster's head.
+
+    A minute after losing the head, Ray ends this process on the spot. A job has to notice sooner in order to save.
+    """
+
+    def __init__(self) -> None:
+        self._ray = import_ray()
+        self._head, self._next_look = self._ray.get_runtime_context().gcs_address, 0.0
+
+    def ready(self, references: Iterable[Any]) -> list[Any]:
+        """Returns those that are done, after waiting a moment for the first."""
+        stopping.check()
+        if time.monotonic() >= self._next_look:
+            if fault := _knock(self._head):
+                raise Error(
+                    f"Ray's head at {self._head} was lost ({fault}). Start the same command again once it is up."
+                )
+            self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        pending = list(references)
+        self._ray.wait(pending, timeout=0.2)
+        return self._ray.wait(pending, num_returns=len(pending), timeout=0)[0]
 
 
 def import_ray() -> Any:
@@ -78,14 +104,21 @@ def private() -> Iterator[None]:
         yield
 
 
-def _knock(address: str) -> None:
+def check_reachable(address: str) -> None:
+    """Refuses an address at which nothing listens."""
+    if fault := _knock(address):
+        raise InputError(
+            f"No Ray cluster answers at {address} ({fault}). Give the address that `ray start --head` printed, "
+            "or leave ray_address out to run on this machine."
+        )
+
+
+def _knock(address: str) -> OSError | None:
     try:
         socket.create_connection(check_address("ray_address", address), _SECONDS_TO_CONNECT).close()
     except OSError as error:
-        raise InputError(
-            f"No Ray cluster answers at {address} ({error}). Give the address that `ray start --head` printed, "
-            "or leave ray_address out to run on this machine."
-        ) from error
+        return error
+    return None
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import pickle
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -133,7 +134,8 @@ class _Job:
             if self.out is not None:
                 stack.enter_context(stopping.on_signals())
                 config = {"command": "train", "algorithm": self.recipe.name, **config}
-                folder = stack.enter_context(RunFolder(self.out, config, may_change=["steps", "actors"])).path
+                may_change = config.keys() & {"steps", "actors"}  # So a distributed run needs some actors to resume.
+                folder = stack.enter_context(RunFolder(self.out, config, may_change=may_change)).path
             from acme_ext.workflows.training.run import Run
 
             yield Run(folder, config["steps"], self.checkpoint_interval_minutes, self.tensorboard, self.progress)
@@ -163,8 +165,8 @@ def _in_environment(
     if actors is None:
         _refuse("without --actors", ray_address=ray_address)
     else:
-        config |= {"distributed": True, "actors": check_count("actors", actors)}
-        _check_distributable(recipe, env, replay)
+        config["actors"] = check_count("actors", actors)
+        _check_distributable(recipe, env, replay, ray_address)
 
     with contextlib.ExitStack() as stack:
         environment = make_environment(env, seed=settings.seed, **world)
@@ -175,25 +177,20 @@ def _in_environment(
         run = stack.enter_context(job.open({**describe_environment(env), **config, **hyperparameters}))
 
         from acme_ext.workflows.training.champion import rollout_size
-        from acme_ext.workflows.training.lesson import Course
         from acme_ext.workflows.training.online import train_online
+        from acme_ext.workflows.training.task import Task
 
-        course = Course(recipe.name, hyperparameters, replay, env, world, clip_rewards)
-        playing = world | rollout_size(env, environment.time_limit, settings.steps)
-
-        def judge(tried: Policy) -> float:
-            """Every test starts from the same states, which are not those of the final rollout."""
-            return rollout(env, tried, seed=settings.seed + 1, **playing).mean_return
-
+        size = rollout_size(env, environment.time_limit, settings.steps)
+        task = Task(recipe.name, hyperparameters, replay, env, world, clip_rewards, size)
         if actors is None:
-            network = train_online(run, course, environment, judge)
+            network = train_online(run, task, environment)
         else:
             from acme_ext.workflows.training.distributed import train_distributed
 
-            network = train_distributed(run, course, environment, judge, actors=actors, ray_address=ray_address)
+            network = train_distributed(run, task, environment, actors, ray_address)
         policy = TrainedPolicy(network, recipe.name)
         policy.evaluation = rollout(
-            env, policy, discount=settings.discount, seed=settings.seed, progress=job.progress, **playing
+            env, policy, discount=settings.discount, seed=settings.seed, progress=job.progress, **world, **size
         )
         return _record(policy, run)
 
@@ -239,7 +236,7 @@ def _record(policy: TrainedPolicy, run: Run) -> TrainedPolicy:
     return policy
 
 
-def _check_distributable(recipe: Algorithm, env: Any, replay: str) -> None:
+def _check_distributable(recipe: Algorithm, env: Any, replay: str, ray_address: str | None) -> None:
     if recipe.on_policy:
         others = " or ".join(name for name, other in ALGORITHMS.items() if other.online and not other.on_policy)
         raise InputError(f"{recipe.name} learns from its own latest episodes. Leave --actors out, or choose {others}.")
@@ -247,7 +244,16 @@ def _check_distributable(recipe: Algorithm, env: Any, replay: str) -> None:
         raise InputError("Actors cannot share a replay in memory. Leave --replay out, or give a server's HOST:PORT.")
     if not (isinstance(env, str) or callable(env)):
         raise InputError("Each actor needs an environment of its own. Give an ID, or a function that returns one.")
-    cluster.import_ray()
+    pickler = cluster.import_ray().cloudpickle
+    try:
+        pickler.dumps(env)
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(f"env cannot be sent to the actors ({error}). Make such objects inside it.") from error
+    if ray_address is not None:
+        cluster.check_reachable(ray_address)
+    from acme_ext.replay import enable_reverb
+
+    enable_reverb()
 
 
 def _refuse(where: str, **given: Any) -> None:

@@ -87,17 +87,18 @@ def test_two_actors_learn_catch_though_one_is_killed(start):
     rays = {pid: line for pid, line in training.processes().items() if pid != training.process.pid}
     assert {host[-8:] for pid in rays for host in hosts_listened_on(pid)} == {"0100007F"}  # 127.0.0.1
     assert not [line for line in rays.values() if "dashboard.py" in line]
-    os.kill(min(pid for pid, line in rays.items() if line.startswith("ray::Player")), signal.SIGKILL)
+    os.kill(min(pid for pid, line in rays.items() if line.startswith("ray::RemoteActor")), signal.SIGKILL)
 
     status, errors = training.finish()
     assert (status, errors.count("An actor was lost")) == (0, 1), errors
     assert json.loads((training.out / "results.json").read_text())["mean_return"] >= 0.8  # Uniform play earns -0.6.
     rows = training.rows()
+    assert rows[-1]["test_return"] >= 0.8
     assert (rows[-1]["steps"], rows[-1]["learner_steps"]) == (4001, 1501)  # As one process would count.
     assert np.mean([row["episode_return"] for row in rows[-8:] if "episode_return" in row]) > 0.3  # Weights arrived.
 
 
-def test_losing_the_replay_server_is_named_and_the_run_resumes_on_a_cluster(start):
+def test_a_run_names_a_lost_replay_server_or_head_and_resumes(start):
     flags = (
         "--algorithm=ddpg --env=tests.agents.worlds:Dial --min_observations=100 --hidden_sizes=16 --discount=0.5"
         " --priority_exponent=0.6 --learning_rate=0.01 --batch_size=32"
@@ -114,9 +115,16 @@ def test_losing_the_replay_server_is_named_and_the_run_resumes_on_a_cluster(star
 
     steps = training.rows()[-1]["steps"] + 600
     with ray_nodes.nodes(2) as nodes:
-        training = start(f"{flags} --actors=2 --steps={steps} --ray_address={nodes.address}")
+        training = start(f"{flags} --actors=2 --steps=1000000 --ray_address={nodes.address}")
+        training.reach(steps)
+        nodes.head_node.kill_gcs_server()
         status, errors = training.finish()
-    assert status == 0 and int(re.search(r"Resuming from step (\d+)", errors)[1]) >= 100, errors
+    assert status == 1 and int(re.search(r"Resuming from step (\d+)", errors)[1]) >= 100, errors
+    assert "Saved in" in errors and "error: Ray's head at" in errors, errors
+
+    steps = training.rows()[-1]["steps"] + 200
+    training = start(f"{flags} --actors=1 --steps={steps}")
+    assert training.finish()[0] == 0
     assert training.rows()[-1]["steps"] == steps
     assert json.loads((training.out / "results.json").read_text())["mean_return"] > -1  # Uniform play earns -6.7.
 

@@ -90,7 +90,7 @@ def test_a_trial_equals_a_run_alone_outlives_a_failed_one_and_is_skipped_while_i
     assert (status, "1 of 2 trials failed" in errors, finish(alone)[0]) == (1, True, 0), errors
     failed, finished = shell.rows()
     assert (failed["status"], failed["error"].startswith("No file matches absent.csv")) == ("failed", True)
-    assert differences(tmp_path / "out" / finished["trial"], tmp_path / "alone") == []
+    assert differences(tmp_path / "out" / finished["folder"], tmp_path / "alone") == []
     value = json.loads((tmp_path / "alone/results.json").read_text())["policies"][0]["value"]
     assert (float(finished["value"]), f"{value:.3f}" in out) == (value, True)
     assert not ray_nodes.survivors(shell.environment)
@@ -141,4 +141,4 @@ def test_a_trial_whose_process_keeps_dying_is_given_up(shell, tmp_path):
     assert shell.run(f"sweep --grid=data=log.csv --workers=1 --out=out -- {EVALUATE}")[0] == 1
     (row,) = shell.rows()
     assert "process died (Killed)" in row["error"]
-    assert (tmp_path / "out" / row["trial"] / "output.log").read_text().count("--- Process") == 4
+    assert (tmp_path / "out" / row["folder"] / "output.log").read_text().count("--- Process") == 4

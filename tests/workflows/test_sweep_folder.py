@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from acme_ext import files
 from acme_ext.errors import InputError, StorageError
 from acme_ext.workflows import cluster
 from acme_ext.workflows.sweep import folder, inputs, task
@@ -63,7 +64,7 @@ def test_a_folder_of_the_first_release_opens_and_none_of_its_trials_runs_again(p
     sweep(plan, out=OUT)
     after = columns()
     for name, cells in before.items():
-        is_computed = name.startswith(("mean", "doubt"))
+        is_computed = name in ("mean", "mean_low", "mean_high", "doubt")
         assert (
             [*map(float, after[name])] == pytest.approx([*map(float, cells)]) if is_computed else after[name] == cells
         )
@@ -83,7 +84,17 @@ def test_a_trial_runs_again_if_its_log_has_changed_or_its_record_is_lost(plan, p
         pathlib.Path(path).write_text("[]")
     with pytest.raises(NeedsRayError):
         sweep(plan, out=OUT)
-    assert not (OUT / "summary.csv").exists()
+    stale = list(csv.DictReader((OUT / "summary.csv").read_text().splitlines()))[1]
+    assert (stale["status"], stale["value"]) == ("unfinished", "")
+
+
+def test_the_steps_of_training_may_grow_from_their_default_but_not_shrink(plan):
+    training = Plan("train", {"algorithm": "dqn", "env": "bsuite:catch/0"}, plan.grid)
+    files.write_json(OUT / "sweep.json", {"format_version": 1, **dataclasses.asdict(training)})
+    with pytest.raises(InputError, match="steps was not given and is now 20000"):
+        sweep(with_options(training, steps=20_000), out=OUT)
+    with pytest.raises(NeedsRayError):
+        sweep(with_options(training, steps=60_000), out=OUT)
 
 
 def test_other_options_are_refused_by_name_once_a_trial_has_finished(plan):

@@ -12,6 +12,7 @@ from typing import Any
 import filelock
 
 from acme_ext import files
+from acme_ext.agents.settings import ALGORITHMS, Settings
 from acme_ext.errors import InputError, StorageError
 from acme_ext.workflows.sweep.grid import Plan, spell
 
@@ -82,7 +83,7 @@ def claim(out: Path, plan: Plan) -> Iterator[Path]:
             if (out / PLAN).exists():
                 _check_options(out, plan)
             files.remove_partial_writes(out, nested=False)
-            for stale in [out / TABLE, out / PLOT, *out.glob(f"{_BEACON}*")]:
+            for stale in out.glob(f"{_BEACON}*"):
                 stale.unlink(missing_ok=True)
             files.write_json(out / PLAN, {"format_version": FORMAT_VERSION, **dataclasses.asdict(plan)})
             (beacon := out / f"{_BEACON}{uuid.uuid4().hex}").touch()
@@ -104,8 +105,11 @@ def _check_options(out: Path, plan: Plan) -> None:
     before = read_plan(out)
     old, new = ({"command": each.command, **files.jsonable(each.options)} for each in (before, plan))
     free = {*_MAY_CHANGE, *before.grid, *plan.grid}
-    if plan.command == "train" and new.get("steps", 0) > old.get("steps", 0):
-        free.add("steps")
+    if plan.command == "train":
+        algorithms = plan.grid.get("algorithm", [new.get("algorithm")])
+        defaults = [ALGORITHMS[name].defaults.get("steps", Settings.steps) for name in algorithms]
+        if all(new.get("steps", default) >= old.get("steps", default) for default in defaults):
+            free.add("steps")
     changes = [
         f"{name} was {spell(old.get(name, 'not given'))} and is now {spell(new.get(name, 'not given'))}"
         for name in old | new

@@ -70,7 +70,7 @@ class Summary:
 
     Attributes:
       plan: The sweep's plan.
-      outcomes: How each trial ended, by name.
+      outcomes: How each trial ended, by name. One that is missing has yet to.
       measure: The key of the results that is averaged: `mean_return` after training online, or else `value`.
       rows: Each trial and policy, in the grid's order.
       questions: The settings that ask each question, best first.
@@ -79,7 +79,7 @@ class Summary:
     def __init__(self, plan: Plan, outcomes: Mapping[str, Outcome]) -> None:
         self.plan, self.outcomes = plan, outcomes
         self.measure = "mean_return" if "env" in {*plan.options, *plan.grid} else "value"
-        self.rows = [row for trial in plan.trials() for row in self._rows(trial, outcomes[trial.name])]
+        self.rows = [row for trial in plan.trials() for row in self._rows(trial)]
         settings = [self._setting(rows) for rows in _group(self.rows, self._labels).values()]
         rivals = _group(settings, lambda setting: setting.question)
         self.questions = {question: self._ranked(each) for question, each in rivals.items()}
@@ -126,10 +126,13 @@ class Summary:
             rule = "Ranked by doubt, a stand-in for the error of the estimates. It cannot see a bias that all share."
         else:
             rule = "The best was picked by these same numbers, so its own is optimistic. Measure it on new episodes."
+        if any(map(_unsound, self.settings)):
+            rule += "\nSettings with failed trials, poor_coverage or out_of_range come after those with fewer."
         heading = "Means over seeds. These intervals show only how seeds differ. Each trial has its own."
         return f"{heading}\n\n{cells}\n\n{rule}"
 
-    def _rows(self, trial: Trial, outcome: Outcome) -> Iterator[Row]:
+    def _rows(self, trial: Trial) -> Iterator[Row]:
+        outcome = self.outcomes.get(trial.name, Outcome(options=trial.options))
         results = outcome.results or {}
         if self.plan.command == "evaluate" and results:
             yield from (Row(trial, outcome, answer["name"], answer) for answer in results["policies"])
@@ -173,13 +176,15 @@ class Summary:
             cells["mean_return"] = row.answer.get("mean_return")
         mean = setting.means.get(row.policy)
         low, high = (mean and mean.interval) or (None, None)
+        cells["mean_of"] = self.measure
         cells |= {"mean": mean and mean.value, "mean_low": low, "mean_high": high, "seeds": mean and mean.seeds}
         cells |= {"rank": setting.rank} | ({"doubt": setting.doubt} if self.plan.command == "evaluate" else {})
+        ending = "finished" if row.outcome.error is None else "failed"
         return cells | {
-            "status": "finished" if row.outcome.error is None else "failed",
+            "status": ending if row.trial.name in self.outcomes else "unfinished",
             "warnings": "; ".join([*row.warnings, *row.notes]),
             "error": row.outcome.error,
-            "trial": f"{folder.TRIALS}/{row.trial.name}",
+            "folder": f"{folder.TRIALS}/{row.trial.name}",
         }
 
 

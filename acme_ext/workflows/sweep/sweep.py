@@ -52,19 +52,20 @@ def sweep(
         outcomes = {trial.name: found for trial in trials if (found := _finished(trial, path, digest))}
         if outcomes:
             print(f"Skipping {len(outcomes)} of {len(trials)} trials, which have finished.", file=sys.stderr)
-        if waiting := [trial for trial in trials if trial.name not in outcomes]:
-            digests = {
-                trial.name: {name: now for name in inputs.named_by(trial.options) if (now := digest(name))}
-                for trial in waiting
-            }
-            with stopping.deferred(), cluster.connect(ray_address, workers) as ray:
-                outcomes |= _run(ray, plan, waiting, digests, task.Origin.here(beacon), progress)
+        try:
+            if waiting := [trial for trial in trials if trial.name not in outcomes]:
+                digests = {
+                    trial.name: {name: now for name in inputs.named_by(trial.options) if (now := digest(name))}
+                    for trial in waiting
+                }
+                with stopping.deferred(), cluster.connect(ray_address, workers) as ray:
+                    _run(ray, plan, waiting, digests, task.Origin.here(beacon), progress, outcomes)
+        finally:  # What has finished is summed up even if the rest never will.
+            from acme_ext.workflows.sweep import plot  # Matplotlib is slow to import.
 
-        from acme_ext.workflows.sweep import plot  # Matplotlib is slow to import.
-
-        summary = Summary(plan, outcomes)
-        summary.write_csv(path / folder.TABLE)
-        files.write_bytes(path / folder.PLOT, plot.draw(summary))
+            summary = Summary(plan, outcomes)
+            summary.write_csv(path / folder.TABLE)
+            files.write_bytes(path / folder.PLOT, plot.draw(summary))
     for note in summary.notes:
         warnings.warn(note, InputWarning, stacklevel=2)
     return summary
@@ -87,11 +88,13 @@ def _run(
     digests: Mapping[str, Mapping[str, str]],
     origin: task.Origin,
     progress: bool,
-) -> dict[str, Outcome]:
+    outcomes: dict[str, Outcome],
+) -> None:
+    """Adds each trial's outcome to `outcomes` as it comes."""
     if not ray.cluster_resources().get("CPU"):
         warnings.warn("The Ray cluster has no CPUs. The trials wait until a node joins it.", InputWarning, stacklevel=3)
     remote = ray.remote(num_cpus=1, max_retries=_RETRIES, retry_exceptions=[task.LostError])(task.run_trial)
-    runs, outcomes = origin.beacon.parent / folder.TRIALS, {}
+    runs, waiter = origin.beacon.parent / folder.TRIALS, cluster.Waiter()
     pending = {
         remote.remote(plan.command, trial.options, digests[trial.name], runs / trial.name, origin): trial
         for trial in trials
@@ -99,8 +102,7 @@ def _run(
     try:
         with progress_bar("trials", len(trials), progress) as bar:
             while pending:
-                stopping.check()
-                for done in ray.wait(list(pending), timeout=0.2)[0]:
+                for done in waiter.ready(pending):
                     trial = pending.pop(done)
                     outcomes[trial.name] = outcome = _collect(ray, done, trial)
                     if outcome.error is not None:
@@ -111,7 +113,6 @@ def _run(
             for reference in reversed(pending):
                 ray.cancel(reference)
             ray.wait(list(pending), num_returns=len(pending), timeout=task.SECONDS_TO_SAVE + 5)
-    return outcomes
 
 
 def _collect(ray: Any, reference: Any, trial: Trial) -> Outcome:

@@ -40,6 +40,12 @@ def rollout_size(env: Any, time_limit: int | None, steps: int) -> dict[str, Any]
     return {"episodes": episodes, "horizon": allowance if allowance < time_limit else None}
 
 
+def compile_policy(network: snt.Module) -> Policy:
+    """Returns a policy that follows the network's weights, and acts as a rollout of its snapshot would."""
+    acting = getattr(network, "probabilities", network)
+    return Policy(tf.function(acting, input_signature=get_input_signature(network), autograph=False), "policy")
+
+
 class Champion:
     """Tries the policy at even intervals, and keeps a copy of it whenever it does at least as well as before.
 
@@ -51,10 +57,7 @@ class Champion:
     def __init__(self, policy: snt.Module, judge: Callable[[Policy], float], steps: int) -> None:
         """`judge` returns a policy's mean return, and `steps` is the length of the run."""
         self._policy, self._judge, self._steps = policy, judge, steps
-        acting = getattr(policy, "probabilities", policy)  # As a rollout of its snapshot would act.
-        self._compiled = Policy(
-            tf.function(acting, input_signature=get_input_signature(policy), autograph=False), "policy"
-        )
+        self._compiled = compile_policy(policy)
         self._score = tf.Variable(-math.inf, dtype=tf.float64, trainable=False)
         self.network = copy.deepcopy(policy)
         self.state = {"best_policy": self.network, "best_return": self._score}

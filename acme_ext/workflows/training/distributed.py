@@ -6,72 +6,84 @@ import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Callable
+import statistics
+import warnings
 
-import numpy as np
 import ray
 import sonnet as snt
 from acme.utils import counting
 
 from acme_ext.agents.agent import ReplayAgent
 from acme_ext.environments import Environment
+from acme_ext.errors import InputWarning
 from acme_ext.networks.variables import all_variables
 from acme_ext.policies import Policy
 from acme_ext.replay import ReverbReplay
 from acme_ext.workflows import cluster, stopping
+from acme_ext.workflows.training.actor_pool import ActorPool
 from acme_ext.workflows.training.champion import Champion
-from acme_ext.workflows.training.crew import Crew
-from acme_ext.workflows.training.lesson import Course
 from acme_ext.workflows.training.run import Row, Run
+from acme_ext.workflows.training.task import Task
 
 
 def train_distributed(
-    run: Run,
-    course: Course,
-    environment: Environment,
-    judge: Callable[[Policy], float],
-    *,
-    actors: int,
-    ray_address: str | None,
+    run: Run, task: Task, environment: Environment, actors: int, ray_address: str | None
 ) -> snt.Module:
-    """Returns the policy that `judge` scored highest.
+    """Returns the policy that did best in its tests.
 
     The learner makes as many updates for each step as it would alone. While it works through the last stretches of
     steps, the actors play the next, and then wait for it.
     """
     counter = counting.Counter()
     with contextlib.ExitStack() as stack:
-        agent = stack.enter_context(course.make_agent(environment, counter))
+        agent = stack.enter_context(task.make_agent(environment, counter))
         assert isinstance(agent, ReplayAgent) and isinstance(agent.replay, ReverbReplay)
-        learner, replay, champion = agent.learner, agent.replay, Champion(agent.policy, judge, run.steps)
+        learner, replay, variables = agent.learner, agent.replay, all_variables(agent.policy)
 
         @functools.cache
-        def start() -> tuple[Crew, int]:
-            """Returns the crew, and the step of the first update. A run that resumes must fill its replay again."""
+        def start() -> tuple[ActorPool, int]:
+            """Returns the actors and the step of the first update. It is put off until the run has resumed."""
             stack.enter_context(cluster.connect(ray_address, actors))
-            reachable = dataclasses.replace(course, replay=_as_other_nodes_know_it(replay.address))
-            crew = stack.enter_context(contextlib.closing(Crew(reachable, actors, counter.get_counts())))
-            return crew, crew.counts["steps"] + course.settings["min_observations"]
+            reachable = dataclasses.replace(task, replay=_as_other_nodes_know_it(replay.address))
+            pool = stack.enter_context(contextlib.closing(ActorPool(reachable, actors, counter.get_counts())))
+            return pool, _first_update(pool.counts["steps"], task)
+
+        def judge(policy: Policy) -> float:
+            pool, _ = start()
+            pool.publish([variable.numpy() for variable in variables])
+            return statistics.fmean(pool.test() or task.test(policy))
 
         def advance(done: int) -> Row:
-            crew, first_update = start()
+            pool, first_update = start()
+            pool.publish([variable.numpy() for variable in variables])
             returns: list[float] = []
-            while crew.counts["steps"] == done:
-                returns += crew.collect()
-                crew.dispatch([variable.numpy() for variable in all_variables(agent.policy)], replay.max_priority)
-            steps = crew.counts["steps"]
-            learner.metrics = {}
+            while pool.counts["steps"] == done:
+                returns += pool.collect()
+                pool.dispatch(replay.max_priority)
+            steps, before, learner.metrics = pool.counts["steps"], counter.get_counts(), {}
             for step in range(max(done + 1, first_update), steps + 1):
-                if (step - first_update) % course.settings["observations_per_step"] == 0:
+                if (step - first_update) % task.settings["observations_per_step"] == 0:
                     stopping.check()
                     learner.step()
-            before = counter.get_counts()
-            row = counter.increment(**{name: count - before.get(name, 0) for name, count in crew.counts.items()})
-            row |= {"episode_return": float(np.mean(returns))} if returns else {}
+            row = counter.increment(**{name: count - before.get(name, 0) for name, count in pool.counts.items()})
+            row |= {"episode_return": statistics.fmean(returns)} if returns else {}
             return row | learner.metrics | champion.challenge(done, steps)
 
+        champion = Champion(agent.policy, judge, run.steps)
         run.drive(advance, counter, {"learner": learner} | champion.state, champion.network)
         return champion.network
+
+
+def _first_update(done: int, task: Task) -> int:
+    """Reverb's table is not saved, so a run that resumes has to fill it again."""
+    first = done + task.settings["min_observations"]
+    if first > task.settings["steps"]:
+        warnings.warn(
+            f"Refilling replay takes until step {first}, so the steps that are left train nothing. Raise --steps.",
+            InputWarning,
+            stacklevel=2,
+        )
+    return first
 
 
 def _as_other_nodes_know_it(address: str) -> str:

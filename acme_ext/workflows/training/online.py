@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import statistics
 
 import acme
 import sonnet as snt
@@ -11,21 +11,20 @@ from acme.utils import counting, loggers
 
 from acme_ext.environments import Environment
 from acme_ext.learners import Learner
-from acme_ext.policies import Policy
 from acme_ext.workflows.training.champion import Champion
-from acme_ext.workflows.training.lesson import Course, Lesson
 from acme_ext.workflows.training.run import Row, Run
+from acme_ext.workflows.training.task import Task, TrainingEnvironment
 
 _SECONDS_WORTH_KEEPING = 30  # An interrupted episode that took less is played again, which keeps the run exact.
 
 
-def train_online(run: Run, course: Course, environment: Environment, judge: Callable[[Policy], float]) -> snt.Module:
-    """Trains in an environment, and returns the policy that `judge` scored highest."""
+def train_online(run: Run, task: Task, environment: Environment) -> snt.Module:
+    """Trains in an environment, and returns the policy that did best in its tests."""
     counter = counting.Counter()
-    with course.make_agent(environment, counter) as agent:
-        lesson = Lesson(environment, course.clip_rewards)
-        loop = acme.EnvironmentLoop(lesson, agent, counter, loggers.NoOpLogger())
-        champion = Champion(agent.policy, judge, run.steps)
+    with task.make_agent(environment, counter) as agent:
+        world = TrainingEnvironment(environment, task.clip_rewards)
+        loop = acme.EnvironmentLoop(world, agent, counter, loggers.NoOpLogger())
+        champion = Champion(agent.policy, lambda policy: statistics.fmean(task.test(policy)), run.steps)
 
         learners = [part for part in tree.flatten(agent.state) if isinstance(part, Learner)]
         untested: Row | None = None  # An episode's row, for as long as the test after it goes on.
@@ -34,9 +33,9 @@ def train_online(run: Run, course: Course, environment: Environment, judge: Call
             nonlocal untested
             for learner in learners:  # A row shows only its own episode's losses, as it must after resuming.
                 learner.metrics = {}
-            lesson.prepare([course.settings["seed"], done], run.steps - done)
-            untested = row = loop.run_episode() | agent.metrics | {"episode_return": lesson.score}
-            if lesson.cut:
+            world.prepare([task.settings["seed"], done], run.steps - done)
+            untested = row = loop.run_episode() | agent.metrics | {"episode_return": world.score}
+            if world.cut:
                 del row["episode_return"]
             test = champion.challenge(done, row["steps"])
             untested = None
@@ -44,10 +43,10 @@ def train_online(run: Run, course: Course, environment: Environment, judge: Call
 
         def salvage() -> Row | None:
             """Keeps what a long episode has taught, though the run then parts from an undisturbed one."""
-            if lesson.seconds < _SECONDS_WORTH_KEEPING:
+            if world.seconds < _SECONDS_WORTH_KEEPING:
                 return None
-            if lesson.stalled:
-                return counter.increment(episodes=1, steps=lesson.taken) | agent.metrics
+            if world.stalled:
+                return counter.increment(episodes=1, steps=world.taken) | agent.metrics
             return untested if untested and untested["steps"] < run.steps else None  # The last test must be held.
 
         run.drive(advance, counter, agent.state | champion.state, champion.network, salvage)

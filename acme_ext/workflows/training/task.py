@@ -15,13 +15,15 @@ from acme.utils import counting
 
 from acme_ext.agents import Agent, make_agent
 from acme_ext.environments import Environment
+from acme_ext.policies import Policy
 from acme_ext.workflows import stopping
+from acme_ext.workflows.rollout import rollout
 
 _LONGEST_EPISODE = 30_000  # Saving waits for an episode to end, so one with no limit of its own is cut here.
 
 
 @dataclasses.dataclass(frozen=True)
-class Course:
+class Task:
     """All that it takes to build the same agent and environment in another process.
 
     Attributes:
@@ -31,6 +33,7 @@ class Course:
       env: As `make_environment` takes it.
       env_options: The keywords for that.
       clip_rewards: Whether the agent sees rewards clipped to lie from -1 to 1.
+      rollout_size: The `episodes` and `horizon` by which a policy is judged.
     """
 
     algorithm: str
@@ -39,14 +42,22 @@ class Course:
     env: Any
     env_options: Mapping[str, Any]
     clip_rewards: bool
+    rollout_size: Mapping[str, Any]
 
     def make_agent(self, environment: Environment, counter: counting.Counter | None = None) -> Agent:
         """Builds the agent, whose updates `counter` counts as `learner_steps`."""
         spec, updates = acme.make_environment_spec(environment), counting.Counter(counter, "learner", time_delta=0)
         return make_agent(self.algorithm, spec, replay=self.replay, counter=updates, **self.settings)
 
+    def test(self, policy: Policy, part: int = 0, parts: int = 1) -> list[float]:
+        """Returns the returns of one part of a test. Each test starts from the same states."""
+        size = {**self.rollout_size, "episodes": len(range(part, self.rollout_size["episodes"], parts))}
+        return rollout(
+            self.env, policy, seed=self.settings["seed"] + 1 + part, **self.env_options, **size
+        ).returns.tolist()
 
-class Lesson(dm_env.Environment):
+
+class TrainingEnvironment(dm_env.Environment):
     """The environment as the agent meets it.
 
     Attributes:

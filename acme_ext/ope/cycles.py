@@ -84,6 +84,7 @@ class Training(acme.Saveable):
             checkpointer.save(force=True)
             plan.watcher.advance(0.95 * min(1, self._cycles / self._fewest_cycles))
         plan.watcher.advance(1)
+        self._batches.close()
         return Fit(tuple(self._members), self._row_weights, learner.num_steps, self._settled(), self._instruments)
 
     def _resume(self) -> GuardedCheckpointer:

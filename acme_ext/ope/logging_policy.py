@@ -36,6 +36,7 @@ class LoggingPolicy:
         BCLearner(
             self._network, batches, learning_rate=annealed(7e-3, steps), checkpoint=False, seed=seed, jit_compile=False
         ).run(steps)
+        batches.close()
 
     def probabilities(self, observations: Nest) -> np.ndarray:
         """Returns the chance of each discrete action `[N, A]`."""

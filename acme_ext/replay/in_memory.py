@@ -50,6 +50,10 @@ class InMemoryBatches:
         """From now on, draws from these rows, which are as many as before and of the same kind."""
         self.transitions: types.Transition = tree.map_structure(lambda leaf: tf.constant(np.asarray(leaf)), transitions)
 
+    def close(self) -> None:
+        """Frees the copy of the rows at once. A learner's compiled loop would keep it until Python next collects."""
+        del self.transitions
+
     def reweight(self, weights: np.ndarray) -> None:
         """From now on, draws each row in proportion to its weight `[N]`, rounded to a multiple of 1/N."""
         if weights.shape != (self._size,) or not (weights.min() >= 0 and 0 < weights.sum() < np.inf):

@@ -33,7 +33,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             for name in ("wheel", "git"):
-                _run(folder, python, "-m", "venv", name)
+                _run(folder, python, "-m", "venv", "--upgrade-deps", name)  # pip 23 refuses NAME @ git+file:///.
             _run(folder, "wheel/bin/pip", "wheel", "--no-deps", repository)
             for name, label, requirement in [
                 ("wheel", "wheel", next(folder.glob("*.whl")).name),

@@ -46,6 +46,7 @@ REVERB = [
     "tensorboard>=2.15,<2.16",
     "tensorflow>=2.15,<2.16",
     "tensorflow-probability>=0.23,<0.24",
+    "tf-keras>=2.15,<2.16",  # An install without this extra has a newer one, which pip would leave behind.
     "trfl",
 ]
 

@@ -13,7 +13,7 @@ BIN := $(VENV)/bin
 UV := .venv-uv/bin/uv
 UV_VERSION := 0.13.15
 TORCH_VERSION := 2.13.0
-PYTEST_FLAGS ?= --numprocesses=2 --dist=loadfile
+PYTEST_FLAGS ?= --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 # uv trusts what the system trusts, and downloads a Python only if neither the path nor pyenv has a suitable one.
 export UV_SYSTEM_CERTS ?= true

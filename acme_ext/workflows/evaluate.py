@@ -112,9 +112,8 @@ def evaluate(
             config |= {"policy": as_text(policies), "true_values": true_values}
             folder = stack.enter_context(RunFolder(out, config, may_change=["policy", "true_values"])).path
 
-        from acme_ext.workflows.evaluating.evaluation import (
-            Evaluation,  # TensorFlow loads only once the input is known good.
-        )
+        # TensorFlow loads only once the input is known good.
+        from acme_ext.workflows.evaluating.evaluation import Evaluation
 
         question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed, described)
         options["checkpoint_interval_minutes"] = checkpoint_interval_minutes

@@ -32,11 +32,12 @@ class Source:
 
     Attributes:
       location: The path or the glob.
+      sheet: The sheet to read in each workbook, by its name or its number from 1.
       notes: What has been decided about this log.
     """
 
-    def __init__(self, location: str) -> None:
-        self.location, self.notes = location, Notes()
+    def __init__(self, location: str, sheet: str | int | None = None) -> None:
+        self.location, self.sheet, self.notes = location, sheet, Notes()
         self._first_pass = _read_shards(location, self.notes)
         self._ahead: collections.deque[Shard] = collections.deque()
         self._has_begun = False

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from acme_ext.data import limits
@@ -15,10 +16,6 @@ from acme_ext.errors import InputError
 
 Values = np.ndarray | list[bytes]
 """One feature: float32 or int64 `[N]`, or byte strings."""
-
-_BLOCK = 512
-_CASTAGNOLI = 0x82F63B78
-_SEED = bytes.fromhex("54641f64")  # Takes a CRC of zero to all ones, where CRC-32C starts.
 
 # Each field is numbered by its place. An Example is a SequenceExample with only a context, and a map is its entries.
 _MESSAGES = {
@@ -97,27 +94,9 @@ def _length(header: bytes) -> int | None:
 
 
 def _checksum(content: bytes) -> bytes:
-    """Returns the masked CRC-32C. A CRC is linear, so that of a block is the XOR of one table entry a byte."""
-    table, offsets = _crc_table()
-    padded = bytes(-(len(_SEED) + len(content)) % _BLOCK) + _SEED + content  # Leading zeros change nothing.
-    blocks, crc, entry = np.frombuffer(padded, np.uint8).reshape(-1, _BLOCK), 0, table.data
-    for start in range(0, len(blocks), 128):
-        for block in np.bitwise_xor.reduce(table.take(blocks[start : start + 128] + offsets), axis=1).tolist():
-            # The CRC so far counts as if it were XORed into the block's first four bytes.
-            block ^= entry[crc & 255] ^ entry[256 + (crc >> 8 & 255)]
-            crc = block ^ entry[512 + (crc >> 16 & 255)] ^ entry[768 + (crc >> 24)]
-    crc ^= 0xFFFFFFFF
+    """Returns the CRC-32C, masked as TensorFlow stores it."""
+    crc = google_crc32c.value(content)
     return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
-
-
-@functools.cache
-def _crc_table() -> tuple[np.ndarray, np.ndarray]:
-    """Returns the CRC of each byte at each place in a block of zeros `[_BLOCK * 256]`, and where each place starts."""
-    last = np.arange(256, dtype=np.uint32)
-    for _ in range(8):
-        last = (last >> 1) ^ (last & 1) * np.uint32(_CASTAGNOLI)
-    rows = itertools.accumulate(range(_BLOCK - 1), lambda row, _: (row >> 8) ^ last[row & 255], initial=last)
-    return np.concatenate(list(rows)[::-1]), 256 * np.arange(_BLOCK)
 
 
 @functools.cache

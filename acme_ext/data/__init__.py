@@ -2,7 +2,9 @@
 
 What a log is:
 
-    dataset     A log in memory. `validation`, `frozen`, `fingerprint`, `concatenation` and `tf_batches` serve it.
+    dataset     A log in memory. `validation`, `frozen`, `fingerprint`, `concatenation` and `continuity` serve it.
+    cuts        Its steps that have no next observation.
+    completion  The same log with one for each, found by `matching`. `tf_batches` draws from that.
     stream      A log of any size, as a series of datasets.
     summary     A log in a few numbers.
 
@@ -17,9 +19,10 @@ Every stage obeys the user's `options`, keeps within `limits`, and tells what it
 `writing` saves a log, and `saved` reads that back exactly, past the last two stages.
 """
 
+from acme_ext.data.cuts import CutSteps
 from acme_ext.data.dataset import Dataset
 from acme_ext.data.load import load_dataset, stream_dataset
 from acme_ext.data.stream import DatasetStream
 from acme_ext.data.summary import Summary, summarize
 
-__all__ = ["Dataset", "DatasetStream", "Summary", "load_dataset", "stream_dataset", "summarize"]
+__all__ = ["CutSteps", "Dataset", "DatasetStream", "Summary", "load_dataset", "stream_dataset", "summarize"]

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tree
 from dm_env import specs
 
-from acme_ext.data import validation, writing
+from acme_ext.data import matching, validation, writing
+from acme_ext.data.cuts import ALONE, STEP_ARRAYS, CutSteps, Timeline, steps_of
 from acme_ext.data.fingerprint import Fingerprint
-from acme_ext.data.frozen import FrozenNest, Nest, map_nest, seal
+from acme_ext.data.frozen import FrozenNest, Nest, map_nest, take
 from acme_ext.data.notes import Problem
 from acme_ext.errors import InputError
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
 ObservationLabels = tuple[tuple[str, tuple[str, ...]], ...]
+EPISODE_ARRAYS = ("episode_lengths", "terminated", "tail_rewards")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Dataset:
     Construction checks the arrays and copies them, unless they come from another dataset.
 
     Attributes:
-      observations: Arrays `[N, ...]`, in the log's own units and types.
+      observations: Arrays `[N, ...]`, in the log's own units and types. A blank is NaN.
       actions: int32 `[N]` counted from 0, or float32 `[N, K]`.
       rewards: float64 `[N]`.
       next_observations: Like `observations`.
@@ -58,8 +60,11 @@ class Dataset:
       action_labels: What the log calls each discrete action, where that is not its number.
       observation_labels: Each array that holds categories, such as `observation` or `observation/gear`, paired with
         the names of its columns, such as `speed`, `gear=high` and `gear=low`.
-      tail_rewards: The reward of a step that follows each episode's last transition `[E]`, and is no transition
-        itself because the log does not say where it led. Only `returns` counts it.
+      durations: How long each step lasts `[N]`. What follows a step of duration d is discounted by γ^d.
+      step_discounts: The environment's own discount after each step `[N]`, by which γ is multiplied.
+      cut_steps: The steps that are no transitions, because the log does not say where they led.
+      tail_rewards: The reward of a cut step after each episode's last transition `[E]`, or NaN, where the action is
+        lost too. Version 1 of the saved log holds cut steps in this way.
       reading: How the log was read.
     """
 
@@ -73,29 +78,22 @@ class Dataset:
     num_actions: int | None = None
     action_labels: tuple[str | int | float, ...] | None = None
     observation_labels: ObservationLabels | None = None
+    durations: np.ndarray | None = None
+    step_discounts: np.ndarray | None = None
+    cut_steps: CutSteps | None = None
     tail_rewards: np.ndarray | None = None
     reading: Reading = Reading()
 
     def __post_init__(self) -> None:
-        dtypes = {
-            "actions": np.float32 if self.num_actions is None else np.int32,
-            "rewards": np.float64,
-            "episode_lengths": np.int64,
-            "terminated": np.bool_,
-            "action_probs": np.float64,
-            "tail_rewards": np.float64,
-        }
-        for name, dtype in dtypes.items():
-            if (values := getattr(self, name)) is not None:
-                object.__setattr__(self, name, validation.convert(name, values, dtype))
-        if self.num_actions is not None:
-            object.__setattr__(self, "num_actions", int(self.num_actions))
-        if self.action_labels is not None:
-            object.__setattr__(self, "action_labels", tuple(self.action_labels))
         labels = tuple((name, tuple(columns)) for name, columns in self.observation_labels or ())
-        object.__setattr__(self, "observation_labels", labels or None)
-        validation.check_shapes(self)
-        validation.check_values(self)
+        vars(self).update(
+            validation.converted(self, self.num_actions),
+            num_actions=None if self.num_actions is None else int(self.num_actions),
+            action_labels=None if self.action_labels is None else tuple(self.action_labels),
+            observation_labels=labels or None,
+        )
+        validation.check(self)
+        vars(self)["cut_steps"] = validation.checked_cuts(self.cut_steps, self) if self.cut_steps else None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Dataset.__init__(self, **state)  # A copy, or a dataset sent to another process, is frozen too.
@@ -115,6 +113,12 @@ class Dataset:
     @property
     def num_episodes(self) -> int:
         return len(self.episode_lengths)
+
+    @property
+    def num_cut_steps(self) -> int:
+        """How many steps have no next observation."""
+        tails = 0 if self.tail_rewards is None else np.count_nonzero(self.truncated & ~np.isnan(self.tail_rewards))
+        return len(self.cut_steps or ()) + int(tails)
 
     @property
     def truncated(self) -> np.ndarray:
@@ -139,14 +143,19 @@ class Dataset:
     @property
     def steps(self) -> np.ndarray:
         """The position of each row within its episode `[N]`."""
-        return np.arange(self.num_transitions) - np.repeat(self.first_rows, self.episode_lengths)
+        return steps_of(self.episode_lengths)
 
     @property
     def discounts(self) -> np.ndarray:
-        """The environment's discount `[N]`: 0 where an episode terminates and 1 elsewhere, time limits included."""
-        discounts = np.ones(self.num_transitions, np.float32)
+        """The environment's discount `[N]`: 0 where an episode terminates, and elsewhere `step_discounts` or 1."""
+        discounts = np.full(self.num_transitions, 1 if self.step_discounts is None else self.step_discounts, np.float32)
         discounts[self.last_rows[self.terminated]] = 0
         return discounts
+
+    @property
+    def step_arrays(self) -> list[str]:
+        """The names of the arrays that every step has, whole or cut."""
+        return [name for name in STEP_ARRAYS if getattr(self, name) is not None]
 
     @property
     def observation_spec(self) -> Nest:
@@ -165,33 +174,63 @@ class Dataset:
             raise InputError(f"The discount must lie in [0, 1], but is {discount}.")
         if horizon is not None and horizon < 1:
             raise InputError(f"The horizon must be at least 1 step, but is {horizon}.")
-        weights = float(discount) ** np.arange(self.episode_lengths.max() + 1)
-        if horizon is not None:
-            weights[horizon:] = 0
-        totals = np.add.reduceat(weights[self.steps] * self.rewards, self.first_rows)
-        return totals if self.tail_rewards is None else totals + weights[self.episode_lengths] * self.tail_rewards
+        line = self.timeline([name for name in self.step_arrays if name not in ("observations", "actions")])
+        steps, ends = steps_of(line.lengths), np.cumsum(line.lengths)
+        durations, own = line.arrays.get("durations"), line.arrays.get("step_discounts")
+        weights = present_values(steps, discount, durations, own) * (steps < (horizon or np.inf))
+        totals = np.add.reduceat(weights * line.arrays["rewards"], ends - line.lengths)
+        if line.tail_rewards is not None:
+            totals += weights[ends - 1] * discount * np.nan_to_num(line.tail_rewards) * (line.lengths != horizon)
+        return totals[: self.num_episodes]
+
+    def timeline(self, names: Sequence[str] | None = None) -> Timeline:
+        """Returns all arrays, or the named ones, with the cut steps in their places. Those that are alone come last."""
+        arrays = {name: getattr(self, name) for name in names or (*self.step_arrays, "next_observations")}
+        rows = np.zeros(self.num_transitions, bool)
+        if (cut := self.cut_steps) is None:
+            return Timeline(arrays, rows, self.episode_lengths, self.terminated, self.tail_rewards)
+        places = np.where(cut.alone, self.num_transitions, self.first_rows[cut.episodes] + cut.positions)
+
+        def insert(whole: np.ndarray, own: np.ndarray | bool) -> np.ndarray:
+            return np.insert(whole, places, own, axis=0)
+
+        def extend(episodes: np.ndarray, value: float) -> np.ndarray:
+            return np.append(episodes, np.full(cut.alone.sum(), value, episodes.dtype))
+
+        return Timeline(
+            {name: map_nest(insert, x, getattr(cut, name.removeprefix("next_"))) for name, x in arrays.items()},
+            insert(rows, True),
+            extend(self.episode_lengths + np.bincount(cut.episodes[~cut.alone], minlength=self.num_episodes), 1),
+            extend(self.terminated, False),
+            None if self.tail_rewards is None else extend(self.tail_rewards, np.nan),
+        )
 
     def select(self, indices: Sequence[int] | np.ndarray) -> Dataset:
-        """Returns the episodes at the indices, in that order and with any repeats, or those under a mask `[E]`."""
-        episodes = selected(indices, self.num_episodes)
-        lengths = self.episode_lengths[episodes]
-        shifts = self.first_rows[episodes] - (np.cumsum(lengths) - lengths)
-        rows = np.arange(lengths.sum()) + np.repeat(shifts, lengths)
+        """Returns the episodes at the indices, in that order and with any repeats, or those under a mask `[E]`.
 
-        def take(nest: Nest, places: np.ndarray) -> Nest:
-            return None if nest is None else map_nest(lambda leaf: seal(leaf[places]), nest)
+        A cut step that is alone goes with the episode that starts most like it.
+        """
+        return next(self.select_each([indices]))
 
-        return dataclasses.replace(
-            self,
-            observations=take(self.observations, rows),
-            actions=take(self.actions, rows),
-            rewards=take(self.rewards, rows),
-            next_observations=take(self.next_observations, rows),
-            action_probs=take(self.action_probs, rows),
-            episode_lengths=lengths,
-            terminated=self.terminated[episodes],
-            tail_rewards=take(self.tail_rewards, episodes),
-        )
+    def select_each(self, selections: Iterable[Sequence[int] | np.ndarray]) -> Iterator[Dataset]:
+        """Yields what `select` gives for each."""
+        first_rows = self.first_rows
+        if cut := self.cut_steps:
+            hosts = cut.episodes.copy()
+            if cut.alone.any():
+                starts = take(self.observations, first_rows), take(cut.observations, cut.alone)
+                hosts[cut.alone] = matching.nearest(matching.flat(starts[0]), matching.flat(starts[1]))
+            by_host, guests = np.argsort(hosts, kind="stable"), np.bincount(hosts, minlength=self.num_episodes)
+        for indices in selections:
+            episodes = selected(indices, self.num_episodes)
+            rows = _runs(first_rows[episodes], self.episode_lengths[episodes])
+            fields = {name: take(getattr(self, name), rows) for name in (*self.step_arrays, "next_observations")}
+            fields |= {name: take(getattr(self, name), episodes) for name in EPISODE_ARRAYS}
+            if cut:
+                own = by_host[_runs((np.cumsum(guests) - guests)[episodes], guests[episodes])]
+                numbers = np.repeat(np.arange(len(episodes)), guests[episodes])
+                fields["cut_steps"] = cut.take(own, episodes=np.where(cut.alone[own], ALONE, numbers))
+            yield dataclasses.replace(self, **fields)
 
     def fingerprint(self) -> str:
         """Returns a SHA-256 digest of the contents. File names, column names and notes play no part."""
@@ -199,16 +238,17 @@ class Dataset:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes Parquet that `load_dataset` reads back exactly, or CSV if the name ends in `.csv`. It is atomic."""
-        writing.write(self, [self], path)
+        writing.write(self, [self], path, writing.extras(self))
 
-    def as_tf_dataset(self, batch_size: int = 256, *, seed: int = 0) -> tf.data.Dataset:
+    def as_tf_dataset(self, batch_size: int = 256, *, seed: int = 0, discount: float | None = None) -> tf.data.Dataset:
         """Returns endless batches of `acme.types.Transition`, drawn uniformly with replacement.
 
         Batch `i` depends on `(seed, i)` alone. Rewards and discounts are float32; the rest follows the specs.
+        Cut steps are among them. A log with durations needs the `discount` that the learner will apply.
         """
-        from acme_ext.data import tf_batches
+        from acme_ext.data import completion, tf_batches
 
-        return tf_batches.from_rows(transitions(self), batch_size, seed)
+        return tf_batches.from_rows(completion.transitions(self, discount), batch_size, seed)
 
 
 def selected(indices: Sequence[int] | np.ndarray, num_episodes: int) -> np.ndarray:
@@ -222,6 +262,18 @@ def selected(indices: Sequence[int] | np.ndarray, num_episodes: int) -> np.ndarr
     return episodes
 
 
-def transitions(log: Dataset) -> tuple[Any, ...]:
-    """Returns the fields of an `acme.types.Transition`, whose import is slow."""
-    return log.observations, log.actions, log.rewards.astype(np.float32), log.discounts, log.next_observations
+def present_values(
+    steps: np.ndarray, discount: float, durations: np.ndarray | None = None, step_discounts: np.ndarray | None = None
+) -> np.ndarray:
+    """Returns what a reward of 1 in each row is worth at the start of its episode."""
+
+    def so_far(values: np.ndarray) -> np.ndarray:
+        totals = np.append(0, np.cumsum(values))[:-1]
+        return totals - totals[np.arange(len(steps)) - steps]
+
+    worth = float(discount) ** (steps if durations is None else so_far(durations))
+    return worth if step_discounts is None else worth * np.exp(so_far(np.log(np.maximum(step_discounts, 1e-300))))
+
+
+def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    return np.repeat(starts, lengths) + steps_of(lengths)

@@ -23,9 +23,14 @@ class Fingerprint:
     def add(self, part: Dataset) -> Fingerprint:
         """Takes the next episodes."""
         contents = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
-        del contents["reading"]
-        if part.tail_rewards is None:
-            contents["tail_rewards"] = np.zeros(part.num_episodes)
+        del contents["reading"], contents["cut_steps"], contents["step_discounts"]
+        # Run folders hold this digest, so it covers no more of a log than it always has. Of the cut steps, that is
+        # the final rewards.
+        tails = np.zeros(part.num_episodes) if part.tail_rewards is None else np.nan_to_num(part.tail_rewards)
+        if cut := part.cut_steps:
+            final = ~cut.alone & (cut.positions == part.episode_lengths[cut.episodes])
+            tails[cut.episodes[final]] = cut.rewards[final]
+        contents["tail_rewards"] = tails
         for path, leaf in tree.flatten_with_path(contents):
             if isinstance(leaf, np.ndarray):
                 self._digests[f"{path} {leaf.dtype.str} {leaf.shape[1:]}"].update(np.ascontiguousarray(leaf).data)

@@ -41,6 +41,11 @@ def map_nest(function: Callable[..., Any], nest: Nest, *others: Nest) -> Nest:
     return function(nest, *others)
 
 
+def take(nest: Nest, rows: np.ndarray | slice) -> Nest:
+    """Returns some rows of each array, sealed. `None` stays `None`."""
+    return None if nest is None else map_nest(lambda leaf: seal(leaf[rows]), nest)
+
+
 class FrozenNest:
     """A dataclass field that freezes its arrays and hands each reader dicts of its own.
 

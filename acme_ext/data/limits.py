@@ -7,6 +7,7 @@ import os
 from acme_ext.errors import InputError
 
 MOST_COLUMNS = 20_000
+MOST_ACTIONS = 10_000
 DEEPEST_NESTING = 16
 LONGEST_RECORD = 2**30
 """The bytes of one line or record, which a reader has to hold at once."""
@@ -20,6 +21,15 @@ def check_columns(source: str, count: int) -> None:
     if count > MOST_COLUMNS:
         raise InputError(
             f"{source} has {count:,} columns, and the limit is {MOST_COLUMNS:,}. Keep a long vector in one list cell."
+        )
+
+
+def check_actions(count: int) -> None:
+    """Refuses too many discrete actions: every estimate holds a number for each in every row."""
+    if count > MOST_ACTIONS:
+        raise InputError(
+            f"There are over {MOST_ACTIONS:,} discrete actions, which is the limit. If they are amounts, pass "
+            "--action_type=continuous. Otherwise group them, or choose another column with --columns=action=NAME."
         )
 
 

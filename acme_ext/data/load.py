@@ -19,7 +19,7 @@ from acme_ext.data.formats.sources import Source
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import ActionType, Columns, Options
 from acme_ext.data.steps.coding import Coding
-from acme_ext.data.steps.plan import Plan
+from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.stream import DatasetStream, row_bytes
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError, InputWarning, check_keywords
@@ -34,21 +34,26 @@ def load_dataset(
     time_limit: int | None = None,
     action_type: ActionType | None = None,
     num_actions: int | None = None,
+    date_format: str | None = None,
+    sheet: str | None = None,
 ) -> Dataset:
     """Reads a log with one row a step.
 
     Args:
-      data: The log: a file, a folder of shards or a glob. It may be CSV, TSV, JSON Lines, Parquet or NPZ, or come from
-        Minari, D4RL, d3rlpy, RLlib, RLDS or RL Unplugged. From Python also a DataFrame, a dict of arrays or a Dataset.
+      data: The log: a file, a folder of shards or a glob. It may be CSV, TSV, a workbook, JSON Lines, Parquet or NPZ,
+        or come from Minari, D4RL, d3rlpy, robomimic, RLlib, RLDS or RL Unplugged. From Python also a DataFrame, a dict
+        of arrays or a Dataset.
       columns: The columns that fill a role, where their names do not say, as in observation=x,x_dot. The roles are
-        episode, episode_start, step, time, observation, action, action_prob, reward, tail_reward, terminated,
-        truncated, done and next_observation. A role given no column stays empty. With episode=@file, each file is one
-        episode.
+        episode, episode_start, step, time, observation, action, action_prob, action_log_prob, reward, duration,
+        step_discount, terminated, truncated, done and next_observation. A role given no column stays empty. With
+        episode=@file, each file is one episode.
       time_limit: The number of steps after which episodes were cut. In a log that does not tell a cut from a true
         end, episodes of this length are read as truncated.
       action_type: Whether whole-number actions are choices (discrete) or amounts (continuous). By default, those
         that count up from 0 are discrete.
       num_actions: The number of discrete actions, if the log does not take them all.
+      date_format: How the dates are spelt, as in %d/%m/%Y, where they do not show it themselves.
+      sheet: The sheet to read in a workbook that has several, by its name or its number from 1.
 
     Returns:
       The log's episodes. `summarize` says how they were read.
@@ -56,13 +61,13 @@ def load_dataset(
     Raises:
       InputError: The log cannot be read, or can be read in two ways. The message names the row and the remedy.
     """
-    options = Options(columns, time_limit, action_type, num_actions)
+    options = Options(columns, time_limit, action_type, num_actions, date_format, sheet)
     if isinstance(data, Dataset):
         options.check_idle(data)
         return data
     if not isinstance(data, str | os.PathLike):
         return _load(data, options, Notes())
-    with contextlib.closing(Source(os.fspath(data))) as source:
+    with contextlib.closing(Source(os.fspath(data), sheet)) as source:
         return _load(source, options, source.notes)
 
 
@@ -79,7 +84,7 @@ def stream_dataset(data: str | os.PathLike[str], **options: Any) -> DatasetStrea
     check_keywords(options, load_dataset)
     if not isinstance(data, str | os.PathLike):
         raise InputError(f"Only files can stream, and this is a {type(data).__name__}. Use load_dataset.")
-    with contextlib.closing(Source(os.fspath(data))) as source:
+    with contextlib.closing(Source(os.fspath(data), options.get("sheet"))) as source:
         return _stream(source, Options(**options))
 
 
@@ -101,7 +106,7 @@ def _is_large(rows: int, size: int) -> bool:
 def _open_files(path: str | os.PathLike[str], options: Mapping[str, Any]) -> Dataset | DatasetStream:
     """Reads ahead until the log ends or proves large, and then goes on from there."""
     checked, rows, size = Options(**options), 0, 0
-    with contextlib.closing(Source(os.fspath(path))) as source:
+    with contextlib.closing(Source(os.fspath(path), checked.sheet)) as source:
         if not any(_is_large(rows := rows + x.rows.num_rows, size := size + x.rows.nbytes) for x in source.peek()):
             return _load(source, checked, source.notes)
         try:
@@ -123,14 +128,14 @@ def _load(data: Any, options: Options, notes: Notes) -> Dataset:
     else:
         if not (data := _as_table(data)).num_rows:
             raise InputError("The log is empty. It needs at least one row, for one step.")
-        plan, evidence = Plan.of(data, options, notes), Evidence()
-        coding = Coding.survey([data], plan.roles, options.action_type, options.num_actions, notes)
-        steps = division.read_table(data, plan, coding, evidence, by_id=True)
+        columns, evidence = ColumnRoles.of(data, options, notes), Evidence()
+        coding = Coding.survey([data], columns, options, notes)
+        steps = division.read_table(data, columns, coding, evidence, by_id=True)
         del data  # Its memory is better spent on the episodes.
-        divided = division.divide(steps, plan, evidence)
+        line = division.divide(steps, columns, evidence)
         del steps
-        verdicts.give(plan, evidence, notes)
-        dataset = divided.as_dataset(plan.reading(notes))
+        verdicts.give(columns, evidence, notes)
+        dataset = coding.dataset(line, columns, columns.reading(notes))
     _warn(notes)
     return dataset
 

@@ -32,12 +32,19 @@ class Problem:
       count: How many rows have it.
       rows: Where the first few are, such as `row 7 of log.csv`.
       message: What was found, what the reader did, and how to settle it.
+      spoils_values: Whether it would make every value wrong, so that `evaluate` refuses the log. `train` may use it.
     """
 
     kind: str
     count: int
     rows: tuple[str, ...]
     message: str
+    spoils_values: bool = False
+
+    @property
+    def lasts(self) -> bool:
+        """Whether it still matters once the log has been saved."""
+        return self.spoils_values or self.kind == "step_gap"
 
 
 @dataclasses.dataclass
@@ -57,10 +64,14 @@ class Notes:
         self.messages.append(message)
         self.warnings.append(message)
 
-    def problem(self, kind: str, found: Finding, message: str) -> None:
+    def problem(self, kind: str, found: Finding, message: str, spoils_values: bool = False) -> None:
         """Records a warning about certain rows."""
-        self.warn(message)
-        self.problems.append(Problem(kind, found.count, found.rows, message))
+        self.record(Problem(kind, int(found.count), found.rows, message, bool(spoils_values)))
+
+    def record(self, problem: Problem) -> None:
+        """Records a problem that was found elsewhere."""
+        self.warn(problem.message)
+        self.problems.append(problem)
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

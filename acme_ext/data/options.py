@@ -7,6 +7,7 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from acme_ext.data import limits
 from acme_ext.data.dataset import Dataset
 from acme_ext.data.tables.roles import FILE_COLUMN
 from acme_ext.errors import InputError
@@ -23,6 +24,9 @@ class Options:
     time_limit: int | None = None
     action_type: ActionType | None = None
     num_actions: int | None = None
+    date_format: str | None = None
+    sheet: str | None = None
+    action_labels: tuple[int, ...] | None = None  # Only a file gives them.
 
     def __post_init__(self) -> None:
         if self.columns is not None and not isinstance(self.columns, Mapping):
@@ -30,6 +34,9 @@ class Options:
         for name, value in (("time_limit", self.time_limit), ("num_actions", self.num_actions)):
             if value is not None and (not isinstance(value, numbers.Integral) or value < 1):
                 raise InputError(f"--{name} must be a whole number of at least 1, but is {value!r}.")
+        limits.check_actions(self.num_actions or 0)
+        if self.date_format is not None and "%" not in str(self.date_format):
+            raise InputError(f"--date_format spells a date as in %d/%m/%Y, but is {self.date_format!r}.")
         if self.action_type not in (None, "discrete", "continuous"):
             raise InputError(f"--action_type must be discrete or continuous, but is {self.action_type!r}.")
         if self.action_type == "continuous" and self.num_actions is not None:
@@ -47,20 +54,21 @@ class Options:
         options = dataclasses.replace(self, columns={**settled.get("columns", {}), **(self.columns or {})})
         if self.action_type or self.num_actions:
             return options
-        return dataclasses.replace(
-            options, action_type=settled.get("action_type"), num_actions=settled.get("num_actions")
-        )
+        actions = {name: settled.get(name) for name in ("action_type", "num_actions", "action_labels")}
+        return dataclasses.replace(options, **actions)
 
     def check_idle(self, log: Dataset) -> None:
         """Refuses options that would change a log which has been read already."""
         if (
             self.columns
             or self.time_limit
+            or self.date_format
+            or self.sheet
             or self.action_type not in (None, _action_type(log))
             or self.num_actions not in (None, log.num_actions)
         ):
             raise InputError(
-                "A Dataset has been read already, so columns, time_limit, action_type and num_actions cannot "
+                "A Dataset has been read already, so options such as columns and time_limit cannot "
                 "change it. Pass them to the load_dataset call that reads the log."
             )
 

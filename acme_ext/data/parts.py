@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
@@ -11,29 +10,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from acme_ext.data import limits, saved, stream
+from acme_ext.data.cuts import Timeline
 from acme_ext.data.dataset import Dataset, Reading
-from acme_ext.data.episodes import division, order, verdicts
+from acme_ext.data.episodes import division, verdicts
 from acme_ext.data.episodes.evidence import Evidence
 from acme_ext.data.formats import joining
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.formats.sources import Source
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import Options
+from acme_ext.data.steps.clock import Spelling
 from acme_ext.data.steps.coding import Coding
-from acme_ext.data.steps.plan import Plan
+from acme_ext.data.steps.column_roles import ColumnRoles
+from acme_ext.data.steps.conversion import finished_rows
 from acme_ext.data.tables import cells
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
 
-_MOST_PASSES = 10  # Each settles at least one of the choices, and nearly every log needs only the first.
-
 
 class NotStreamableError(InputError):
     """The log can be read, but only as a whole."""
-
-
-class _UnsettledError(InputError):
-    """Some part was read by a choice that the whole log overrules. While a log is opened, the pass is repeated."""
 
 
 def open_stream(source: Source, options: Options) -> stream.DatasetStream:
@@ -41,7 +37,9 @@ def open_stream(source: Source, options: Options) -> stream.DatasetStream:
     first = next(source.peek())
     if saved.is_saved(first) and not options.columns:
         opened = stream.DatasetStream(lambda: _alike(source.location, _saved_parts(source, options)))
-        reading = dataclasses.replace(opened.sample.reading, notes=tuple(source.notes.messages))
+        reading = dataclasses.replace(
+            opened.sample.reading, notes=(*source.notes.messages, *opened.sample.reading.notes)
+        )
     else:
         opened, reading = _open_tables(source, first, options.over(first.options))
     opened.sample = dataclasses.replace(opened.sample, reading=reading)
@@ -50,32 +48,35 @@ def open_stream(source: Source, options: Options) -> stream.DatasetStream:
 
 def _open_tables(source: Source, first: Shard, options: Options) -> tuple[stream.DatasetStream, Reading]:
     notes, later = source.notes, Notes()  # What the files themselves have to say comes first.
-    plan = Plan.of(joining.join([first], options.names_files), options, later)
+    start = joining.join([first], options.names_files)
+    columns = ColumnRoles.of(start, options, later)
+    coding = Coding(dates=Spelling(options.date_format))  # It is enough to find where episodes end.
 
     def tables() -> Iterator[Table]:
-        finished = functools.partial(division.finished_rows, plan=plan)
-        return (joining.join(run, options.names_files) for run in _cut(source, finished, options.names_files))
+        finished = functools.partial(finished_rows, columns=columns, coding=coding)
+        for run in _cut(source, finished, options.names_files):
+            table = joining.join(run, options.names_files)
+            if (
+                table.columns.keys() != start.columns.keys()
+                and ColumnRoles.of(table, options, Notes()).roles != columns.roles
+            ):
+                raise NotStreamableError(
+                    f"Columns first appear after {table.locate(0)}, so the log cannot be read in parts. "
+                    "Give every row all its keys."
+                )
+            yield table
 
-    coding = Coding.survey(_together(tables(), plan), plan.roles, options.action_type, options.num_actions, later)
+    coding = Coding.survey(_together(tables(), columns), columns, options, later)
     for message in later.messages:
         (notes.warn if message in later.warnings else notes.add)(message)
-
-    settled: dict[str, bool] = {}
-    judged = False
+    judges = [notes]  # Only the first pass has anything new to say.
 
     def parts() -> Iterator[Dataset]:
-        evidence = Evidence(settled)
-        yield from _alike(source.location, _table_parts(tables(), plan, coding, evidence))
-        if not evidence.is_consistent:
-            settled.update(evidence.choices)
-            raise _UnsettledError(stream.CHANGED)
-        verdicts.give(plan, evidence, Notes() if judged else notes)
+        evidence = Evidence()
+        yield from _alike(source.location, _table_parts(tables(), columns, coding, evidence))
+        verdicts.give(columns, evidence, judges.pop() if judges else Notes())
 
-    for _ in range(_MOST_PASSES):
-        with contextlib.suppress(_UnsettledError):
-            opened, judged = stream.DatasetStream(parts), True
-            return opened, plan.reading(notes)
-    raise NotStreamableError("The parts of the log do not agree on the order of its rows. Add a step column.")
+    return stream.DatasetStream(parts), columns.reading(notes)
 
 
 def _cut(source: Source, finished: Callable[[Table], int], name_files: bool = False) -> Iterator[list[Shard]]:
@@ -94,21 +95,30 @@ def _cut(source: Source, finished: Callable[[Table], int], name_files: bool = Fa
     yield pending
 
 
-def _table_parts(tables: Iterator[Table], plan: Plan, coding: Coding, evidence: Evidence) -> Iterator[Dataset]:
-    for table in tables:
-        if not table.num_rows:
-            evidence.sums["empty"] += table.empty_rows
-            continue
-        divided = division.divide(division.read_table(table, plan, coding, evidence, by_id=False), plan, evidence)
-        if not plan.roles.keys() & {"episode", "episode_start"} and (
-            "reset" in evidence.found or order.was_changed(evidence)
-        ):
-            raise NotStreamableError(
-                f"The log has no episode column, and after {table.locate(0)} its rows do not follow on from each "
-                "other, so it cannot be read in parts. Add an episode column."
-            )
-        if divided.lengths.any() and not evidence.refusals:
-            yield divided.as_dataset(Reading())
+def _table_parts(
+    tables: Iterator[Table], columns: ColumnRoles, coding: Coding, evidence: Evidence
+) -> Iterator[Dataset]:
+    def lines() -> Iterator[Timeline]:
+        for table in tables:
+            if not table.num_rows:
+                evidence.sums["empty"] += table.empty_rows
+                continue
+            yield division.divide(division.read_table(table, columns, coding, evidence, by_id=False), columns, evidence)
+            if not columns.has_ids and evidence.found.keys() & {"reset", "shuffled", "order"}:
+                raise NotStreamableError(
+                    f"The log has no episode column, and after {table.locate(0)} its rows do not follow on from each "
+                    "other, so it cannot be read in parts. Add an episode column."
+                )
+
+    # A dataset needs a transition, so a run of nothing but cut steps joins its neighbour.
+    held: Timeline | None = None
+    for line in lines():
+        if held is not None and not (held.cut.all() or line.cut.all()):
+            yield coding.dataset(held, columns, Reading())
+            held = None
+        held = line if held is None else held.followed_by(line)
+    if held is not None and not held.cut.all():
+        yield coding.dataset(held, columns, Reading())
 
 
 def _saved_parts(source: Source, options: Options) -> Iterator[Dataset]:
@@ -120,12 +130,12 @@ def _saved_parts(source: Source, options: Options) -> Iterator[Dataset]:
         yield options.apply_to_saved(part)
 
 
-def _together(tables: Iterator[Table], plan: Plan) -> Iterator[Table]:
+def _together(tables: Iterator[Table], columns: ColumnRoles) -> Iterator[Table]:
     """Passes the tables on, and refuses an episode that has rows in two of them."""
     seen: list[pa.Array] = []
     for table in tables:
-        if "episode" in plan.roles and table.num_rows:
-            seen.append(_distinct_ids(table, plan.roles["episode"]))
+        if "episode" in columns.roles and table.num_rows:
+            seen.append(_distinct_ids(table, columns.roles["episode"]))
             if len(seen).bit_count() == 1:  # Checks at doubling sizes take linear time in all.
                 _refuse_repeats(seen)
         yield table

@@ -13,17 +13,18 @@ import pyarrow as pa
 
 from acme_ext import files
 from acme_ext.data.concatenation import concatenate
+from acme_ext.data.cuts import Timeline, steps_of
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.frozen import Nest, seal
-from acme_ext.data.notes import Notes
+from acme_ext.data.notes import Notes, Problem
 from acme_ext.data.tables import cells
 from acme_ext.data.tables.table import Table
-from acme_ext.data.writing import FORMAT_VERSION, METADATA_KEY
+from acme_ext.data.writing import FORMAT_VERSION, METADATA_KEY, SCALARS
 from acme_ext.errors import InputError, StorageError
 
 _SAME_IN_EVERY_FILE = ("observation", "action", "num_actions", "action_labels", "observation_labels")
-_OWN_NAME = ("episode", "step", "action_prob", "reward", "tail_reward", "terminated", "truncated")
+_OWN_NAME = ("episode", "step", *SCALARS.values(), "tail_reward", "terminated", "truncated", "next_unknown")
 
 
 def is_saved(shard: Shard) -> bool:
@@ -62,6 +63,8 @@ def read(shards: Sequence[Shard], notes: Notes, *, as_table: bool) -> Dataset | 
             )
     if len({part.action_probs is None for part in parts}) > 1:
         notes.warn("Only some of the files hold action probabilities, so none were kept. Read those files alone.")
+    for problem in (problem for header in headers for problem in header["problems"]):
+        notes.record(Problem(**problem | {"rows": tuple(problem["rows"])}))
     return dataclasses.replace(concatenate(parts), reading=_reading(shards[0].rows, headers[0], notes))
 
 
@@ -74,7 +77,7 @@ def _by_file(shards: Sequence[Shard]) -> Iterator[Shard]:
 def _header(shard: Shard) -> dict[str, Any]:
     header = json.loads(shard.rows.schema.metadata[METADATA_KEY])
     files.check_version(header, FORMAT_VERSION, shard.name)
-    return {"observation_labels": None} | header
+    return {"observation_labels": None, "problems": []} | header
 
 
 def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
@@ -88,23 +91,17 @@ def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
         return seal(array.astype(layout["dtype"], casting="no", copy=False).reshape(len(rows), *layout["shape"]))
 
     last = np.flatnonzero(column("terminated") | column("truncated"))
-    data = Dataset(
-        observations=gather(header["observation"]),
-        actions=gather(header["action"]),
-        rewards=column("reward"),
-        next_observations=gather(header["observation"], "next_"),
-        episode_lengths=np.diff(last, prepend=-1),
-        terminated=column("terminated")[last],
-        action_probs=column("action_prob") if "action_prob" in rows.column_names else None,
-        num_actions=header["num_actions"],
-        action_labels=header["action_labels"],
-        observation_labels=header["observation_labels"],
-        tail_rewards=column("tail_reward")[last] if "tail_reward" in rows.column_names else None,
-    )
-    episodes = np.repeat(column("episode")[last], data.episode_lengths)
-    if not (np.array_equal(column("step"), data.steps) and np.array_equal(column("episode"), episodes)):
+    lengths, names = np.diff(last, prepend=-1), rows.column_names
+    episodes = np.repeat(column("episode")[last], lengths)
+    if not (np.array_equal(column("step"), steps_of(lengths)) and np.array_equal(column("episode"), episodes)):
         raise ValueError("The rows are not whole episodes in order.")
-    return data
+    arrays = {name: column(own).copy() for name, own in SCALARS.items() if own in names}
+    arrays |= {"observations": gather(header["observation"]), "actions": gather(header["action"])}
+    arrays["next_observations"] = gather(header["observation"], "next_")
+    cut = column("next_unknown") if "next_unknown" in names else np.zeros(len(rows), bool)
+    tails = column("tail_reward")[last] if "tail_reward" in names else None
+    line = Timeline(arrays, cut, lengths, column("terminated")[last], tails)
+    return Dataset(**line.separated(), **{key: header[key] for key in _SAME_IN_EVERY_FILE[2:]})
 
 
 def _reading(rows: pa.Table, header: Mapping[str, Any], notes: Notes) -> Reading:
@@ -119,4 +116,5 @@ def _reading(rows: pa.Table, header: Mapping[str, Any], notes: Notes) -> Reading
         tuple((role, tuple(columns)) for role, columns in roles.items()),
         tuple(name for name in rows.column_names if name not in used),
         tuple(notes.messages),
+        tuple(notes.problems),
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,8 +11,9 @@ import tree
 from dm_env import specs
 
 from acme_ext.data import writing
+from acme_ext.data.completion import transitions
 from acme_ext.data.concatenation import drain
-from acme_ext.data.dataset import Dataset, selected, transitions
+from acme_ext.data.dataset import Dataset, selected
 from acme_ext.data.fingerprint import Fingerprint
 from acme_ext.data.frozen import Nest
 from acme_ext.errors import InputError
@@ -37,20 +37,25 @@ class DatasetStream:
       episode_lengths: As in a `Dataset`.
       terminated: As in a `Dataset`.
       episode_returns: Each episode's undiscounted return `[E]`.
+      num_cut_steps: How many steps have no next observation.
       reward_range: The least and the greatest reward.
       action_spec: As in a `Dataset`.
     """
 
     def __init__(self, parts: Callable[[], Iterable[Dataset]]) -> None:
         """Goes through the log once. `parts` gives the same datasets each time it is called."""
-        self._parts, self._has_tails = parts, False
+        self._parts, self.num_cut_steps = parts, 0
+        self._extras: set[str] = set()
         reservoir, fingerprint, episodes, extremes = _Reservoir(), Fingerprint(), [], []
         for part in parts():
             reservoir.add(part)
             fingerprint.add(part)
-            self._has_tails |= part.tail_rewards is not None
+            self._extras |= writing.extras(part)
+            self.num_cut_steps += part.num_cut_steps
             episodes.append((part.episode_lengths, part.terminated, part.returns()))
-            extremes.append([(x.min(0), x.max(0)) for x in (part.rewards, part.actions)])
+            extremes.append(
+                [(x.min(0), x.max(0)) for x in (part.timeline(["rewards"]).arrays["rewards"], part.actions)]
+            )
         self.sample, self.sampled_episodes = reservoir.contents()
         self.episode_lengths, self.terminated, self.episode_returns = map(np.concatenate, zip(*episodes, strict=True))
         rewards, actions = map(np.concatenate, zip(*extremes, strict=True))
@@ -65,7 +70,7 @@ class DatasetStream:
         """Goes through a log that is in memory already."""
         numbers = log.first_rows * row_bytes(log) // PART_BYTES
         groups = np.split(np.arange(log.num_episodes), np.flatnonzero(np.diff(numbers)) + 1)
-        return cls(lambda: map(log.select, groups))
+        return cls(lambda: log.select_each(groups))
 
     def __repr__(self) -> str:
         return f"DatasetStream(episodes={self.num_episodes}, transitions={self.num_transitions})"
@@ -102,35 +107,36 @@ class DatasetStream:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the log as `Dataset.save` does, a part at a time."""
-        tails = np.zeros(self.sample.num_episodes) if self._has_tails else None
-        writing.write(dataclasses.replace(self.sample, tail_rewards=tails), self.parts(), path)
+        writing.write(self.sample, self.parts(), path, self._extras)
 
     def draws_per_pool(self) -> int:
         """Returns how many transitions to train on from one `pool`, so that reading does not take all the time."""
         return max(self._pool_rows, self.num_transitions // 8)
 
-    def pool(self, seed: int | Sequence[int]) -> tuple[Any, ...]:
-        """Reads the log once, and returns the fields of a `Transition` for rows drawn uniformly from all of it.
+    def pool(self, seed: int | Sequence[int], discount: float | None = None) -> tuple[Any, ...]:
+        """Reads the log once, and returns the fields of a `Transition` for steps drawn uniformly from all of it.
 
         Batches come from one pool after another. A shuffle buffer would see only one stretch of a sorted log at a time.
         """
-        rng, total = np.random.default_rng(seed), self.num_transitions
+        rng, total = np.random.default_rng(seed), self.num_transitions + self.num_cut_steps
         rows = np.sort(rng.choice(total, self._pool_rows, replace=False, shuffle=False))
-        pool = tree.map_structure(lambda x: np.empty((len(rows), *x.shape[1:]), x.dtype), transitions(self.sample))
-        start = 0
+        pool, start = None, 0
         for part in self.parts():
-            low, high = np.searchsorted(rows, [start, start + part.num_transitions])
-            for target, source in zip(tree.flatten(pool), tree.flatten(transitions(part)), strict=True):
+            own = transitions(part, discount, spare=self.sample)
+            pool = pool or tree.map_structure(lambda x: np.empty((len(rows), *x.shape[1:]), x.dtype), own)
+            low, high = np.searchsorted(rows, [start, start + len(own[2])])
+            for target, source in zip(tree.flatten(pool), tree.flatten(own), strict=True):
                 target[low:high] = source[rows[low:high] - start]
-            start += part.num_transitions
+            start += len(own[2])
+        assert pool is not None
         return pool
 
-    def as_tf_dataset(self, batch_size: int = 256, *, seed: int = 0) -> tf.data.Dataset:
+    def as_tf_dataset(self, batch_size: int = 256, *, seed: int = 0, discount: float | None = None) -> tf.data.Dataset:
         """Returns endless batches of `acme.types.Transition`, as a `Dataset` does, reading as it goes."""
         from acme_ext.data import tf_batches
 
-        like, draws = transitions(self.sample), self.draws_per_pool()
-        return tf_batches.from_pools(lambda number: self.pool([seed, number]), like, draws, batch_size, seed)
+        like, draws = transitions(self.sample, discount), self.draws_per_pool()
+        return tf_batches.from_pools(lambda number: self.pool([seed, number], discount), like, draws, batch_size, seed)
 
     def _numbered_parts(self) -> Iterator[tuple[slice, Dataset]]:
         """Yields each part with its place among the episodes, and refuses one that is not as it was at first."""

@@ -47,6 +47,7 @@ class Summary:
     Attributes:
       episodes: The number of episodes.
       transitions: The number of transitions.
+      cut_steps: The number of steps that are no transitions, because the log does not say where they led.
       terminated: The number of episodes that came to their own end.
       truncated: The number of episodes that were cut short.
       mean_return: The mean over episodes of the undiscounted sum of rewards.
@@ -66,6 +67,7 @@ class Summary:
 
     episodes: int
     transitions: int
+    cut_steps: int
     terminated: int
     truncated: int
     mean_return: float
@@ -106,11 +108,13 @@ def summarize(data: Dataset | DatasetStream) -> Summary:
     named, arrays = {name: list(columns) for name, columns in sample.observation_labels or ()}, []
     for path, x in tree.flatten_with_path({"observation": sample.observations}):
         name = "/".join(map(str, path))
-        arrays.append(ArraySummary(name, [*x.shape[1:]], x.dtype.name, float(x.min()), float(x.max()), named.get(name)))
+        low, high = (float(np.nan_to_num(extreme.reduce(x, axis=None))) for extreme in (np.fmin, np.fmax))
+        arrays.append(ArraySummary(name, [*x.shape[1:]], x.dtype.name, low, high, named.get(name)))
     returns = Spread.of(data.returns() if isinstance(data, Dataset) else data.episode_returns)
     return Summary(
         episodes=data.num_episodes,
         transitions=data.num_transitions,
+        cut_steps=data.num_cut_steps,
         terminated=int(data.terminated.sum()),
         truncated=int((~data.terminated).sum()),
         mean_return=returns.mean,

@@ -2,40 +2,53 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tree
 
+from acme_ext.data.cuts import ALONE, STEP_ARRAYS, CutSteps
 from acme_ext.data.frozen import Nest, freeze, map_nest
 from acme_ext.errors import InputError
 
 if TYPE_CHECKING:
     from acme_ext.data.dataset import Dataset
 
+_FLOATS = ("rewards", "action_probs", "durations", "step_discounts", "tail_rewards")
+_INTEGERS = ("episode_lengths", "episodes", "positions")
+_MAY_BE_BLANK = ("observations", "next_observations", "tail_rewards")
 
-def first_nonfinite(array: np.ndarray) -> tuple[int, ...] | None:
-    """Returns the index of the first NaN or infinity, if there is one."""
+
+def first_nonfinite(array: np.ndarray, allow_blanks: bool = False) -> tuple[int, ...] | None:
+    """Returns the index of the first infinity, or NaN unless that is allowed."""
     if array.dtype.kind != "f" or not array.size or np.isfinite([array.min(), array.max()]).all():  # Needs no memory.
         return None
-    return tuple(int(i) for i in np.unravel_index(np.isfinite(array).argmin(), array.shape))
+    wrong = np.isinf(array) if allow_blanks else ~np.isfinite(array)
+    return tuple(int(i) for i in np.unravel_index(wrong.argmax(), array.shape)) if wrong.any() else None
 
 
-def convert(name: str, values: Any, dtype: Any) -> np.ndarray:
-    """Freezes the values as `dtype`, and refuses to round them to whole numbers."""
-    try:
-        with np.errstate(invalid="ignore", over="ignore"):
-            array = freeze(values, dtype)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"`{name}` must be an array of numbers: {error}.") from None
-    if array.dtype.kind != "f" and (changed := np.flatnonzero(array != np.asarray(values))).size:
-        row = changed[0]
-        raise InputError(f"`{name}` must be {array.dtype}, but row {row} holds {np.ravel(values)[row]}.")
-    return array
+def converted(steps: Dataset | CutSteps, num_actions: int | None) -> dict[str, Any]:
+    """Returns the plain arrays frozen in their types, and refuses to round any to whole numbers."""
+    dtypes: dict[str, Any] = dict.fromkeys(_FLOATS, np.float64) | dict.fromkeys(_INTEGERS, np.int64)
+    dtypes |= {"actions": np.float32 if num_actions is None else np.int32, "terminated": np.bool_}
+    arrays = {}
+    for name, dtype in dtypes.items():
+        if (values := getattr(steps, name, None)) is None:
+            continue
+        try:
+            with np.errstate(invalid="ignore", over="ignore"):
+                arrays[name] = array = freeze(values, dtype)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"`{name}` must be an array of numbers: {error}.") from None
+        if array.dtype.kind != "f" and (changed := np.flatnonzero(array != np.asarray(values))).size:
+            row = changed[0]
+            raise InputError(f"`{name}` must be {array.dtype}, but row {row} holds {np.ravel(values)[row]}.")
+    return arrays
 
 
-def check_shapes(data: Dataset) -> None:
-    """Refuses arrays that do not fit together."""
+def check(data: Dataset) -> None:
+    """Refuses arrays that do not fit together, and impossible values."""
     lengths = data.episode_lengths
     if not lengths.size:
         raise InputError("The log is empty. A dataset needs at least one episode.")
@@ -47,13 +60,9 @@ def check_shapes(data: Dataset) -> None:
             f"Continuous `actions` have shape [N, K], not {list(data.actions.shape)}. "
             "For discrete ones, give `num_actions`."
         )
-    shapes = {
-        "actions": (rows,) if data.num_actions is not None else (rows, data.actions.shape[1]),
-        "rewards": (rows,),
-        "action_probs": (rows,),
-        "terminated": lengths.shape,
-        "tail_rewards": lengths.shape,
-    }
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(_FLOATS, (rows,))
+    shapes |= {"terminated": lengths.shape, "tail_rewards": lengths.shape}
+    shapes["actions"] = (rows,) if data.num_actions is not None else (rows, data.actions.shape[1])
     for name, shape in shapes.items():
         if (array := getattr(data, name)) is not None and array.shape != shape:
             raise InputError(
@@ -61,34 +70,57 @@ def check_shapes(data: Dataset) -> None:
                 f"of {rows} steps in all need {list(shape)}."
             )
     leaves = tree.flatten(data.observations)
-    if not leaves or any(
-        leaf.shape[:1] != (rows,) or not leaf.size or leaf.dtype.kind not in "biuf" for leaf in leaves
-    ):
+    if not leaves or any(x.shape[:1] != (rows,) or not x.size or x.dtype.kind not in "biuf" for x in leaves):
         raise InputError(f"`observations` must be numbers with {rows} rows, but are {_layout(data.observations)}.")
     if _layout(data.observations) != _layout(data.next_observations):
         raise InputError(
             f"`next_observations` are {_layout(data.next_observations)}, "
             f"but must match `observations`, which are {_layout(data.observations)}."
         )
-
-
-def _layout(nest: Nest) -> Nest:
-    return map_nest(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", nest)
-
-
-def check_values(data: Dataset) -> None:
-    """Refuses numbers that are not finite, and impossible actions and probabilities."""
-    for name in ("observations", "actions", "rewards", "next_observations", "action_probs", "tail_rewards"):
-        for leaf in tree.flatten(getattr(data, name)):
-            if leaf is not None and (index := first_nonfinite(leaf)):
-                raise InputError(f"`{name}` holds {leaf[index]} in row {index[0]}. Every value must be finite.")
-    if data.action_probs is not None and data.action_probs.min() <= 0:
-        row = data.action_probs.argmin()
-        raise InputError(f"`action_probs` must be above 0, but row {row} holds {data.action_probs[row]}.")
-    if data.num_actions is not None and (outside := (data.actions < 0) | (data.actions >= data.num_actions)).any():
-        row = outside.argmax()
-        raise InputError(f"`actions` must lie in 0..{data.num_actions - 1}, but row {row} holds {data.actions[row]}.")
+    _check_values(data, data.num_actions)
     if data.action_labels is not None and len(data.action_labels) != data.num_actions:
         raise InputError(
             f"There are {len(data.action_labels)} `action_labels`, but `num_actions` is {data.num_actions}."
         )
+
+
+def checked_cuts(cut: CutSteps, data: Dataset) -> CutSteps:
+    """Returns cut steps that fit the dataset, with their positions and in their order."""
+    cut = dataclasses.replace(cut, **converted(cut, data.num_actions))
+    for name in STEP_ARRAYS:
+        own, wanted = _layout(getattr(cut, name)), _layout(getattr(data, name), len(cut.episodes))
+        if own != wanted:
+            raise InputError(f"`cut_steps.{name}` must be {wanted}, like the dataset's, but is {own}.")
+    _check_values(cut, data.num_actions, "cut_steps.")
+    if cut.episodes.min() < ALONE or cut.episodes.max() >= data.num_episodes:
+        raise InputError("`cut_steps.episodes` must each be the index of an episode, or -1 for a step that is alone.")
+    lengths = np.where(cut.alone, 0, data.episode_lengths[cut.episodes])
+    positions = lengths if cut.positions is None else cut.positions
+    latest = lengths - (data.terminated[cut.episodes] & ~cut.alone)
+    if positions.shape != lengths.shape or not ((positions >= 0) & (positions <= latest)).all():
+        raise InputError("`cut_steps` must lie within their episodes, and none may follow a true end.")
+    return dataclasses.replace(cut, positions=positions).take(np.lexsort((positions, cut.episodes, cut.alone)))
+
+
+def _layout(nest: Nest, rows: int | None = None) -> Nest:
+    def spell(leaf: np.ndarray) -> str:
+        return f"{leaf.dtype}{[*(leaf.shape[:1] if rows is None else [rows]), *leaf.shape[1:]]}"
+
+    return None if nest is None else map_nest(spell, nest)
+
+
+def _check_values(steps: Dataset | CutSteps, num_actions: int | None, prefix: str = "") -> None:
+    for name in (*STEP_ARRAYS, "next_observations", "tail_rewards"):
+        for leaf in tree.flatten(getattr(steps, name, None)):
+            if leaf is not None and (index := first_nonfinite(leaf, name in _MAY_BE_BLANK)):
+                raise InputError(f"`{prefix}{name}` holds {leaf[index]} in row {index[0]}. Every value must be finite.")
+    rules = {
+        "action_probs": ("be above 0", lambda x: x <= 0),
+        "durations": ("be at least 0", lambda x: x < 0),
+        "step_discounts": ("be at least 0", lambda x: x < 0),
+    }
+    if num_actions is not None:
+        rules["actions"] = f"lie in 0..{num_actions - 1}", lambda x: (x < 0) | (x >= num_actions)
+    for name, (rule, breaks) in rules.items():
+        if (array := getattr(steps, name)) is not None and (wrong := np.flatnonzero(breaks(array))).size:
+            raise InputError(f"`{prefix}{name}` must {rule}, but row {wrong[0]} holds {array[wrong[0]]}.")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
 import urllib.parse
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from acme_ext import files
+from acme_ext.data.cuts import Timeline, steps_of
 from acme_ext.data.frozen import Nest
 from acme_ext.data.tables import cells
 from acme_ext.errors import InputError, InputWarning
@@ -23,10 +25,18 @@ from acme_ext.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from acme_ext.data.dataset import Dataset
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = b"acme_ext"
 
 Columns = dict[str, np.ndarray]
+
+SCALARS = {
+    "action_probs": "action_prob",
+    "rewards": "reward",
+    "durations": "duration",
+    "step_discounts": "step_discount",
+}
+"""The column of each array that has one number a step."""
 
 _GROUP_ROWS = 2**16
 _GROUP_BYTES = 2**25
@@ -47,11 +57,25 @@ def check_destination(path: files.PathLike, observations: Nest) -> Path:
     return target
 
 
-def write(data: Dataset, parts: Iterable[Dataset], path: files.PathLike) -> None:
-    """Writes the parts of a log atomically, in the format that the path asks for. `data` shows what they are like."""
+def extras(data: Dataset) -> set[str]:
+    """Returns what a log holds that other parts of it may do without."""
+    return {x for x in ("cut_steps", "tail_rewards", "durations", "step_discounts") if getattr(data, x) is not None}
+
+
+def write(data: Dataset, parts: Iterable[Dataset], path: files.PathLike, held: set[str]) -> None:
+    """Writes the parts of a log atomically, in the format that the path asks for.
+
+    `data` shows what they are like, and `held` has the `extras` of them all.
+    """
     target = check_destination(path, data.observations)
+    lay_out = _spread if _is_csv(target) else _lay_out
+    like = _columns(data.select([0]).timeline(), lay_out, held)
+    groups = _groups((_columns(part.timeline(), lay_out, held) for part in parts), list(like))
     with files.atomic_file(target) as partial:
-        (_write_csv if _is_csv(target) else _write_parquet)(data, parts, partial)
+        if _is_csv(target):
+            _write_csv(like, groups, partial)
+        else:
+            _write_parquet(data, like, groups, partial)
     if _is_csv(target) and (lost := _lost_in_csv(data)):
         message = f"{target} does not keep {'; '.join(lost)}. A .parquet file keeps everything."
         warnings.warn(message, InputWarning, stacklevel=3)
@@ -64,14 +88,7 @@ def _is_csv(path: Path) -> bool:
     return path.suffix.lower() == ".csv"
 
 
-def _write_parquet(data: Dataset, parts: Iterable[Dataset], path: Path) -> None:
-    def columns(part: Dataset) -> Columns:
-        laid_out: list[Columns] = [{}, {}, {}]
-        nests = {"obs": part.observations, "action": part.actions, "next_obs": part.next_observations}
-        for (name, nest), own in zip(nests.items(), laid_out, strict=True):
-            _lay_out(name, nest, own)
-        return _columns(part, *laid_out)
-
+def _write_parquet(data: Dataset, like: Columns, groups: Iterable[pa.Table], path: Path) -> None:
     header = {
         "format_version": FORMAT_VERSION,
         "observation": _lay_out("obs", data.observations, {}),
@@ -79,29 +96,30 @@ def _write_parquet(data: Dataset, parts: Iterable[Dataset], path: Path) -> None:
         "num_actions": data.num_actions,
         "action_labels": data.action_labels,
         "observation_labels": data.observation_labels,
+        "problems": [dataclasses.asdict(problem) for problem in data.reading.problems if problem.lasts],
     }
-    schema = _schema(columns(data))
-    metadata = {METADATA_KEY: json.dumps(files.jsonable(header))}
-    with pq.ParquetWriter(path, schema.with_metadata(metadata), compression="zstd") as writer:
-        for group in _groups(map(columns, parts), schema.names):
+    schema = _schema(like).with_metadata({METADATA_KEY: json.dumps(files.jsonable(header))})
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for group in groups:
             writer.write_table(group)
 
 
-def _write_csv(data: Dataset, parts: Iterable[Dataset], path: Path) -> None:
-    def spread(name: str, array: np.ndarray) -> Columns:
-        return {f"{name}_{index}": column for index, column in enumerate(array.reshape(len(array), -1).T)}
-
-    def columns(part: Dataset) -> Columns:
-        actions = {"action": part.actions} if part.num_actions else spread("action", part.actions)
-        return _columns(part, spread("obs", part.observations), actions, spread("next_obs", part.next_observations))
-
+def _write_csv(like: Columns, groups: Iterable[pa.Table], path: Path) -> None:
     # Text is read as float64, so a float32 needs all the digits of its float64 to come back as the same number.
-    types, like = {"f": pa.float64(), "b": pa.uint8()}, columns(data)
+    types = {"f": pa.float64(), "b": pa.uint8()}
     schema = pa.schema((field.name, types.get(like[field.name].dtype.kind, field.type)) for field in _schema(like))
     with open(path, "wb") as stream:
         stream.write(",".join(like).encode() + b"\n")
-        for group in _groups(map(columns, parts), schema.names):
+        for group in groups:
             pyarrow.csv.write_csv(group.cast(schema), stream, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _spread(name: str, array: np.ndarray, columns: Columns) -> None:
+    """Adds an array to `columns`, one for each number."""
+    if name == "action" and array.ndim == 1:
+        columns[name] = array
+    else:
+        columns |= {f"{name}_{index}": column for index, column in enumerate(array.reshape(len(array), -1).T)}
 
 
 def _lay_out(name: str, nest: Nest, columns: Columns) -> dict[str, Any]:
@@ -117,25 +135,25 @@ def _lay_out(name: str, nest: Nest, columns: Columns) -> dict[str, Any]:
     return {"columns": list(own), "shape": nest.shape[1:], "dtype": nest.dtype.name}
 
 
-def _columns(data: Dataset, observations: Columns, actions: Columns, following: Columns) -> Columns:
-    terminated, truncated = np.zeros((2, data.num_transitions), bool)
-    terminated[data.last_rows], truncated[data.last_rows] = data.terminated, data.truncated
-    tails = {}
-    if data.tail_rewards is not None:
-        tails["tail_reward"] = np.zeros(data.num_transitions)
-        tails["tail_reward"][data.last_rows] = data.tail_rewards
-    return {
-        "episode": data.episode_indices,
-        "step": data.steps,
-        **observations,
-        **actions,
-        **({} if data.action_probs is None else {"action_prob": data.action_probs}),
-        "reward": data.rewards,
-        **tails,
-        "terminated": terminated,
-        "truncated": truncated,
-        **following,
-    }
+def _columns(line: Timeline, lay_out: Callable[[str, Nest, Columns], Any], held: set[str]) -> Columns:
+    def at_ends(values: np.ndarray) -> np.ndarray:
+        column = np.zeros(len(line.cut), values.dtype)
+        column[np.cumsum(line.lengths) - 1] = values
+        return column
+
+    columns = {"episode": np.repeat(np.arange(len(line.lengths)), line.lengths), "step": steps_of(line.lengths)}
+    lay_out("obs", line.arrays["observations"], columns)
+    lay_out("action", line.arrays["actions"], columns)
+    arrays = {name: np.ones(len(line.cut)) for name in held & SCALARS.keys()} | line.arrays
+    columns |= {column: arrays[name] for name, column in SCALARS.items() if name in arrays}
+    if "tail_rewards" in held:
+        none = np.full(len(line.lengths), np.nan)
+        columns["tail_reward"] = at_ends(none if line.tail_rewards is None else line.tail_rewards)
+    columns |= {"terminated": at_ends(line.terminated), "truncated": at_ends(~line.terminated)}
+    if "cut_steps" in held:
+        columns["next_unknown"] = line.cut
+    lay_out("next_obs", line.arrays["next_observations"], columns)
+    return columns
 
 
 def _schema(columns: Mapping[str, np.ndarray]) -> pa.Schema:
@@ -146,7 +164,7 @@ def _groups(parts: Iterable[Columns], names: list[str]) -> Iterator[pa.Table]:
     """Yields runs of rows small enough for a reader to hold one at a time, with the episodes numbered through."""
     episodes = 0
     for own in parts:
-        columns = {"tail_reward": np.zeros(len(own["reward"])), **own, "episode": episodes + own["episode"]}
+        columns = {**own, "episode": episodes + own["episode"]}
         episodes = columns["episode"][-1] + 1
         size = int(np.clip(_GROUP_BYTES // sum(columns[name][:1].nbytes for name in names), 1, _GROUP_ROWS))
         for start in range(0, len(columns["reward"]), size):
@@ -161,6 +179,10 @@ def _lost_in_csv(data: Dataset) -> list[str]:
         lost.append("that the actions are continuous, so read it with --action_type=continuous")
     if data.num_actions is not None and len(np.unique(data.actions)) < data.num_actions:
         lost.append(f"the actions that were never taken, so read it with --num_actions={data.num_actions}")
+    if data.durations is not None:
+        lost.append("the role of the durations, so read it with --columns=duration=duration")
+    if any(problem.lasts for problem in data.reading.problems):
+        lost.append("the log's problems, which then go unnoticed")
     if data.action_labels is not None:
         lost.append("the actions' labels, only their numbers")
     if data.observation_labels is not None:

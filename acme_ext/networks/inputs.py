@@ -33,6 +33,8 @@ class Scaling:
       sample: Some standardised rows `[n, D]`, from which layers learn the columns' shapes.
       images: How to standardise each image's thumbnail, in the order of the nest.
       frames: The mean and the scale of each image at full size.
+      blanks: The columns that have blanks. Each is followed, at the end, by a column of 1 where it is blank. `None`
+        where no blank is expected in any column.
     """
 
     mean: np.ndarray
@@ -40,6 +42,7 @@ class Scaling:
     sample: np.ndarray
     images: tuple[ImageScaling, ...] = ()
     frames: tuple[tuple[Any, Any], ...] = ()
+    blanks: np.ndarray | None = None
 
     @classmethod
     def fit(cls, arrays: Any) -> Scaling:
@@ -50,13 +53,18 @@ class Scaling:
         rows = order[: np.clip(_SAMPLE_NUMBERS // max(1, width), 2, _SAMPLE_ROWS)]
         parts = [np.asarray(leaf[rows]).reshape(len(rows), -1) for leaf in leaves]
         columns = np.concatenate(parts or [np.zeros((len(rows), 0))], axis=1, dtype=np.float64)
-        binary = np.all((columns == 0) | (columns == 1), axis=0)
+        blanks = np.flatnonzero(
+            np.concatenate([np.zeros(0), *(np.isnan(x.min(0)).ravel() for x in map(np.asarray, leaves))])
+        )
+        missing = np.isnan(columns)
+        columns = np.where(missing, np.nansum(columns, 0) / np.maximum(1, (~missing).sum(0)), columns)
+        binary = np.all((columns == 0) | (columns == 1) | missing, axis=0)
         mean = np.where(binary, 0, columns.mean(0))
-        constant = np.ptp(columns, axis=0) == 0
+        constant = np.ptp(columns, axis=0) <= 1e-12 * abs(mean) * missing.any(0)
         scale = np.where(binary | constant, np.maximum(1, abs(mean)), columns.std(0))
-        sample = ((columns - mean) / scale).astype(np.float32)
+        sample = np.hstack([np.where(missing, 0, (columns - mean) / scale), missing[:, blanks]]).astype(np.float32)
         thumbnails = tuple(ImageScaling.fit(image, order) for image in images)
-        return cls(mean, scale, sample, thumbnails, tuple(_fit_frames(image, order) for image in images))
+        return cls(mean, scale, sample, thumbnails, tuple(_fit_frames(image, order) for image in images), blanks)
 
     @classmethod
     def of_specs(cls, specs: Any) -> Scaling:
@@ -82,7 +90,19 @@ class Scaling:
 
     def __call__(self, nest: Any) -> tf.Tensor:
         """Returns float32 `[B, D]`. The subtraction is in float64, so a small signal on a large offset survives."""
-        return tf.cast((_columns(nest, tf.float64) - self.mean) * (1 / self.scale), tf.float32)
+        scaled = tf.cast((_columns(nest, tf.float64) - self.mean) * (1 / self.scale), tf.float32)
+        if self.blanks is None:
+            return scaled
+        missing = tf.math.is_nan(scaled)
+        marks = [tf.cast(tf.gather(missing, self.blanks, axis=1), tf.float32)] if self.blanks.size else []
+        return tf.concat([tf.where(missing, 0.0, scaled), *marks], axis=1)
+
+    def in_place(self, nest: Any) -> tf.Tensor:
+        """Likewise with no further columns: a blank is a number well below all others of its column."""
+        columns, marks = tf.split(self(nest), [len(self.mean), -1], axis=1)
+        if self.blanks is None or not self.blanks.size:
+            return columns
+        return columns + marks @ np.diag(self.sample.min(0) - 2)[self.blanks, : len(self.mean)]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Scaling:
         return self
@@ -171,7 +191,7 @@ class InputLayer(snt.Module):
 def scaled_arrays(observation: Any, scaling: Scaling | None) -> list[tf.Tensor]:
     """Returns each array of a batch as float32, standardised and in its own shape. Images keep their full size."""
     leaves, images = _split(observation)
-    columns = scaling(observation) if scaling else _columns(observation, tf.float32)
+    columns = scaling.in_place(observation) if scaling else _columns(observation, tf.float32)
     parts = iter(tf.split(columns, [math.prod(leaf.shape[1:]) for leaf in leaves], axis=1) if leaves else ())
     frames = iter(scaling.frames if scaling else [(0.0, ImageScaling.of_dtype(each.dtype).scale) for each in images])
     arrays = []

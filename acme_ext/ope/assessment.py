@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from acme_ext.ope import diagnostics, direct
+from acme_ext.ope import answerable, diagnostics, direct
+from acme_ext.ope.answerable import REWEIGHTING
 from acme_ext.ope.diagnostics import Caveat, Coverage
 from acme_ext.ope.importance import ImportanceWeights
 from acme_ext.ope.intervals import Measurement
@@ -18,8 +19,6 @@ from acme_ext.ope.solution import Solution
 from acme_ext.ope.target import Target
 
 Estimator = Literal["auto", "all", "fqe", "dfiv", "mis", "dr", "wis", "pdis"]
-
-_REWEIGHTING = ("dr", "wis", "pdis")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -92,12 +91,17 @@ def assess(
     unblurred = target.is_logged or question.log.num_actions is not None
     exact_ratios = target.is_logged or (unblurred and question.log.action_probs is not None and fault is None)
     suited = ["mis"]
-    if diagnostics.can_reweight(coverage):  # Blurred ratios bias the sum of rewards, but hardly of residuals.
-        suited += _REWEIGHTING if unblurred else ["dr"]
+    has_gaps = answerable.has_gaps(question.log)
+    if (
+        diagnostics.can_reweight(coverage) and not has_gaps
+    ):  # Blurred ratios bias the sum of rewards, but hardly of residuals.
+        suited += REWEIGHTING if unblurred else ["dr"]
     sound = estimates | {name: others[name] for name in suited}
     if estimator in ("auto", "all"):
         chosen, reason = _choose(sound, exact_ratios)
-        estimates = sound if estimator == "auto" else estimates | others
+        if has_gaps:
+            reason = "Importance sampling was left out, since steps are missing within episodes."
+        estimates = sound if estimator == "auto" or has_gaps else estimates | others
     else:
         chosen, reason = estimator, "It was asked for."
         estimates |= {name: each for name, each in others.items() if name == chosen}
@@ -105,7 +109,7 @@ def assess(
     # Plain importance sampling is skewed, so its interval misses too often to accuse another estimator.
     witnesses = {name: each for name, each in sound.items() if name != "pdis"} | {chosen: estimates[chosen]}
     caveats = (
-        diagnostics.poor_coverage(question, coverage, chosen in _REWEIGHTING),
+        diagnostics.poor_coverage(question, coverage, chosen in REWEIGHTING),
         diagnostics.out_of_range(question, estimates[chosen]),
         diagnostics.estimators_disagree(question, chosen, witnesses),
         diagnostics.bad_propensities(fault),

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from acme_ext.data.dataset import present_values
 from acme_ext.ope.intervals import Measurement
 from acme_ext.ope.question import Question
 from acme_ext.ope.solution import Solution
@@ -137,7 +138,9 @@ def self_check(question: Question, logged: Solution) -> tuple[float, Measurement
     discounted sum of its residuals.
     """
     log = question.log
-    weights = question.discount**log.steps * (log.steps < (question.horizon or np.inf))
+    weights = present_values(log.steps, question.discount, None, log.step_discounts) * (
+        log.steps < (question.horizon or np.inf)
+    )
     gaps = np.bincount(log.episode_indices, weights * logged.residuals[: log.num_transitions])
     observed = float(weights @ log.rewards / log.num_episodes)
     noise = question.by_row(logged.density_ratios * logged.residuals) if question.has_few_episodes else 0

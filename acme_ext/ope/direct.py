@@ -56,7 +56,8 @@ def carried_ratios(question: Question, solution: Solution, affinity: np.ndarray,
     data, decay = question.data, np.sqrt(_TRACE_MOMENT / max(1.0, np.mean(affinity**2)))
     inflow = (1 - decay) * solution.density_ratios + decay * affinity * start_mass
     growth = 2 if data.num_actions else 1  # A continuous action's ratio is blurred, and its errors would compound.
-    return sums_so_far(inflow, np.minimum(decay * question.discount * affinity, growth) * (data.steps > 0))
+    carry = question.discount * np.roll(data.discounts, 1).astype(float)
+    return sums_so_far(inflow, np.minimum(decay * carry * affinity, growth) * (data.steps > 0))
 
 
 def marginalised_weighting(question: Question, solution: Solution, fitted: Measurement) -> Measurement:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from acme_ext.data.dataset import present_values
 from acme_ext.ope.intervals import Measurement
 from acme_ext.ope.question import Question, sums_so_far
 from acme_ext.ope.solution import Solution
@@ -29,6 +30,7 @@ class ImportanceWeights:
         self._last = np.flatnonzero(np.diff(self._episodes, append=-1))
         self._cut = log.truncated & (log.episode_lengths < (question.horizon or np.inf))
         self._discounts = question.discount ** np.arange(self._steps.max() + 1.0)
+        self._own = present_values(log.steps, 1, None, log.step_discounts)[self._rows]  # Beyond γ a step.
 
         logs = np.log(np.maximum(ratios[self._rows], 1e-300))
         logs = sums_so_far(logs, (self._steps > 0).astype(float))
@@ -53,14 +55,17 @@ class ImportanceWeights:
 
     def doubly_robust(self, solution: Solution, fitted: Measurement) -> Measurement:
         """Corrects the fitted value by the weighted sum of its residuals (Thomas and Brunskill 2016)."""
-        correction, influence = self._normalised_sum(solution.residuals[self._rows])
+        correction, influence = self._normalised_sum(self._own * solution.residuals[self._rows])
         influence += (solution.start_values - solution.value) / len(influence)
         return self._closed(solution.value + correction, influence, solution, fitted)
 
     def _rewards(self, solution: Solution) -> np.ndarray:
-        rewards = self._question.log.rewards[self._rows].copy()
-        rewards[self._last] += self._cut * self._question.discount * solution.final_values
-        return rewards
+        log = self._question.log
+        rewards = log.rewards[self._rows].copy()
+        rewards[self._last] += (
+            self._cut * self._question.discount * log.discounts[log.last_rows] * solution.final_values
+        )
+        return self._own * rewards
 
     def _normalised_sum(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         """Returns the discounted sum of each step's weighted mean, and each episode's influence on it `[E]`."""
@@ -74,7 +79,7 @@ class ImportanceWeights:
     def _closed(self, value: float, influence: np.ndarray, solution: Solution, fitted: Measurement) -> Measurement:
         """Adds the error of the fitted values, in the share that they contribute."""
         question, steps = self._question, self._steps[self._last]
-        closing = question.discount * self._discounts[steps] * self._weights[self._last] * self._cut
+        closing = question.discount * self._discounts[steps] * (self._own * self._weights)[self._last] * self._cut
         share = min(1.0, float(np.sum(closing / self._totals[steps])))
         influence = question.by_episode(influence) + share * (
             fitted.influence - question.by_start(solution.start_values)

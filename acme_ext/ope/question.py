@@ -13,6 +13,7 @@ import tree
 from scipy.linalg import lapack
 
 from acme_ext.data import Dataset
+from acme_ext.data.completion import Completed, complete
 from acme_ext.data.frozen import Nest
 from acme_ext.data.stream import DatasetStream, in_memory, row_bytes
 
@@ -28,7 +29,9 @@ class Question:
     """The expected sum of discounted rewards from the log's start states, over `horizon` steps or all.
 
     Attributes:
-      log: The log as it was read, or its sample if it is a stream.
+      log: The log, or its sample if it is a stream, with its cut steps completed.
+      sources: The row of `log` whose outcome each row has. An error in that outcome is the source's.
+      num_logged: How many episodes of `log` are not just one cut step. They come first.
       discount: γ.
       horizon: The number of steps that count, or None for all.
       data: What Q is fitted to. Without a horizon it is the log. With one, it is several copies of the log whose
@@ -41,6 +44,8 @@ class Question:
     """
 
     log: Dataset
+    sources: np.ndarray
+    num_logged: int
     discount: float
     horizon: int | None
     data: Dataset
@@ -57,20 +62,23 @@ class Question:
         horizon: int | None = None,
         seed: int = 0,
         network: Mapping[str, Any] | None = None,
+        completed: Completed | None = None,
     ) -> Question:
-        """Prepares `data`."""
+        """Prepares `data`. `completed` is the log or its sample, if that has been done already."""
         stream = log if isinstance(log, DatasetStream) and log.sample.num_episodes < log.num_episodes else None
-        log = in_memory(log)
+        count, (log, sources) = in_memory(log).num_episodes, completed or complete(in_memory(log), discount)
         data = log if network else _shrunk(log)
         rows = min(_ROWS_FOR_A_HORIZON, _BYTES_FOR_A_HORIZON // row_bytes(data))
         copies = int(np.clip(rows // log.num_transitions, 2, max(2, min(horizon or 0, 256))))
         data = _count_down(data, horizon, copies, seed)
-        return cls(log, discount, horizon, data, *_offset_and_scale(data, discount), stream, network)
+        return cls(log, sources, count, discount, horizon, data, *_offset_and_scale(data, discount), stream, network)
 
     def about(self, part: Dataset, seed: int) -> Question:
         """Asks the same of another part of the stream, in the same units."""
-        data = _count_down(part if self.network else _shrunk(part), self.horizon, self.copies, seed)
-        return dataclasses.replace(self, log=part, data=data, stream=None)
+        assert self.stream is not None
+        log, sources = complete(part, self.discount, spare=self.stream.sample)
+        data = _count_down(log if self.network else _shrunk(log), self.horizon, self.copies, seed)
+        return dataclasses.replace(self, log=log, sources=sources, num_logged=part.num_episodes, data=data, stream=None)
 
     def repeat(self, per_row: np.ndarray) -> np.ndarray:
         """Takes an array with a row for each transition of `log` to one with a row for each of `data`."""
@@ -89,7 +97,7 @@ class Question:
         """
         log = self.log
         if self.stream is not None:
-            return self.stream.sampled_episodes[log.episode_indices] % self.num_units
+            return self.stream.sampled_episodes[log.episode_indices % self.num_logged] % self.num_units
         if not self.has_few_episodes:
             return log.episode_indices
         return np.cumsum(log.steps % math.ceil(log.num_transitions / _FEWEST_UNITS) == 0) - 1
@@ -101,7 +109,7 @@ class Question:
     @functools.cached_property
     def folds(self) -> np.ndarray:
         """Deals the rows of `data` into `FOLDS` parts, a unit at a time."""
-        return self.repeat(np.random.default_rng(0).permutation(self.num_units)[self.units] % FOLDS)
+        return self.repeat(np.random.default_rng(0).permutation(self.num_units)[self.units[self.sources]] % FOLDS)
 
     def start_mass(self) -> np.ndarray:
         """Returns the ratio of the start states' density to the log's, for each row of `data`."""
@@ -111,7 +119,7 @@ class Question:
 
     def by_row(self, terms: np.ndarray) -> np.ndarray:
         """Returns each unit's share `[U]` of the mean of `terms` over the rows of `data`."""
-        return np.bincount(self.repeat(self.units), terms, self.num_units) / len(terms)
+        return np.bincount(self.repeat(self.units[self.sources]), terms, self.num_units) / len(terms)
 
     def by_episode(self, shares: np.ndarray) -> np.ndarray:
         """Takes the episodes' shares of an error `[E]` to those of the units `[U]`."""
@@ -125,7 +133,8 @@ class Question:
     def value_range(self) -> tuple[float, float]:
         """The least and the most that the logged rewards could add up to, if an episode may end at any step."""
         steps = self.horizon or math.inf
-        longest = steps if self.discount == 1 else (1 - self.discount**steps) / (1 - self.discount)
+        carry = min(1.0, self.discount * (1 if self.log.step_discounts is None else self.log.step_discounts.max()))
+        longest = steps if carry == 1 else (1 - carry**steps) / (1 - carry)
         rewards = self.log.rewards if self.stream is None else self.stream.reward_range
         low, high = float(np.min(rewards)), float(np.max(rewards))
         return low * longest if low < 0 else low, high * longest if high > 0 else high
@@ -143,8 +152,9 @@ class Question:
     @functools.cached_property
     def reach(self) -> float:
         """Roughly how many steps ahead rewards matter."""
-        if self.discount < 1:
-            return min(1 / (1 - self.discount), self.horizon or math.inf)
+        carry = self.discount * (1 if self.log.step_discounts is None else self.log.step_discounts.mean())
+        if carry < 1:
+            return min(1 / (1 - carry), self.horizon or math.inf)
         return self.horizon or 2 * self.log.num_transitions / self.log.terminated.sum()
 
     @functools.cached_property
@@ -210,7 +220,7 @@ def _count_down(log: Dataset, horizon: int | None, copies: int, seed: int) -> Da
     def repeat(nest: Nest) -> Nest:
         return tree.map_structure(lambda leaf: np.concatenate([leaf] * copies), nest)
 
-    terminal = (remaining == 1) | (repeat(log.discounts) == 0)
+    terminal = (remaining == 1) | repeat(np.isin(np.arange(log.num_transitions), log.last_rows[log.terminated]))
     ends = np.flatnonzero(terminal | np.roll(repeat(log.steps) == 0, -1))
     return Dataset(
         observations=with_clock(repeat(log.observations), clock(remaining)),
@@ -220,4 +230,5 @@ def _count_down(log: Dataset, horizon: int | None, copies: int, seed: int) -> Da
         episode_lengths=np.diff(ends, prepend=-1),
         terminated=terminal[ends],
         num_actions=log.num_actions,
+        step_discounts=None if log.step_discounts is None else repeat(log.step_discounts),
     )

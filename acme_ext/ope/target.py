@@ -12,6 +12,7 @@ import tree
 from dm_env import specs
 
 from acme_ext.data import Dataset
+from acme_ext.data.continuity import breaks
 from acme_ext.data.frozen import Nest
 from acme_ext.ope import chunks
 from acme_ext.policies import Policy
@@ -48,20 +49,26 @@ class Target:
 
     @classmethod
     def logged(cls, log: Dataset, model: LoggingPolicy, seed: int = 0) -> Target:
-        """Takes the logged actions, and asks `model` for the action that would have followed each episode."""
-        final = chunks.take(log.next_observations, log.last_rows)
+        """Takes the logged actions, and asks `model` for the action that would have followed each of the `loose_ends`."""
+        rows = loose_ends(log)
+        final = chunks.take(log.next_observations, rows)
         if log.num_actions:
             choices, last = np.eye(log.num_actions, dtype=np.float32)[log.actions], model.probabilities(final)
         else:
             drawn = np.random.default_rng(seed).normal(*model.gaussian(final))
             choices, last = log.actions[:, None], drawn.clip(log.actions.min(0), log.actions.max(0))[:, None]
         next_choices = np.roll(choices, -1, axis=0)
-        next_choices[log.last_rows] = np.nan_to_num(last)
+        next_choices[rows] = np.nan_to_num(last)
         return cls(choices, next_choices, is_logged=True)
 
     def fingerprint(self) -> str:
         """Returns a short digest, which changes if the policy does."""
         return hashlib.sha256(self.choices.tobytes() + self.next_choices.tobytes()).hexdigest()[:12]
+
+
+def loose_ends(log: Dataset) -> np.ndarray:
+    """Returns the rows that lead to no logged step: the last of each episode, and those before a gap."""
+    return np.union1d(log.last_rows, np.flatnonzero(breaks(log.observations, log.next_observations)))
 
 
 class _Joined:
@@ -79,11 +86,15 @@ class _Joined:
         return np.concatenate([self._first[rows], self._second[self._rows[start:stop]]])
 
 
+def _equal(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return (one == other) | (np.isnan(one) & np.isnan(other)) if one.dtype.kind == "f" else one == other
+
+
 def _leads_to_next_row(log: Dataset) -> np.ndarray:
     """Whether each row's next observation is the following row's observation. The first row follows the last."""
 
     def same(pair: tuple[Nest, Nest]) -> np.ndarray:
-        equal = tree.map_structure(lambda one, other: (one == other).reshape(len(one), -1).all(1), *pair)
+        equal = tree.map_structure(lambda one, other: _equal(one, other).reshape(len(one), -1).all(1), *pair)
         return np.all(tree.flatten(equal), axis=0)
 
     following = tree.map_structure(lambda leaf: _Joined(leaf[1:], leaf, np.zeros(1, int)), log.observations)

@@ -21,18 +21,18 @@ class WholeLogValue:
     def __init__(self, problem: Problem, fit: Fit) -> None:
         """Takes the problem on the sample, and its fit."""
         question = problem.question
-        assert question.stream is not None
         self._members = [(Solver(problem, member.features), member) for member in fit.members]
-        self._rows_per_start = question.copies * question.stream.num_transitions / question.stream.num_episodes
+        self._rows_per_start = question.data.num_transitions / question.log.num_episodes
         self._episodes, self._rows = np.zeros((2, question.num_units))
         self._starts, self._corrections = np.zeros((2, len(fit.members), question.num_units))
-        self._unbalanced = 0.0
+        self._unbalanced, self._seen = 0.0, 0
 
     def add(self, part: Problem) -> None:
         """Takes the stream's next episodes."""
         question, count = part.question, len(self._episodes)
-        episode_units = (int(self._episodes.sum()) + np.arange(question.log.num_episodes)) % count
-        row_units = question.repeat(episode_units[question.log.episode_indices])
+        episode_units = (self._seen + np.arange(question.log.num_episodes) % question.num_logged) % count
+        self._seen += question.num_logged
+        row_units = question.repeat(episode_units[question.log.episode_indices[question.sources]])
         solutions = [solver.apply(part, member.weight, member.alpha) for solver, member in self._members]
         self._episodes += np.bincount(episode_units, minlength=count)
         self._rows += np.bincount(row_units, minlength=count)

@@ -10,6 +10,7 @@ import tensorflow as tf
 import tree
 from acme import types
 
+from acme_ext.data import completion
 from acme_ext.data.dataset import Dataset
 from acme_ext.errors import InputError
 
@@ -20,13 +21,15 @@ class InMemoryBatches:
     Batches are drawn with replacement, and depend on nothing but the learner's seed and step.
     """
 
-    def __init__(self, transitions: Dataset | types.Transition, batch_size: int = 256) -> None:
-        """Takes a log, or a `Transition` of arrays with one row for each transition."""
+    def __init__(
+        self, transitions: Dataset | types.Transition, batch_size: int = 256, *, discount: float | None = None
+    ) -> None:
+        """Takes a log, or a `Transition` of arrays with one row for each transition.
+
+        A log's cut steps are drawn too. One with durations needs the `discount` that the learner will apply.
+        """
         if isinstance(transitions, Dataset):
-            log = transitions
-            transitions = types.Transition(
-                log.observations, log.actions, log.rewards, log.discounts, log.next_observations
-            )
+            transitions = types.Transition(*completion.transitions(transitions, discount))
         sizes = {len(leaf) for leaf in tree.flatten(transitions)}
         if len(sizes) != 1 or 0 in sizes:
             raise InputError(f"The transitions' arrays have {sorted(sizes)} rows. Give each the same number, above 0.")

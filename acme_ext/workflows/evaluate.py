@@ -13,10 +13,12 @@ from typing import Any
 
 from acme_ext import files
 from acme_ext.data import Dataset, DatasetStream, load_dataset
+from acme_ext.data.completion import complete
 from acme_ext.data.stream import in_memory, row_bytes
 from acme_ext.data.summary import summarize
 from acme_ext.descriptions import Network, read_network
 from acme_ext.errors import InputError, InputWarning, check_choice, check_count, check_keywords, check_range
+from acme_ext.ope import answerable
 from acme_ext.ope.assessment import Estimator
 from acme_ext.ope.question import Question
 from acme_ext.ope.target import Target
@@ -93,8 +95,10 @@ def evaluate(
     call |= {"policy_output": policy_output, "true_values": true_values, **reading, "out": out}
     check_keywords(reading, evaluate, load_dataset)
     log = read_log(data, progress, **reading)
-    sample = in_memory(log)
-    _check_finite(sample, discount, horizon)
+    completed = complete(in_memory(log), discount)
+    sample = completed.log
+    if reason := answerable.refusal(sample, estimator, discount, horizon):
+        raise InputError(reason)
     named = name_policies(policies, policy_output=policy_output)
     check_true_values(true_values or {}, named)
 
@@ -115,7 +119,7 @@ def evaluate(
         # TensorFlow loads only once the input is known good.
         from acme_ext.workflows.evaluating.evaluation import Evaluation
 
-        question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed, described)
+        question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed, described, completed)
         options["checkpoint_interval_minutes"] = checkpoint_interval_minutes
         report = Evaluation(question, folder=folder, progress=progress, **options).run(named, targets)
         if question.data.num_transitions * row_bytes(question.data) > _BYTES_WORTH_COLLECTING:
@@ -137,11 +141,3 @@ def _write_page(folder: Path, report: Report, log: Dataset | DatasetStream, comm
 
     metrics = MetricsLogger(folder / "metrics.csv").rows()
     files.write_text(folder / "report.html", render(report, summarize(log), metrics, command))
-
-
-def _check_finite(log: Dataset, discount: float, horizon: int | None) -> None:
-    if discount == 1 and horizon is None and not log.terminated.any():
-        raise InputError(
-            "With discount 1 the sum of rewards has no end, since no episode of the log terminates. "
-            "Give --horizon, or a --discount below 1."
-        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from acme_ext.data import Dataset, DatasetStream
+from acme_ext.data import Dataset, DatasetStream, limits
 from acme_ext.data.load import open_log
 from acme_ext.data.notes import count, listing
 from acme_ext.data.stream import in_memory
@@ -14,6 +14,7 @@ from acme_ext.data.stream import in_memory
 def read_log(data: Any, progress: bool, **options: Any) -> Dataset | DatasetStream:
     """Opens a log and, with `progress`, says what it holds and which columns play no part."""
     log = open_log(data, **options)
+    limits.check_actions(in_memory(log).num_actions or 0)  # A saved log may hold more.
     if progress and log is not data:
         ignored = in_memory(log).reading.ignored
         unused = f" Columns not used: {listing(ignored)}." if ignored else ""

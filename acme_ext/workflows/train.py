@@ -15,9 +15,11 @@ import numpy as np
 from acme_ext import files
 from acme_ext.agents.settings import ALGORITHMS, Algorithm, Settings, find_algorithm
 from acme_ext.data import Dataset, DatasetStream, load_dataset
+from acme_ext.data.completion import complete
 from acme_ext.data.stream import in_memory
 from acme_ext.environments.loading import is_atari, make_environment
 from acme_ext.errors import InputError, InputWarning, check_count, check_keywords, check_range
+from acme_ext.ope import answerable
 from acme_ext.policies import Policy, load_policy
 from acme_ext.workflows import cluster, stopping
 from acme_ext.workflows.evaluate import evaluate
@@ -202,6 +204,9 @@ def _on_log(job: _Job, data: Any, held_out: float, reading: Mapping[str, Any]) -
     whole = read_log(data, job.progress, **reading)
     recipe.check_actions(whole.action_spec, online=False)
     log, unseen = _split(whole, held_out, seed)
+    if unseen is not None and (flaw := answerable.flaw(in_memory(whole))):
+        warnings.warn(f"The policy is trained, but not evaluated. {flaw}", InputWarning, stacklevel=3)
+        unseen = None
     if recipe.online:
         warnings.warn(
             f"{recipe.name} overrates actions that the log never took, and often collapses there. "
@@ -216,18 +221,24 @@ def _on_log(job: _Job, data: Any, held_out: float, reading: Mapping[str, Any]) -
 
         policy = TrainedPolicy(train_offline(run, recipe, log, settings), recipe.name)
         if unseen is not None:
-            is_endless = settings.discount == 1 and not in_memory(unseen).terminated.any()
-            policy.evaluation = evaluate(
-                unseen,
-                {"trained": policy, "logged": "logged"},
-                discount=settings.discount,
-                horizon=int(unseen.episode_lengths.max()) if is_endless else None,
-                seed=seed,
-                out=None if run.folder is None else run.folder / "held_out",
-                checkpoint_interval_minutes=job.checkpoint_interval_minutes,
-                progress=job.progress,
-            )
+            policy.evaluation = _evaluate(policy, unseen, settings, job, run)
         return _record(policy, run)
+
+
+def _evaluate(policy: TrainedPolicy, log: Dataset | DatasetStream, settings: Settings, job: _Job, run: Run) -> Report:
+    """Values a policy on the held-out episodes, over as many steps as they can tell."""
+    sample = complete(in_memory(log), settings.discount).log
+    is_open = answerable.needs_horizon(sample, settings.discount)
+    return evaluate(
+        log,
+        {"trained": policy, "logged": "logged"},
+        discount=settings.discount,
+        horizon=int(sample.episode_lengths.max()) if is_open else None,
+        seed=settings.seed,
+        out=None if run.folder is None else run.folder / "held_out",
+        checkpoint_interval_minutes=job.checkpoint_interval_minutes,
+        progress=job.progress,
+    )
 
 
 def _record(policy: TrainedPolicy, run: Run) -> TrainedPolicy:

@@ -1,9 +1,8 @@
-"""From `Steps` to a `Dataset`: which rows form an episode, in what order, and how it ended.
+"""From `Steps` to a `Timeline`: which rows form an episode, in what order, and how it ended.
 
 `division` does that, with the help of:
 
-    order        Puts the rows in order of time.
-    chains       What next observations tell about which row follows which.
+    order        Puts the rows in order of time, and drops copies.
     sequence     Gaps, repeats, resets and closing rows.
     ends         Terminated or truncated.
     lookalikes   Ignored columns that would change the episodes.

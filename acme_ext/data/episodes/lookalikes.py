@@ -1,4 +1,4 @@
-"""Ignored columns that behave like the ids, steps or cuts which the log seems to lack, and would change its reading."""
+"""Columns that behave like the ids, steps or cuts which the log seems to lack, and would change its reading."""
 
 from __future__ import annotations
 
@@ -7,75 +7,67 @@ import contextlib
 import numpy as np
 
 from acme_ext.data.episodes.evidence import Evidence
-from acme_ext.data.notes import Notes
-from acme_ext.data.steps import boundaries, infos
+from acme_ext.data.steps import boundaries, clock
+from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.steps.conversion import Steps
-from acme_ext.data.steps.plan import Plan
 from acme_ext.data.tables import roles
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
 
 _FINDINGS = {
     "episode": "looks like an episode id, and changes where no episode was read as ending",
-    "step": "looks like a step number, and does not rise in the order in which the rows were read",
+    "step": "looks like a step number, and does not rise in the order of the rows",
+    "time": "holds dates that do not rise in the order of the rows",
     "truncated": "is set only where an episode was read as terminated, as the mark of a time limit would be",
 }
 
 
-def gather(table: Table, steps: Steps, plan: Plan, evidence: Evidence) -> None:
+def gather(table: Table, steps: Steps, columns: ColumnRoles, evidence: Evidence) -> None:
     """Counts what speaks for and against each candidate. The steps are still in the table's order."""
-    if not (candidates := _candidates(plan)):
-        return
-    flagged = steps.flagged
-    inner = ~boundaries.stops(steps.episode, steps.step, flagged, plan.unmarked_limit)
-    for role, name in candidates:
-        if evidence.sums[f"not {role} {name}"]:
-            continue
-        signs, support = 0, None
+    for role, name in _candidates(table, columns):
+        signs, support = 0, -(2**40)
         with contextlib.suppress(InputError):  # An ignored column may hold anything.
-            if role == "episode":
-                ids, distinct = table.ranks(name, sort=False)
-                signs, support = int(np.count_nonzero(np.diff(ids)[inner])), table.num_rows - 2 * len(distinct)
-            elif role == "step":
-                order = slice(None) if steps.episode is None else np.argsort(steps.episode, kind="stable")
-                together = inner if steps.episode is None else np.diff(steps.episode[order]) == 0
-                strides = np.diff(table.scalars(name)[order].astype(float))[together]
-                signs, support = int((strides < 0).sum()), len(strides) - 10 * int((strides == 0).sum())
-            elif (marks := _marks(table, name)) is not None and not (marks & ~flagged).any():
-                signs, support = int(np.count_nonzero(marks)), 0
-        evidence.sums[f"not {role} {name}"] += support is None
-        evidence.sums.update({f"signs {role} {name}": int(signs), f"support {role} {name}": int(support or 0)})
+            signs, support = _weigh(table, name, role, steps, columns.unmarked_limit)
+        evidence.sums.update({f"signs\0{role}\0{name}": signs, f"support\0{role}\0{name}": support})
 
 
-def report(plan: Plan, evidence: Evidence, notes: Notes) -> None:
-    """Warns of the candidates that behaved so throughout."""
-    for role, name in _candidates(plan):
-        ruled_out, signs, support = (evidence.sums[f"{what} {role} {name}"] for what in ("not", "signs", "support"))
-        if signs and support >= 0 and not ruled_out:
-            notes.warn(
-                f"Column {name!r} was ignored, but it {_FINDINGS[role]}. If that is what it is, pass "
-                f"--columns={role}={name}. If not, --columns={role}=."
-            )
+def refuse(evidence: Evidence) -> None:
+    """Asks about all the candidates that behaved so throughout."""
+    questions: dict[str, str] = {}
+    for key, signs in evidence.sums.items():
+        if key.startswith("signs\0") and signs and evidence.sums[key.replace("signs", "support", 1)] >= 0:
+            _, role, name = key.split("\0", 2)
+            question = f"Column {name!r} {_FINDINGS[role]}. If it is the {role}, pass --columns={role}={name}."
+            questions.setdefault(role, f"{question} If not, pass --columns={role}=.")
+    if questions:
+        raise InputError(" ".join(questions.values()))
 
 
-def _candidates(plan: Plan) -> list[tuple[str, str]]:
-    settled = {*plan.roles, *plan.given}
-    if "episode_start" in settled:
-        settled.add("episode")
-    if plan.is_decisions or "time" in plan.roles:
-        settled.add("step")
-    if plan.flags_tell or plan.time_limit or plan.names_true_ends or not plan.roles.keys() & {"done", "terminated"}:
+def _candidates(table: Table, columns: ColumnRoles) -> list[tuple[str, str]]:
+    settled = {*columns.roles, *columns.given, *["episode"] * columns.has_ids}
+    if columns.is_decisions or settled & {"step", "time"}:
+        settled |= {"step", "time"}
+    if columns.flags_tell or columns.time_limit or columns.names_true_ends or not columns.has_flags:
         settled.add("truncated")
-    pairs = ((role, name) for role in _FINDINGS if role not in settled for name in plan.ignored)
-    return [(role, name) for role, name in pairs if role == "truncated" or roles.hinted_role(name) == role]
+    hints = {x: "time" if clock.holds_dates(table.columns[x]) else roles.hinted_role(x) for x in columns.ignored}
+    hints |= {name: roles.role_of(name) for name in columns.roles.get("observation", ())}
+    return [(role, name) for name, role in hints.items() if role in _FINDINGS and role not in settled]
 
 
-def _marks(table: Table, name: str) -> np.ndarray | None:
-    """Returns where a column of 0, 1 and blanks is set, or where a column of dicts says `truncated`."""
-    if (cuts := infos.cuts(table, name)) is not None:
-        return cuts
-    head = table.slice(0, 64, [name])  # Most columns are ruled out at once.
-    for rows in (head, table):
-        if not np.isin(values := np.nan_to_num(rows.scalars(name)), (0, 1)).all():
-            return None
-    return values == 1
+def _weigh(table: Table, name: str, role: str, steps: Steps, limit: int | None) -> tuple[int, int]:
+    """Returns in how many rows the column would change the reading, and a number that is negative if it is no such."""
+    if role == "truncated":
+        marks = np.nan_to_num(table.scalars(name)) != 0
+        return int(marks.sum()), -int((marks & ~steps.flagged).any()) << 40
+    inner = ~boundaries.stops(steps.episode, steps.step, steps.flagged, limit)
+    if role == "episode":
+        ids, distinct = table.ranks(name, sort=False)
+        return int(np.count_nonzero(np.diff(ids)[inner])), table.num_rows - 2 * len(distinct)
+    spelling = clock.Spelling()
+    spelling.add(table.columns[name])
+    times = clock.read(table, name, spelling)
+    if steps.episode is not None:
+        order = np.argsort(steps.episode, kind="stable")
+        times, inner = times[order], np.diff(steps.episode[order]) == 0
+    ties = np.count_nonzero(inner & (times[1:] == times[:-1]))
+    return int(np.count_nonzero(inner & (times[1:] < times[:-1]))), int(inner.sum() - 10 * ties)

@@ -5,20 +5,20 @@ from __future__ import annotations
 import dataclasses
 
 import numpy as np
-import tree
 
-from acme_ext.data.episodes import chains
+from acme_ext.data.continuity import breaks
 from acme_ext.data.episodes.evidence import Evidence
+from acme_ext.data.episodes.order import MOST_TIES
 from acme_ext.data.frozen import map_nest
-from acme_ext.data.steps.boundaries import restarts
-from acme_ext.data.steps.conversion import END_FLAGS, Steps
+from acme_ext.data.steps.column_roles import ColumnRoles
+from acme_ext.data.steps.conversion import Steps
+from acme_ext.data.tables.roles import END_FLAGS
 from acme_ext.errors import InputError
 
-_MOST_RESETS = 0.25  # Of the unflagged rows. More breaks than this are not the ends of episodes.
-REUSED_IDS = (
-    "If episode ids are used again, add a column that tells them apart (--columns=episode=NAME,NAME), "
-    "or go by the order of the rows (--columns=episode=)."
-)
+MOST_BREAKS = 0.25
+"""If more rows than this do not lead to the next, the rows are no sequence."""
+
+_DAY = 86_400e6
 
 
 def fold_closing_rows(steps: Steps, evidence: Evidence) -> Steps:
@@ -29,7 +29,7 @@ def fold_closing_rows(steps: Steps, evidence: Evidence) -> Steps:
     astray = (rows == 0) | steps.closing[rows - 1]
     if steps.episode is not None:
         astray |= steps.episode[rows] != steps.episode[rows - 1]
-    if steps.step is not None and _counts(steps.step[~steps.closing]):
+    if steps.step is not None and _is_whole(steps.step[~steps.closing]):
         astray |= np.isfinite(steps.step[rows]) & (steps.step[rows] > steps.step[rows - 1] + 1)
     if astray.any():
         raise InputError(
@@ -48,90 +48,93 @@ def fold_closing_rows(steps: Steps, evidence: Evidence) -> Steps:
     )
 
 
-def drop_copies(steps: Steps, evidence: Evidence) -> Steps:
-    """Leaves out rows that repeat the one before, step number and all."""
-    if steps.step is None:
-        return steps
-    together = ~restarts(steps.step) if steps.episode is None else np.diff(steps.episode) == 0
-    rows = np.flatnonzero(together & (steps.step[1:] == steps.step[:-1])) + 1
-    contents = [steps.observations, steps.next_observations, steps.actions.values, steps.rewards, steps.closing]
-    for leaf in tree.flatten([*contents, steps.flagged]):
-        if leaf is not None and rows.size:
-            rows = rows[(leaf[rows] == leaf[rows - 1]).reshape(len(rows), -1).all(axis=1)]
-    if not rows.size:
-        return steps
-    evidence.add("copy", rows, steps.locate, steps.locate(rows[0] - 1))
-    return steps.take(np.delete(np.arange(len(steps.rewards)), rows))
+def differing(steps: Steps) -> np.ndarray:
+    """Returns whether each row's next observation is known, and is not the following row `[N - 1]`."""
+    if steps.next_observations is None:
+        return np.zeros(len(steps.rewards) - 1, bool)
+    differs = breaks(steps.observations, steps.next_observations)
+    return differs if steps.next_unknown is None else differs & ~steps.next_unknown[:-1]
 
 
-def find_resets(steps: Steps, expected: np.ndarray, evidence: Evidence) -> np.ndarray | None:
-    """Returns the rows after which a log with no ids or steps starts anew `[N - 1]`, if a few were not expected."""
-    resets = chains.breaks(steps) & ~steps.flagged[:-1]
-    evidence.add("reset", rows := np.flatnonzero(resets & ~expected), steps.locate)
-    unflagged = np.count_nonzero(~steps.flagged)
-    return resets if evidence.choose("resets", lambda n, of: 0 < n <= _MOST_RESETS * of, len(rows), unflagged) else None
+def find_resets(steps: Steps, stops: np.ndarray, evidence: Evidence) -> np.ndarray | None:
+    """Returns the rows after which a log with no ids or steps starts anew `[N - 1]`, if not all were expected.
+
+    Real resets are rare, or come after equal numbers of steps. Others are what shuffling leaves.
+    """
+    resets = differing(steps) & ~steps.flagged[:-1]
+    if not (rows := np.flatnonzero(resets & ~stops)).size:
+        return None
+    ends = np.flatnonzero(resets | stops)
+    lengths = np.diff(ends, prepend=-1)[~stops[ends]]
+    share, is_regular = len(rows) / np.count_nonzero(~steps.flagged), 2 * np.bincount(lengths).max() > len(rows)
+    are_real = share <= (MOST_BREAKS if is_regular or len(rows) < 5 else MOST_BREAKS / 5)
+    evidence.add("reset" if are_real else "shuffled", rows, steps.locate)
+    return resets if are_real else None
 
 
-def check(steps: Steps, last: np.ndarray, evidence: Evidence) -> np.ndarray:
-    """Records the rows that do not follow on. Returns those after which steps are missing."""
+def check(steps: Steps, last: np.ndarray, columns: ColumnRoles, evidence: Evidence) -> np.ndarray:
+    """Records the rows that do not follow on. Returns whether steps are missing after each row `[N]`."""
     inner = np.ones(len(steps.rewards), bool)
     inner[last] = False
-    if steps.file_ends is not None:
-        evidence.add("spans_files", np.flatnonzero(inner & steps.file_ends), steps.locate)
-    if steps.closed is not None and (early := np.flatnonzero(inner & steps.closed)).size:
-        evidence.refusals.setdefault(
-            "early_closing",
-            f"The action is blank in the row after {steps.locate(early[0])}, but the episode goes on. Only a last row "
-            "may hold a state alone. Fill in the action, or mark the episodes with --columns=episode=NAME.",
-        )
-    if (early := np.flatnonzero(inner & steps.flagged)).size:
-        evidence.refusals.setdefault(
-            "early_flag",
-            f"An end flag is set in {steps.locate(early[0])}, but the episode goes on in {steps.locate(early[0] + 1)}. "
-            "Set flags on an episode's last row only. If rows are out of order, pass --columns=step=NAME. "
-            f"{REUSED_IDS}",
-        )
-    if steps.tail_rewards is not None and (early := np.flatnonzero(inner & (steps.tail_rewards != 0))).size:
-        evidence.refusals.setdefault(
-            "early_tail",
-            f"The tail reward is not 0 in {steps.locate(early[0])}, but the episode goes on. If the column is "
-            "something else than the reward after an episode's last row, pass --columns=tail_reward=.",
-        )
-    repeats = gaps = np.zeros(0, int)
-    if (step := steps.step) is not None:
-        strides = np.diff(step, append=step[-1])
-        if (repeats := np.flatnonzero(inner & (strides == 0))).size:
-            _record_repeats(steps, repeats, last, evidence)
-        signs = (strides[inner] == 1).any(), not _counts(step)
-        if evidence.choose("counts_steps", lambda ones, fractions: ones and not fractions, *signs):
-            if (gaps := np.flatnonzero(inner & (strides > 1))).size:
-                jump = f"from {step[gaps[0]]:.0f} to {step[gaps[0] + 1]:.0f}"
-                evidence.add("step_gap", gaps + 1, steps.locate, jump)
-            _record_starts(steps, last, evidence)
-    inner[gaps] = inner[repeats] = False
+    early = {"spans_files": steps.file_ends, "early_closing": steps.closed, "early_flag": steps.flagged}
+    early["early_tail"] = None if steps.tail_rewards is None else np.nan_to_num(steps.tail_rewards) != 0
+    for kind, marks in early.items():
+        if marks is not None and (rows := np.flatnonzero(inner & marks)).size:
+            evidence.add(kind, rows, steps.locate, steps.locate(rows[0] + 1))
+    gaps, differs = np.zeros(len(inner), bool), inner & np.append(differing(steps), False)
+    if (clock := steps.clock) is not None:
+        first = np.append(0, last[:-1] + 1)
+        evidence.add_episodes(last_time=clock[last].astype(float))
+        if (ties := np.flatnonzero(inner[:-1] & (clock[1:] == clock[:-1]))).size:
+            evidence.add("tie", ties, steps.locate, steps.locate(ties[0] + 1))
+        if (
+            columns.counts_steps
+            and "duration" not in columns
+            and (strides := _strides(steps, inner, evidence)) is not None
+        ):
+            gaps[:-1] = inner[:-1] & (strides > 1)
+            if steps.step is None and steps.next_observations is not None:
+                gaps &= differs  # A row that leads to the next only took longer.
+            if (rows := np.flatnonzero(gaps)).size:
+                jump = " to ".join(_spell(time) for time in clock[rows[0] : rows[0] + 2])
+                evidence.add("step_gap", rows + 1, steps.locate, f"from {jump}")
+        if steps.step is not None and evidence.stride == 1:
+            evidence.add_episodes(first_step=steps.step[first])
+            for origin in (0, 1):  # Only the whole log shows which its count starts from.
+                if (late := first[steps.step[first] > origin]).size:
+                    evidence.add(f"starts after {origin}", late, steps.locate, _spell(steps.step[late[0]]))
     if steps.is_numbered:
-        evidence.add("next_observation_differs", np.flatnonzero(inner[:-1] & chains.breaks(steps)), steps.locate)
+        evidence.add("next_observation_differs", np.flatnonzero(differs & ~gaps), steps.locate)
+    evidence.sums["pairs"] += int(inner.sum())
     return gaps
 
 
-def _counts(step: np.ndarray) -> bool:
-    return step.dtype.kind != "f" or bool((step == np.floor(step)).all())
+def _strides(steps: Steps, inner: np.ndarray, evidence: Evidence) -> np.ndarray | None:
+    """Returns how many steps lie between each row and the next `[N - 1]`, if the clock keeps to a regular grid.
+
+    A tenth of slack takes in months of several lengths, daylight saving, and the jitter of a control loop.
+    """
+    clock, inner = steps.clock, inner[:-1]
+    assert clock is not None
+    spans = np.diff(clock).astype(float)
+    if steps.step is not None and _is_whole(clock) and (spans[inner] == 1).any():
+        evidence.stride = 1
+        return spans
+    moves = spans[inner & (spans > 0)]
+    if not moves.size or len(moves) < (1 - MOST_TIES) * inner.sum():
+        return None
+    stride = np.quantile(moves, 0.25, method="lower")
+    if np.mean(abs(moves / stride - np.round(moves / stride)) <= 0.1 * np.round(moves / stride)) < 0.95:
+        return None
+    evidence.stride = stride
+    if clock.dtype.kind == "M" and stride == _DAY and np.is_busday(days := clock.astype("datetime64[D]")).all():
+        return np.busday_count(days[:-1], days[1:])
+    return np.round(spans / stride)
 
 
-def _record_repeats(steps: Steps, rows: np.ndarray, last: np.ndarray, evidence: Evidence) -> None:
-    repeats = np.bincount(episodes := np.searchsorted(last, rows), minlength=len(last))
-    merged = rows[((repeats > 1) & (4 * repeats > np.diff(last, prepend=-1)))[episodes]]
-    row = merged[0] if merged.size else rows[0]
-    found = f"One episode has the same step twice, in {steps.locate(row)} and {steps.locate(row + 1)}"
-    if merged.size:
-        evidence.refusals.setdefault("merged", f"{found}, and more such steps. {REUSED_IDS}")
-    evidence.add("repeat", rows + 1, steps.locate, found)
+def _is_whole(clock: np.ndarray) -> bool:
+    return clock.dtype.kind == "i" or (clock.dtype.kind == "f" and bool((clock == np.floor(clock)).all()))
 
 
-def _record_starts(steps: Steps, last: np.ndarray, evidence: Evidence) -> None:
-    assert steps.step is not None
-    first = np.append(0, last[:-1] + 1)
-    evidence.step_ranges.append(steps.step[np.stack([first, last])])
-    for origin in (0, 1):  # Only the whole log shows which its count starts from.
-        if (late := first[steps.step[first] > origin]).size:
-            evidence.add(f"starts after {origin}", late, steps.locate, f"{steps.step[late[0]]:.0f}")
+def _spell(time: np.generic) -> str:
+    return str(np.datetime_as_string(time, "auto")) if isinstance(time, np.datetime64) else f"{time:.15g}"

@@ -4,14 +4,15 @@
 
     Readers                 What they rest on
     delimited               text, layout, numerals, dict_cells
+    workbook                delimited
     json_lines              text, json_records
     parquet
     npz                     arrays
-    hdf5, d3rlpy, minari    arrays, hdf5_file, hdf5_heaps, jpeg
+    hdf5                    d3rlpy, minari, robomimic, arrays, hdf5_file, hdf5_heaps, jpeg
     rllib                   arrays, pickled
     rlds, rl_unplugged      stretches, tfrecord, tfds, images
 
-`damage` has the one message for a damaged file.
+`totals` drops a row of sums, and `damage` has the one message for a damaged file.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from typing import Generic, TypeVar
 
 import pyarrow as pa
 
-from acme_ext.data.formats import delimited, hdf5, json_lines, minari, npz, parquet, rl_unplugged, rlds, rllib
+from acme_ext.data.formats import delimited, hdf5, json_lines, minari, npz, parquet, rl_unplugged, rlds, rllib, workbook
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import Shard
 from acme_ext.errors import InputError
@@ -64,6 +65,7 @@ FOLDER_FORMATS: list[Format[Path]] = [  # Any other folder is one of shards.
 FORMATS: list[Format[File]] = [  # The first match wins.
     Format("Parquet", parquet.matches, parquet.read),
     Format("NPZ", npz.matches, npz.read),
+    Format("a workbook", workbook.matches, workbook.read),
     Format("HDF5", hdf5.matches, hdf5.read),
     Format("RLDS", rlds.matches, rlds.read),
     Format("RL Unplugged", rl_unplugged.matches, rl_unplugged.read),

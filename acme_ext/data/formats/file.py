@@ -43,10 +43,14 @@ class File:
     Attributes:
       path: Where it, or its archive, is.
       member: Its name in the archive.
+      sheet: The sheet to read, if it is a workbook.
+      content: What it holds, if that is not on disk.
     """
 
     path: Path
     member: str | None = None
+    sheet: str | None = None
+    content: bytes | None = None
 
     @property
     def name(self) -> str:
@@ -73,6 +77,9 @@ class File:
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Opens the content, to be read from start to end. Damage and too great an expansion raise `InputError`."""
+        if self.content is not None:
+            yield io.BytesIO(self.content)
+            return
         with contextlib.ExitStack() as stack:
             with unpacking(self.name):
                 stream: Any = stack.enter_context(self.path.open("rb"))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from acme_ext.data import limits
-from acme_ext.data.formats import arrays, d3rlpy, hdf5_file, minari
+from acme_ext.data.formats import arrays, d3rlpy, hdf5_file, minari, robomimic
 from acme_ext.data.formats.arrays import Stored
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.hdf5_file import Hdf5File
@@ -35,6 +35,8 @@ def read(file: File) -> Iterator[Shard]:
             yield from minari.read_hdf5(hdf5, file)
         elif d3rlpy.has_layout(hdf5):
             yield from d3rlpy.read(hdf5)
+        elif robomimic.has_layout(hdf5):
+            yield from robomimic.read(hdf5)
         else:
             yield from _read_flat(hdf5)
 

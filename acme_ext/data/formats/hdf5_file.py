@@ -46,6 +46,10 @@ class Hdf5File:
     def __contains__(self, name: str) -> bool:
         return self.root.id.links.exists(name.encode())
 
+    def names(self, path: str) -> list[str]:
+        """Returns the names in the group at a path. An array has none."""
+        return list(getattr(self._follow(self.root, path), "keys", list)())
+
     def scalar(self, path: str) -> Any:
         """Returns the one number at a path."""
         array = self.arrays(path).get(path)

@@ -30,14 +30,17 @@ class _Columns(dict[str, Column]):
 
 def join(shards: Sequence[Shard], name_files: bool = False) -> Table:
     """Lays shards end to end and drops empty rows, remembering where each row came from, if asked in a column too."""
-    first = shards[0]
-    for shard in shards:
-        if differing := set(shard.rows.column_names) ^ set(first.rows.column_names):
+    by_file: dict[str, dict[str, None]] = {}
+    for shard in shards:  # In JSON, a key may first appear late in a file.
+        by_file.setdefault(shard.name, {}).update(dict.fromkeys(shard.rows.column_names))
+    (first, names), *others = by_file.items()
+    for other, own in others:
+        if differing := own.keys() ^ names.keys():
             raise InputError(
-                f"Only one of {first.name} and {shard.name} has {listing(sorted(differing))}. Shards need the same "
+                f"Only one of {first} and {other} has {listing(sorted(differing))}. Shards need the same "
                 "columns. To leave files out, give a glob such as 'logs/*.csv'."
             )
-    columns = {name: _concatenate(name, shards) for name in first.rows.column_names}
+    columns = {name: _concatenate(name, shards) for name in names}
     if name_files:
         columns[FILE_COLUMN] = pa.chunked_array([cells.repeat(shard.name, shard.rows.num_rows) for shard in shards])
     starts = np.cumsum([0, *(shard.rows.num_rows for shard in shards)])
@@ -85,7 +88,10 @@ def _filled_rows(shards: Sequence[Shard]) -> Sequence[int] | np.ndarray:
 
 def _concatenate(name: str, shards: Sequence[Shard]) -> pa.ChunkedArray | InputError:
     """Joins one column, as text where the shards' types have nothing else in common."""
-    parts = [shard.rows.select([name]) for shard in shards]
+    parts = [
+        x.rows.select([name]) if name in x.rows.column_names else pa.table({name: pa.nulls(len(x.rows))})
+        for x in shards
+    ]
     try:
         return pa.concat_tables(parts, promote_options="permissive")[name]
     except pa.ArrowException:
@@ -93,8 +99,8 @@ def _concatenate(name: str, shards: Sequence[Shard]) -> pa.ChunkedArray | InputE
     try:
         return pa.concat_tables([part.cast(pa.schema({name: pa.large_string()})) for part in parts])[name]
     except pa.ArrowException:
-        other = next(shard for shard in shards if shard.rows[name].type != parts[0][name].type)
+        kinds = {part[name].type: shard.name for part, shard in zip(parts, shards, strict=True)}
+        (one, here), (other, there), *_ = (pair for pair in kinds.items() if not pa.types.is_null(pair[0]))
         return InputError(
-            f"Column {name!r} holds {parts[0][name].type} in {shards[0].name}, but {other.rows[name].type} "
-            f"in {other.name}. Write every shard with the same types."
+            f"Column {name!r} holds {one} in {here}, but {other} in {there}. Write every shard with the same types."
         )

@@ -15,8 +15,7 @@ from acme_ext.data import limits
 from acme_ext.data.formats import json_records, text
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import Shard, reader
-from acme_ext.data.notes import listing
-from acme_ext.data.tables import cells, roles
+from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 
 _START = re.compile(rb"\s*((#|//|```).*\n\s*)*(\[\s*)?\{")
@@ -43,20 +42,16 @@ def read(file: File) -> Iterator[Shard]:
     for block in json_records.as_lines(file) if spread_out else text.blocks(file):
         if not block.startswith(b"{") or _ODD_LINE.search(block) or (b"\r" in block and _LONE_RETURN.search(block)):
             block = _tidy(file.name, block, first_row)
-        rows, notes = _parse(file.name, block, first_row, schema), []
+        rows = _parse(file.name, block, first_row, schema)
         if first_row == 1 and _is_whole_frame(rows):
             raise InputError(
                 f"{file.name} holds a whole table in one JSON object. Save it with one object a step, "
                 "as to_json(orient='records', lines=True) does."
             )
-        # Every shard needs the same columns. One that fills a role is kept, to be refused for the rows that lack it.
-        if schema and (late := [x for x in rows.column_names if x not in schema.names and not roles.role_of(x)]):
-            notes.append(f"Skipped keys that the first rows of {file.name} lack: {listing(late)}.")
-            rows = rows.drop_columns(late)
         for name in set(schema.names) - set(rows.column_names):
             rows = rows.append_column(name, pa.nulls(rows.num_rows, schema.field(name).type))
         if schema := rows.schema:
-            yield Shard(file.name, rows, first_row, typed=False, notes=tuple(notes))
+            yield Shard(file.name, rows, first_row, typed=False)
         first_row += max(rows.num_rows, 0 if schema else block.count(b"\n"))
 
 

@@ -200,4 +200,6 @@ def _options(space: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     if not isinstance(space["n"], int) or not 0 < space["n"] < 2**31:
         raise ValueError(f"its action space has {space['n']!r} actions")
-    return {"action_type": "discrete"} if space.get("start") else {"num_actions": space["n"]}
+    limits.check_actions(count := space["n"])
+    start = space.get("start")
+    return {"num_actions": count, "action_labels": tuple(range(start, start + count)) if start else None}

@@ -35,6 +35,7 @@ def read(file: File) -> Iterator[Shard]:
         groups = (parquet.iter_batches(batch_size, [index]) for index in range(len(sizes)))
         for batch in itertools.chain.from_iterable(groups):
             shard = Shard(file.name, pa.Table.from_batches([batch]), first_row)
+            rllib.refuse_episodes(shard)
             yield from rllib.from_table(shard) if rllib.has_columns(batch.schema.names) else [shard]
             first_row += batch.num_rows
 

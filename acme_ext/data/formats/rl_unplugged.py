@@ -14,7 +14,7 @@ from acme_ext.data.formats import images, stretches, tfrecord
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.formats.stretches import Parts, Remarks, Stretch
-from acme_ext.data.notes import listing
+from acme_ext.data.notes import Problem, listing
 from acme_ext.errors import InputError
 
 _Record = dict[str, tfrecord.Values]
@@ -29,10 +29,9 @@ _ATARI_EPISODE = {
     "discounts": "discount",
 }
 _UNKNOWN_STARTS = (
-    "The records are pieces of episodes, and do not all follow on from a marked start. Each run of them that does "
-    "follow on was read as an episode, truncated unless it terminates. So the starting states are the runs' first "
-    "states, not the task's: values are averages over those, and returns are not those of whole episodes. Training "
-    "is not affected. To evaluate from the task's starts, use the episode files."
+    "The records are pieces of episodes, and do not all follow on from a marked start. They are fit to train on, but "
+    "do not show where the task starts. To evaluate, use the episode files, or to average over the first states of "
+    "the runs of records, pass --columns=episode_start=episode_start."
 )
 
 
@@ -189,8 +188,8 @@ def _join(pieces: Iterator[_Piece], remarks: Remarks) -> Iterator[Stretch]:
         if before is not None and _follows(before, piece):
             yield dataclasses.replace(piece.stretch, starts=False)
         else:
-            if not piece.is_first:
-                remarks.warn(_UNKNOWN_STARTS)
+            if not (piece.is_first or remarks.problems):
+                remarks.problems.append(Problem("unknown_starts", 1, (piece.stretch.where,), _UNKNOWN_STARTS, True))
             yield piece.stretch
         before = piece
 

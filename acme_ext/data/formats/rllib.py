@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import base64
+import collections
 import dataclasses
 import functools
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import lz4.frame
@@ -18,9 +20,9 @@ import pyarrow.compute as pc
 from acme_ext.data import limits
 from acme_ext.data.formats import arrays, pickled
 from acme_ext.data.formats.damage import explaining
-from acme_ext.data.formats.file import File
+from acme_ext.data.formats.file import File, unpacking
 from acme_ext.data.formats.shard import Shard
-from acme_ext.data.notes import listing
+from acme_ext.data.notes import Notes, listing
 from acme_ext.data.tables import cells
 from acme_ext.data.tables.roles import role_of
 from acme_ext.errors import InputError
@@ -28,7 +30,7 @@ from acme_ext.errors import InputError
 _PACKED = "BCJNG"  # How an LZ4 frame starts, in base64.
 _SIGNS = re.compile(rb'"type":\s*"(Sample|MultiAgent)Batch"|"eps_id":\s*\[|"(new_)?obs":\s*"' + _PACKED.encode())
 _AGENTS = ("agent_index", "agent_id")
-_ALSO_READ = (*_AGENTS, "module_id", "action_logp")
+_ALSO_READ = (*_AGENTS, "module_id")
 
 
 def matches(file: File) -> bool:
@@ -60,6 +62,54 @@ def from_table(shard: Shard) -> Iterator[Shard]:
             if role_of(name) and cells.is_text(column.type) and _is_packed(column[0].as_py()):
                 rows = rows.set_column(index, name, _column(shard.name, column.to_pylist()))
         yield _settle(dataclasses.replace(shard, rows=rows))
+
+
+def refuse_episodes(shard: Shard) -> None:
+    """Explains a file of whole episode objects, which RLlib writes by default."""
+    if shard.rows.column_names == ["item"]:
+        raise InputError(
+            f"{shard.name} holds RLlib's own episode objects, which only RLlib can rebuild. Record the log as columns "
+            "with config.offline_data(output_write_episodes=False)."
+        )
+
+
+def without_repeats(paths: list[Path], read: Callable[[File], Iterable[Shard]], notes: Notes) -> list[Path]:
+    """Leaves out each recording that a later one begins with.
+
+    Unless `output_max_rows_per_file` is set, a worker writes all its rows so far each time, to a new `run-` folder.
+    """
+    if len(paths) < 2 or not paths[0].is_file() or b"eps_id" not in _edges(paths[0]):
+        return paths
+    recordings: dict[Path, list[Path]] = collections.defaultdict(list)
+    for path in paths:
+        recordings[path.parent if re.fullmatch(r"run-\d+-\d+", path.parent.name) else path].append(path)
+    longest: dict[Any, tuple[Path, list[Any]]] = {}
+    repeated = []
+    for name, files in recordings.items():
+        tables = [x.rows for file in files for x in read(File(file)) if has_columns(x.rows.column_names)]
+        steps = [
+            pair
+            for rows in tables
+            for pair in zip(rows["eps_id"].to_pylist(), rows["rewards"].to_pylist(), strict=True)
+        ]
+        if not steps:
+            continue
+        start = repr(tables[0].slice(0, 1).to_pylist())
+        shorter, longest[start] = sorted([longest.get(start, (name, [])), (name, steps)], key=lambda x: len(x[1]))
+        is_telling = len({episode for episode, _ in longest[start][1]}) > 1  # One episode may well repeat itself.
+        if shorter[1] and is_telling and shorter[1] == longest[start][1][: len(shorter[1])]:
+            repeated.append(shorter[0])
+    if repeated:
+        notes.add(f"Left out RLlib's recordings that a later one repeats: {listing((x.name for x in repeated), 3)}.")
+    return [path for name, files in recordings.items() if name not in repeated for path in files]
+
+
+def _edges(path: Path) -> bytes:
+    """Returns where a file names its columns: JSON at its start, and Parquet at its end."""
+    with unpacking(str(path)), path.open("rb") as stream:
+        start = stream.read(1 << 16)
+        stream.seek(max(0, path.stat().st_size - (1 << 16)))
+        return start + stream.read()
 
 
 def _lines(file: File) -> Iterator[Shard]:
@@ -144,13 +194,12 @@ def _check_one_policy(name: str, policies: Collection[str]) -> None:
 
 def _settle(shard: Shard) -> Shard:
     """Says what the columns mean where their names do not."""
-    rows, notes, names = shard.rows, shard.notes, shard.rows.column_names
+    rows, names = shard.rows, shard.rows.column_names
     if "module_id" in names and cells.is_text(rows["module_id"].type):
         _check_one_policy(shard.name, pc.unique(rows["module_id"].drop_null()).to_pylist())
-    if "action_logp" in names and not arrays.has_role(names, "action_prob") and not rows["action_logp"].null_count:
-        rows = rows.append_column("action_prob", pc.exp(rows["action_logp"].cast(pa.float64())))
-        notes += ("Took 'action_prob' to be the exponential of 'action_logp'.",)
     # Agents that share a policy also share an episode's id, but each has a trajectory of its own.
     agents = [name for name in _AGENTS if name in names and not rows[name].null_count]
     options = {"columns": {"episode": ["eps_id", agents[0]]}} if agents and "eps_id" in names else {}
-    return dataclasses.replace(shard, rows=rows, notes=notes, options=options)
+    if "action_logp" in names and rows["action_logp"].null_count == len(rows):
+        shard = dataclasses.replace(shard, rows=rows.drop_columns("action_logp"))
+    return dataclasses.replace(shard, options=options)

@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from acme_ext.data.notes import Problem
+
 SHARD_BYTES = 1 << 22
 """About how much a reader holds before it yields, so that a file of any size can stream."""
 
@@ -23,7 +25,8 @@ class Shard:
       typed: Whether the format tells integers from floats.
       notes: What the reader decided.
       warnings: Decisions that may change the answer.
-      options: What the file itself settles of `columns`, `action_type` and `num_actions`. The user's options win.
+      problems: What is wrong with the file's rows.
+      options: What the file itself settles of the `columns` and the actions. The user's options win.
     """
 
     name: str
@@ -32,6 +35,7 @@ class Shard:
     typed: bool = True
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def compacted(self) -> Shard:

@@ -14,7 +14,7 @@ from collections.abc import Generator, Iterable, Iterator
 import pyarrow as pa
 
 from acme_ext.data import formats, limits
-from acme_ext.data.formats import npz
+from acme_ext.data.formats import npz, rllib, totals, workbook
 from acme_ext.data.formats.file import File, unpacking
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.notes import Notes, count, listing
@@ -36,9 +36,9 @@ class Source:
       notes: What has been decided about this log.
     """
 
-    def __init__(self, location: str, sheet: str | int | None = None) -> None:
+    def __init__(self, location: str, sheet: str | None = None) -> None:
         self.location, self.sheet, self.notes = location, sheet, Notes()
-        self._first_pass = _read_shards(location, self.notes)
+        self._first_pass = _read_shards(location, sheet, self.notes)
         self._ahead: collections.deque[Shard] = collections.deque()
         self._has_begun = False
 
@@ -51,7 +51,7 @@ class Source:
 
     def __iter__(self) -> Iterator[Shard]:
         if self._has_begun:
-            yield from _read_shards(self.location, Notes())
+            yield from _read_shards(self.location, self.sheet, Notes())
             return
         self._has_begun = True
         while self._ahead:
@@ -66,16 +66,19 @@ class Source:
         self._first_pass.close()
 
 
-def _read_shards(location: str, notes: Notes) -> Generator[Shard, None, None]:
+def _read_shards(location: str, sheet: str | None, notes: Notes) -> Generator[Shard, None, None]:
     if not location:
         raise InputError("The path of the log is empty. Give a log file, a folder of shards or a glob.")
     empty, said, total = [], set(), 0
-    for name, shards in _shards_by_file(location, notes):
+    for name, shards in _shards_by_file(location, sheet, notes):
         before = total
-        for shard in shards:
+        for shard in map(totals.without_totals, shards):
             for note in [note for note in (*shard.notes, *shard.warnings) if note not in said]:
                 said.add(note)
                 (notes.warn if note in shard.warnings else notes.add)(note)
+            for problem in [problem for problem in shard.problems if problem.kind not in said]:
+                said.add(problem.kind)
+                notes.record(problem)
             if shard.rows.num_rows:
                 total += shard.rows.num_rows
                 _check_schema(shard)
@@ -90,14 +93,18 @@ def _read_shards(location: str, notes: Notes) -> Generator[Shard, None, None]:
         notes.warn(f"Skipped {count(len(empty), 'file')} with no rows: {listing(empty, 3)}.")
 
 
-def _shards_by_file(location: str, notes: Notes) -> Iterator[tuple[str, Iterable[Shard]]]:
+def _shards_by_file(location: str, sheet: str | None, notes: Notes) -> Iterator[tuple[str, Iterable[Shard]]]:
     """Yields the name and the shards of each file, and of each folder that has a format of its own."""
-    for path in _find(location, notes):
+    for path in rllib.without_repeats(_find(location, notes), _shards_of, notes):
         if path.is_dir() and (whole := formats.folder_format(path)):
             yield str(path), whole.read(path)
             continue
-        for file in _unpack(path, notes):
-            yield file.name, formats.file_format(file).read(file) if file.head.strip() else ()
+        for file in _unpack(File(path, sheet=sheet), notes):
+            yield file.name, _shards_of(file)
+
+
+def _shards_of(file: File) -> Iterable[Shard]:
+    return formats.file_format(file).read(file) if file.head.strip() else ()
 
 
 def _find(location: str, notes: Notes) -> list[pathlib.Path]:
@@ -133,21 +140,18 @@ def _natural(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
-def _unpack(path: pathlib.Path, notes: Notes) -> Iterator[File]:
+def _unpack(file: File, notes: Notes) -> Iterator[File]:
     """Yields a file, or each member of a zip archive."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a regular file. Save the log to one, since it may be read more than once.")
-    file = File(path)
-    if not (file.head.startswith(b"PK\3\4") and file.is_plain) or npz.matches(file):
+    if not file.path.is_file():
+        raise InputError(
+            f"{file.name} is not a regular file. Save the log to one, since it may be read more than once."
+        )
+    if not (file.head.startswith(b"PK\3\4") and file.is_plain) or npz.matches(file) or workbook.matches(file):
         yield file
         return
-    with unpacking(file.name), zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if not member.filename.endswith("/")]
-    limits.check_unpacked(file.name, file.size, sum(member.file_size for member in members))
-    names = [member.filename for member in members]
-    if "[Content_Types].xml" in names or "mimetype" in names:
-        raise InputError(f"{path} is a spreadsheet or document. Save it as CSV.")
-    yield from (File(path, name) for name in _shard_names(names, notes))
+    with unpacking(file.name), zipfile.ZipFile(file.path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/")]
+    yield from (dataclasses.replace(file, member=name) for name in _shard_names(names, notes))
 
 
 def _check_schema(shard: Shard) -> None:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from acme_ext.data import limits
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import SHARD_BYTES, Shard
+from acme_ext.data.notes import Problem
 from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 
@@ -20,10 +21,6 @@ Parts = dict[tuple[str, ...], np.ndarray]
 """Arrays `[N, ...]` by their paths in a nest, such as `("observation", "arm")`."""
 
 _MOST_STRETCHES = 4096  # In a shard: a short one takes far more memory than its numbers do.
-_DISCOUNTED = (
-    "Some steps have a discount of their own that is neither 1 nor an episode's final 0. It was not applied: values "
-    "use --discount at every step. If it is one number throughout, multiply --discount by it."
-)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,6 +53,7 @@ class Remarks:
 
     notes: dict[str, None] = dataclasses.field(default_factory=dict)
     warnings: dict[str, None] = dataclasses.field(default_factory=dict)
+    problems: list[Problem] = dataclasses.field(default_factory=list)
 
     def add(self, message: str) -> None:
         """Records a decision."""
@@ -67,7 +65,9 @@ class Remarks:
 
     def shard(self, name: str, rows: pa.Table, first_row: int = 1, **options: Any) -> Shard:
         """Returns rows with all that has been said."""
-        return Shard(name, rows, first_row, notes=tuple(self.notes), warnings=tuple(self.warnings), options=options)
+        return Shard(
+            name, rows, first_row, True, tuple(self.notes), tuple(self.warnings), tuple(self.problems), options
+        )
 
 
 def as_shards(file: File, stretches: Iterable[Stretch], remarks: Remarks, **options: Any) -> Iterator[Shard]:
@@ -78,7 +78,7 @@ def as_shards(file: File, stretches: Iterable[Stretch], remarks: Remarks, **opti
     for stretch in itertools.chain(stretches, [None]):
         if held and (stretch is None or size >= SHARD_BYTES or len(held) >= _MOST_STRETCHES):
             limits.check_declared(file.name, file.size, total := total + size)
-            rows = _as_rows(held, ends=stretch is None or stretch.starts, remarks=remarks)
+            rows = _as_rows(held, ends=stretch is None or stretch.starts)
             actions = held[0].columns["action"]
             amounts = {"action_type": "continuous"} if actions.dtype.kind == "f" and actions[0].size > 1 else {}
             yield remarks.shard(file.name, rows, first_row, **amounts, **options)
@@ -98,7 +98,7 @@ def as_shards(file: File, stretches: Iterable[Stretch], remarks: Remarks, **opti
         yield remarks.shard(file.name, pa.table({}))
 
 
-def _as_rows(stretches: list[Stretch], ends: bool, remarks: Remarks) -> pa.Table:
+def _as_rows(stretches: list[Stretch], ends: bool) -> pa.Table:
     lengths = np.array([len(stretch) for stretch in stretches])
     last = np.cumsum(lengths) - 1
     starts, terminated, truncated = np.zeros((3, last[-1] + 1), bool)
@@ -106,10 +106,9 @@ def _as_rows(stretches: list[Stretch], ends: bool, remarks: Remarks) -> pa.Table
     terminated[last] = [stretch.terminated for stretch in stretches]
     truncated[:] = np.append(starts[1:], ends) & ~terminated
     discounts = np.concatenate([np.ones(len(x)) if x.discounts is None else x.discounts for x in stretches])
-    if ((discounts != 1) & ~(terminated & (discounts == 0))).any():
-        remarks.warn(_DISCOUNTED)
 
     parts: Parts = {("episode_start",): starts, ("terminated",): terminated, ("truncated",): truncated}
+    parts["step_discount",] = discounts.astype(np.float64)
     for name in stretches[0].columns:
         parts[name,] = np.concatenate([stretch.columns[name] for stretch in stretches])
     for path in stretches[0].observations:

@@ -4,33 +4,25 @@ from __future__ import annotations
 
 import codecs
 import functools
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
 from acme_ext.data import limits
-from acme_ext.data.formats.file import File
+from acme_ext.data.formats.file import HEAD_BYTES, File
 from acme_ext.data.formats.shard import SHARD_BYTES
 
-_ENCODINGS = {
-    rb"\xef\xbb\xbf": "utf-8-sig",
-    rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
-    rb"\xff\xfe|\xfe\xff": "utf-16",
-    rb"([\t-~]\0){8}": "utf-16-le",
-    rb"(\0[\t-~]){8}": "utf-16-be",
-}
-_STRAY_BYTES = re.compile("[\udc80-\udcff]+")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def as_utf8(content: bytes) -> bytes:
-    """Returns the start of a file as UTF-8 with no byte-order mark. Bytes that are not UTF-8 are Windows-1252."""
-    return b"".join(_recode([content], content))
+    """Returns the start of a file as UTF-8 with no byte-order mark."""
+    return b"".join(_recode([content]))
 
 
 def chunks(file: File) -> Iterator[bytes]:
     """Yields a file's text as `as_utf8` gives it, in pieces that end anywhere between two characters."""
     with file.open() as stream:
-        yield from _recode(iter(functools.partial(stream.read, SHARD_BYTES), b""), file.head)
+        yield from _recode(iter(functools.partial(stream.read, SHARD_BYTES), b""))
 
 
 def end_of_lines(content: bytes, stop: int | None = None) -> int:
@@ -65,11 +57,6 @@ def blocks(file: File, skip: int = 0, end_of_records: Callable[[bytes], int] = e
         yield composed(content + b"\n")
 
 
-def lines(file: File) -> Iterator[tuple[int, bytes]]:
-    """Yields each line of a file as UTF-8, with its number from 1."""
-    return enumerate((line for block in blocks(file) for line in block.splitlines()), start=1)
-
-
 def composed(content: bytes) -> bytes:
     """Makes texts that look alike equal: accents are joined to their letters, and no-break spaces become spaces."""
     if content.isascii():
@@ -77,22 +64,21 @@ def composed(content: bytes) -> bytes:
     return unicodedata.normalize("NFC", content.decode()).replace("\N{NO-BREAK SPACE}", " ").encode()
 
 
-def _recode(pieces: Iterable[bytes], head: bytes) -> Iterator[bytes]:
-    encoding = next((encoding for start, encoding in _ENCODINGS.items() if re.match(start, head)), "utf-8")
-    decoder = codecs.getincrementaldecoder(encoding)("surrogateescape" if "utf-8" in encoding else "replace")
+def _recode(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Passes plain ASCII on. The first piece that is anything else shows the encoding."""
+    decoder = None
     for piece in pieces:
-        if encoding == "utf-8" and piece.isascii() and not decoder.getstate()[0]:
+        if decoder is None and piece.isascii() and b"\0" not in piece[:2]:
             yield piece
-        else:
-            yield _encode(decoder.decode(piece))
-    yield _encode(decoder.decode(b"", final=True))
+            continue
+        decoder = decoder or codecs.getincrementaldecoder(_encoding(piece))("replace")
+        yield decoder.decode(piece).removeprefix("\N{BYTE ORDER MARK}").encode()
 
 
-def _encode(text: str) -> bytes:
-    def as_windows(stray: re.Match[str]) -> str:
-        return stray[0].encode(errors="surrogateescape").decode("cp1252", "replace")
+def _encoding(piece: bytes) -> str:
+    import charset_normalizer
 
-    try:
-        return text.encode()
-    except UnicodeEncodeError:
-        return _STRAY_BYTES.sub(as_windows, text).encode()
+    ends = (end for end in range(len(piece) // 4 * 4, 0, -4) if piece[end - 1] < 0x80)  # Never amid a character.
+    sample = piece if len(piece) < HEAD_BYTES else piece[: next(ends, 0)]
+    best = charset_normalizer.from_bytes(sample, threshold=10, cp_isolation=_ENCODINGS).best()
+    return "utf_8" if best is None else best.encoding

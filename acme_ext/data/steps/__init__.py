@@ -2,7 +2,7 @@
 
 Two things are settled for the whole log first, so that each part of it is read alike:
 
-    plan         The role of each column.
+    column_roles The role of each column. Where some are missing, `proposal` suggests them.
     coding       The number of each action, and the categories of each column of words.
 
 Then `conversion` makes the arrays, with the help of:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from acme_ext.data import limits
 from acme_ext.data.notes import Notes, count, listing
 from acme_ext.data.steps import categories, features
 from acme_ext.data.tables.table import Table
@@ -15,14 +15,6 @@ from acme_ext.errors import InputError
 Labels = tuple[str | int | float, ...]
 
 _MANY_ACTIONS = 100  # With more than this, whole numbers may well be amounts.
-
-
-class Actions(NamedTuple):
-    """Actions as `Dataset` holds them."""
-
-    values: np.ndarray
-    num_actions: int | None = None
-    labels: Labels | None = None
 
 
 class Survey:
@@ -52,8 +44,8 @@ class Survey:
         if values.dtype.kind == "f":
             values = values[np.isfinite(values)]
             self._whole &= bool((values == np.floor(values)).all())
-        if (self._whole or self._type == "discrete") and len(self._numbers) <= categories.MOST_TALLIED:
-            self._numbers.update(np.unique(values)[: categories.MOST_TALLIED + 1].tolist())
+        if (self._whole or self._type == "discrete") and len(self._numbers) <= limits.MOST_ACTIONS:
+            self._numbers.update(np.unique(values)[: limits.MOST_ACTIONS + 1].tolist())
 
     def decide(self, notes: Notes) -> tuple[int | None, Labels | None]:
         """Returns the number of discrete actions, if they are discrete, and their labels, if they need any."""
@@ -88,7 +80,11 @@ def read(table: Table, names: Sequence[str], labels: Labels | None) -> np.ndarra
         texts = [str(label) for label in labels]
         return table.map(names[0], lambda _, column: categories.number(column, texts))[:, None]
     values = _numbers(table, names)
-    return np.where(np.isfinite(values), np.searchsorted(labels, values), values) if labels else values
+    if not labels:
+        return values
+    if (wrong := np.flatnonzero(np.isfinite(values) & ~np.isin(values, labels))).size:
+        raise table.refuse(wrong[0], names[0], f"holds {values[wrong[0], 0]:g}", f"The actions are {listing(labels)}.")
+    return np.where(np.isfinite(values), np.searchsorted(labels, values), values)
 
 
 def _numbers(table: Table, names: Sequence[str]) -> np.ndarray:
@@ -102,10 +98,11 @@ def _from_numbers(
     labels: tuple[int | float, ...], action_type: str | None, num_actions: int | None, notes: Notes
 ) -> tuple[int, Labels | None]:
     """Reads sorted numbers. Whole ones are discrete only where no other reading is likely."""
-    _check_count(labels)
+    limits.check_actions(len(labels))
     size = num_actions or int(labels[-1]) + 1
     fits = isinstance(labels[0], int) and labels[0] >= 0 and labels[-1] < size
     if fits and (num_actions is not None or (labels[0] == 0 and 2 * len(labels) > size)):
+        limits.check_actions(size)
         if len(labels) < size and num_actions is None:
             notes.warn(
                 f"The actions were read as 0..{size - 1}, though the log never takes "
@@ -126,7 +123,7 @@ def _from_numbers(
 
 def _from_labels(labels: Labels, num_actions: int | None, notes: Notes) -> tuple[int, Labels]:
     """Numbers actions by the rank of their labels."""
-    _check_count(labels)
+    limits.check_actions(len(labels))
     if num_actions not in (None, len(labels)):
         raise InputError(
             f"--num_actions is {num_actions}, but the log has {count(len(labels), 'action')}, not all of them in "
@@ -138,11 +135,3 @@ def _from_labels(labels: Labels, num_actions: int | None, notes: Notes) -> tuple
         f"A policy must return {returned}, or probabilities in that order."
     )
     return len(labels), labels
-
-
-def _check_count(labels: Labels) -> None:
-    if len(labels) > categories.MOST_TALLIED:
-        raise InputError(
-            f"The log has over {categories.MOST_TALLIED:,} different actions, too many to be discrete. If they are "
-            "amounts, pass --action_type=continuous. Otherwise choose another column with --columns=action=NAME."
-        )

@@ -4,26 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from acme_ext.data.tables.roles import Roles
-
-_MARK_CUTS = frozenset({"episode", "episode_start", "step", "truncated", "done"})
-
 
 def stops(episode: np.ndarray | None, step: np.ndarray | None, flagged: np.ndarray, limit: int | None) -> np.ndarray:
     """Returns whether an episode stops after each row but the last `[N - 1]`. `limit` is the `unmarked_limit`."""
     if episode is not None:
         return np.diff(episode) != 0
     return cut(flagged[:-1] if step is None else flagged[:-1] | restarts(step), limit)
-
-
-def unmarked_limit(roles: Roles, time_limit: int | None) -> int | None:
-    """Returns the time limit if nothing in the log marks it, so that a run of rows may hold several episodes."""
-    return None if roles.keys() & _MARK_CUTS else time_limit
-
-
-def marks_episodes(roles: Roles) -> bool:
-    """Returns whether the log has ids, steps or flags."""
-    return bool(roles.keys() & {*_MARK_CUTS, "terminated"})
 
 
 def restarts(step: np.ndarray) -> np.ndarray:

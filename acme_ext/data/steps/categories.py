@@ -11,11 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from acme_ext.data import limits
 from acme_ext.data.tables import cells
 from acme_ext.data.tables.table import Column
 from acme_ext.errors import InputError
 
-MOST_TALLIED = 100_000
+MOST_TALLIED = limits.MOST_ACTIONS
+BLANK = "(blank)"
 _FLAGS_AND_GAPS = frozenset({"yes", "no", "nan", "inf", "+inf", "-inf", "infinity", "-infinity"})
 
 
@@ -28,15 +30,18 @@ class Tally:
       numerals: The distinct texts that do.
       word_cells: How many cells hold words.
       number_cells: How many hold numbers, as text or not.
+      total: How many there are, blanks included.
     """
 
     words: set[str] = dataclasses.field(default_factory=set)
     numerals: set[str] = dataclasses.field(default_factory=set)
     word_cells: int = 0
     number_cells: int = 0
+    total: int = 0
 
     def add(self, column: Column) -> None:
-        """Counts the cells that are not blank."""
+        """Counts the cells."""
+        self.total += len(column)
         if not holds_text(column):
             self.number_cells += len(column) - getattr(column, "null_count", 0)
             return
@@ -54,6 +59,10 @@ class Tally:
         """Returns whether words prevail. Among numbers, even a common word such as `n/a` is a slip."""
         words = {word for word in self.words if word.casefold() not in _FLAGS_AND_GAPS}
         return self.word_cells > self.number_cells and len(words) > len(self.numerals)
+
+    @property
+    def blanks(self) -> int:
+        return self.total - self.word_cells - self.number_cells
 
     def labels(self) -> tuple[str, ...]:
         """Returns the distinct texts in order, with `zone2` before `zone10`."""
@@ -91,8 +100,10 @@ def number(column: Column, labels: Sequence[str]) -> np.ndarray:
 
 
 def one_hot(column: Column, labels: Sequence[str]) -> np.ndarray:
-    """Returns float32 `[N, len(labels)]`, with NaN for a blank."""
+    """Returns float32 `[N, len(labels)]`. A blank is the category `BLANK`, or NaN if that is not among them."""
     positions = number(column, labels)
+    if BLANK in labels:
+        positions[np.isnan(positions)] = labels.index(BLANK)
     encoded = (positions[:, None] == np.arange(len(labels))).astype(np.float32)
     encoded[np.isnan(positions)] = np.nan
     return encoded

@@ -1,6 +1,11 @@
-"""Columns that tell the time, as numbers in the same order."""
+"""Columns that tell the time: numbers, or dates in any usual spelling."""
 
 from __future__ import annotations
+
+import contextlib
+import dataclasses
+import re
+import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -11,30 +16,112 @@ from acme_ext.data.tables import cells
 from acme_ext.data.tables.table import Column, Table
 from acme_ext.errors import InputError
 
+_DAY_AND_MONTH = r"^\D{0,12}(?P<first>\d{1,2})[-/. ]+(?P<second>\d{1,2})[-/. ]+(?P<year>\d{4}|\d\d)(?:\D|$)"
+_DATE = re.compile(
+    r"\d+[-/.] ?\d+[-/.] ?\d+|\d{4}-\d\d|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d{4}|\d{4}-?[wq]\d", re.IGNORECASE
+)
+_WEEK = re.compile(r"\d{4}-?W\d\d?", re.IGNORECASE)
 
-def read(table: Table, name: str) -> np.ndarray | None:
-    """Returns a column of numbers or dates `[N]`, or `None` if any cell is something else."""
-    if (times := dates(table.columns[name])) is not None:
-        return times
-    try:
-        times = table.scalars(name)
-    except InputError:
+
+@dataclasses.dataclass
+class Spelling:
+    """How a log writes its dates.
+
+    Attributes:
+      format: The user's, as for `strftime`.
+      seen: The three numbers of each date that starts with its day and month, in either order.
+    """
+
+    format: str | None = None
+    seen: set[tuple[int, int, int]] = dataclasses.field(default_factory=set)
+
+    def add(self, column: Column) -> None:
+        """Takes in some of the dates."""
+        if self.format is None and categories.holds_text(column) and _iso(column) is None:
+            found = pc.extract_regex(cells.plain(column).unique(), _DAY_AND_MONTH)
+            distinct = pa.Table.from_struct_array(found.drop_null()).group_by(["first", "second", "year"]).aggregate([])
+            self.seen.update((int(x["first"]), int(x["second"]), int(x["year"])) for x in distinct.to_pylist())
+
+    def check(self, name: str) -> None:
+        """Refuses dates that make sense in two ways, or in no one way."""
+        if len(self.seen) < 2:
+            return
+        firsts, seconds, years = ({date[place] for date in self.seen} for place in range(3))
+        year = "%Y" if max(years) > 99 else "%y"
+        if max(firsts) > 12 and max(seconds) > 12:
+            raise InputError(f"Column {name!r} has some dates day first and others month first. Write them all alike.")
+        year_first = max(years) <= 31 and max(seconds) <= 12 and len(years) > 3 * len(firsts)
+        if year_first or (max(*firsts, *seconds) <= 12 and any(day != month for day, month, _ in self.seen)):
+            raise InputError(
+                "Column {!r} has dates such as {:02}/{:02}/{}, which do not show ".format(name, *max(self.seen))
+                + f"which number is the day and which the month. Pass --date_format=%d/%m/{year} or "
+                f"--date_format=%m/%d/{year}{' or --date_format=%y/%m/%d' * year_first}."
+            )
+
+    def parse(self, texts: list[str]) -> np.ndarray:
+        """Returns the dates, with NaT for a text that is none. Between numbers, `/`, `-` and `.` count alike."""
+        import pandas as pd  # It takes longer to import than most logs take to read.
+
+        def convert(values: pd.Series, spelling: str) -> pd.Series:
+            return pd.to_datetime(values, format=spelling, dayfirst=day_first, utc=True, errors="coerce")
+
+        values = pd.Series(texts, dtype=object).str.strip()
+        day_first = self.format.find("%d") < self.format.find("%m") if self.format else False
+        day_first |= any(first > 12 for first, _, _ in self.seen)
+        with warnings.catch_warnings(action="ignore"):  # pandas advises on formats and time zones.
+            if self.format and not re.fullmatch(r"(%d.%m|%m.%d).%[yY]", self.format):
+                dates = convert(values.str.replace(r"[-.]", "/", regex=True), re.sub(r"[-.]", "/", self.format))
+            elif _WEEK.fullmatch(values[0]):
+                dates = convert(values.str.upper().str.replace("-", "") + " 1", "%GW%V %u")
+            else:
+                day_first &= not values[0][:4].isdigit()
+                dates = convert(values, pd.tseries.api.guess_datetime_format(values[0], day_first) or "mixed")
+                dates = dates.fillna(convert(values[dates.isna()], "mixed"))  # A spreadsheet leaves out midnight.
+        return dates.dt.tz_localize(None).to_numpy("datetime64[us]")
+
+
+def read(table: Table, name: str, spelling: Spelling) -> np.ndarray:
+    """Returns a column as numbers, or as datetime64 `[N]`. A blank is NaN or NaT."""
+    column = table.columns[name]
+    if (dates := _iso(column)) is not None:
+        return dates
+    if not (categories.holds_text(column) and (spelling.format or holds_dates(column))):
+        values = table.scalars(name)
+        if not (values.dtype.kind in "iu" and values.min() > 19_000_000 and values.max() < 22_000_000):
+            return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+        dates = _iso(pc.replace_substring_regex(cells.from_numbers(values).cast("string"), "(....)(..)", r"\1-\2-"))
+        return values.astype(np.int64) if dates is None else dates
+    encoded = cells.plain(column).dictionary_encode()
+    texts = encoded.dictionary.to_pylist()
+    places = np.nan_to_num(cells.numbers(encoded.indices), nan=-1).astype(np.intp)
+    dates = np.append(spelling.parse(texts), np.datetime64("NaT"))[places]
+    if (wrong := np.flatnonzero(np.isnat(dates) & (places >= 0))).size:
+        remedy = "Correct it, give its spelling as in --date_format=%d/%m/%Y, or pass --columns=time= to do without."
+        raise table.refuse(wrong[0], name, f"holds {texts[places[wrong[0]]][:40]!r}, which is no date,", remedy)
+    return dates
+
+
+def holds_dates(column: Column) -> bool:
+    """Returns whether a column begins with something like a date or a time of day."""
+    if not isinstance(column, pa.ChunkedArray | pa.Array):
+        return False
+    if not categories.holds_text(column):
+        return pa.types.is_temporal(column.type)
+    return any(_DATE.search(text) or re.match(r"\s*\d\d?:\d\d", text) for text in column[:64].drop_null().to_pylist())
+
+
+def _iso(column: Column) -> np.ndarray | None:
+    """Returns what Arrow itself can read as times, which needs no pandas."""
+    if not holds_dates(column):
         return None
-    return times.copy() if np.isfinite(times).all() else None
-
-
-def dates(column: Column) -> np.ndarray | None:
-    """Returns dates, times or ISO 8601 text as integers `[N]`, or `None` if any cell is something else."""
-    if not isinstance(column, pa.ChunkedArray | pa.Array) or column.null_count:
-        return None
-    if pa.types.is_temporal(column.type):
-        integers = pa.int32() if column.type.bit_width == 32 else pa.int64()
-        return cells.numbers(cells.plain(column).view(integers)).astype(np.int64)
-    if categories.holds_text(column):
-        text = pc.utf8_trim_whitespace(cells.plain(column))
-        for zone in (None, "UTC"):
-            try:
-                return dates(text.cast(pa.timestamp("ns", zone)))
-            except pa.ArrowInvalid:
-                continue
+    column = cells.plain(column)
+    if pa.types.is_time(column.type) or pa.types.is_duration(column.type):
+        return cells.numbers(column.view(f"int{column.type.bit_width}")).astype(np.float64)
+    for zone in (None, "UTC"):
+        with contextlib.suppress(pa.ArrowInvalid):
+            text = cells.is_text(column.type)
+            exact = pc.utf8_trim_whitespace(column).cast(pa.timestamp("ns", zone)) if text else column
+            micros = exact.cast(pa.timestamp("us", getattr(exact.type, "tz", None)), safe=False)
+            dates = np.frombuffer(micros.buffers()[1], "datetime64[us]", len(micros), 8 * micros.offset)
+            return np.where(cells.numbers(micros.is_null()), np.datetime64("NaT"), dates)
     return None

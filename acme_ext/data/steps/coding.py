@@ -6,10 +6,13 @@ import collections
 import dataclasses
 from collections.abc import Iterable, Mapping
 
+from acme_ext.data.cuts import Timeline
+from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.notes import Notes, listing
-from acme_ext.data.steps import actions
-from acme_ext.data.steps.categories import Tally, check_spelling
-from acme_ext.data.tables.roles import Roles
+from acme_ext.data.options import Options
+from acme_ext.data.steps import actions, clock, features
+from acme_ext.data.steps.categories import BLANK, Tally, check_spelling
+from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.tables.table import Path, Table, spell
 from acme_ext.errors import InputError
 
@@ -25,35 +28,57 @@ class Coding:
       num_actions: The number of discrete actions, or `None` for continuous ones.
       action_labels: What the log calls each discrete action, where that is not its number.
       categories: The sorted values of each text column, or text in a dict, of the observation and the next one.
+      dates: How the dates are spelt.
     """
 
     num_actions: int | None = None
     action_labels: actions.Labels | None = None
     categories: Mapping[Path, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    dates: clock.Spelling = dataclasses.field(default_factory=clock.Spelling)
 
     @classmethod
-    def survey(
-        cls, tables: Iterable[Table], roles: Roles, action_type: str | None, num_actions: int | None, notes: Notes
-    ) -> Coding:
+    def survey(cls, tables: Iterable[Table], columns: ColumnRoles, options: Options, notes: Notes) -> Coding:
         """Returns the coding of the log that the tables make up, after one pass in bounded memory."""
-        now, following = roles["observation"], roles.get("next_observation", ())
+        now, following = (columns.roles.get(role, ()) for role in ("observation", "next_observation"))
         owners = {name: name for name in (*now, *following)}
         if len(now) == len(following):
             owners.update(zip(following, now, strict=True))
-        taken = actions.Survey(action_type, num_actions)
+        taken, dates = actions.Survey(options.action_type, options.num_actions), clock.Spelling(options.date_format)
         tallies: dict[Path, Tally] = collections.defaultdict(Tally)
-        for table in tables:
-            if table.num_rows:
-                taken.add(table, roles["action"])
+        gappy = set()
+        for table in (table for table in tables if table.num_rows):
+            taken.add(table, columns.roles["action"])
+            for name in columns.clocks.values():
+                dates.add(table.columns[name])
             for name, owner in owners.items():
                 for path, column in table.leaves(name):
-                    tallies[(owner, *path[1:])].add(column)
-        found = {path: _categories(path, tally, notes) for path, tally in tallies.items() if tally.holds_categories()}
+                    blanks = (tally := tallies[(owner, *path[1:])]).blanks
+                    tally.add(column)
+                    if name in now and tally.blanks > blanks:  # A blank next observation only says that it is unknown.
+                        gappy.add(path)
+        dates.check(", ".join(columns.clocks.values()))
+        found = {
+            x: _categories(x, tally, x in gappy, notes) for x, tally in tallies.items() if tally.holds_categories()
+        }
         categories = {(name, *path[1:]): found[path] for path in found for name in owners if owners[name] == path[0]}
-        return cls(*taken.decide(notes), categories)
+        if labels := options.action_labels:
+            return cls(len(labels), labels, categories, dates)
+        return cls(*taken.decide(notes), categories, dates)
+
+    def dataset(self, line: Timeline, columns: ColumnRoles, reading: Reading) -> Dataset:
+        """Returns the episodes, with the names of what the numbers stand for."""
+        return Dataset(
+            **line.separated(),
+            num_actions=self.num_actions,
+            action_labels=self.action_labels,
+            observation_labels=features.label(
+                columns.roles.get("observation", ()), line.arrays["observations"], self.categories
+            ),
+            reading=reading,
+        )
 
 
-def _categories(path: Path, tally: Tally, notes: Notes) -> tuple[str, ...]:
+def _categories(path: Path, tally: Tally, has_blanks: bool, notes: Notes) -> tuple[str, ...]:
     labels = tally.labels()
     rare = len(labels) > _FEW_CATEGORIES and 2 * len(labels) > tally.word_cells + tally.number_cells
     if rare or len(labels) > _MOST_CATEGORIES:
@@ -63,6 +88,7 @@ def _categories(path: Path, tally: Tally, notes: Notes) -> tuple[str, ...]:
             "Turn it into numbers, or leave it out with --columns=observation=NAME,NAME."
         )
     check_spelling(labels, f"Column {spell(path)!r}")
+    labels += (BLANK,) * (has_blanks and BLANK not in labels)
     notes.add(
         f"Column {spell(path)!r} holds categories, so a policy sees one column of 0 or 1 for each, "
         f"in this order: {listing(labels)}."

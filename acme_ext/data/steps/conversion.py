@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow.compute as pc
 
-from acme_ext.data.dataset import ObservationLabels
 from acme_ext.data.frozen import Nest, map_nest
 from acme_ext.data.steps import actions, boundaries, categories, clock, features, infos
 from acme_ext.data.steps.coding import Coding
+from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.tables import cells
-from acme_ext.data.tables.roles import Roles
+from acme_ext.data.tables.roles import END_FLAGS, Roles
 from acme_ext.data.tables.table import Column, Table, as_numbers
 from acme_ext.errors import InputError
 
-END_FLAGS = ("terminated", "truncated", "done")
-
+_FILL_IN = "Fill in a finite number, or remove that episode."
 _BLANK_ACTION = (
     "Fill it in, or remove that episode. A last row that only holds the final state needs a blank reward too, "
     "with each reward on the row of the action that earned it."
@@ -31,53 +30,51 @@ class Steps:
     """N logged steps in the log's order, not yet divided into episodes. Nothing else refers to these arrays.
 
     Attributes:
-      observations: Arrays `[N, ...]`.
-      actions: The actions, and how they are numbered.
-      rewards: float64 `[N]`.
+      observations: As in a `Dataset`, like the other arrays that it has too.
       locate: Says where the user finds a row.
-      next_observations: Like `observations`.
-      action_probs: float64 `[N]`.
-      tail_rewards: float64 `[N]`, which in an episode's last row is as in a `Dataset`.
+      next_unknown: Whether each row's next observation is only a placeholder.
       file_ends: Whether another file begins after each row.
       episode: Integers `[N]` that are equal within an episode and put episodes in order.
-      step: Numbers `[N]` that put an episode's rows in order.
+      step: Numbers or dates `[N]` that put an episode's rows in order, and start again with the next.
+      time: Numbers or dates `[N]` that put rows in order.
       terminated: Whether each step came to a true end.
       truncated: Whether each step was the last before a cut.
       done: Whether each step was the last, for either reason.
-      time: Numbers `[N]` that may put rows in order.
-      observation_labels: As in a `Dataset`.
       closing: Whether each row is no step, and only holds a final state. `None` if there is no such row.
       closed: Once those rows are taken out, whether one followed each step.
       final_observations: The states that they held.
     """
 
     observations: Nest
-    actions: actions.Actions
+    actions: np.ndarray
     rewards: np.ndarray
     locate: Callable[[int], str]
     next_observations: Nest = None
+    next_unknown: np.ndarray | None = None
     action_probs: np.ndarray | None = None
+    durations: np.ndarray | None = None
+    step_discounts: np.ndarray | None = None
     tail_rewards: np.ndarray | None = None
     file_ends: np.ndarray | None = None
     episode: np.ndarray | None = None
     step: np.ndarray | None = None
+    time: np.ndarray | None = None
     terminated: np.ndarray | None = None
     truncated: np.ndarray | None = None
     done: np.ndarray | None = None
-    time: np.ndarray | None = None
-    observation_labels: ObservationLabels | None = None
     closing: np.ndarray | None = None
     closed: np.ndarray | None = None
     final_observations: Nest = None
 
     @property
-    def has_flags(self) -> bool:
-        return any(getattr(self, role) is not None for role in END_FLAGS)
-
-    @property
     def is_numbered(self) -> bool:
         """Whether the rows have episode ids or steps."""
         return self.episode is not None or self.step is not None
+
+    @property
+    def clock(self) -> np.ndarray | None:
+        """What orders the rows of an episode."""
+        return self.time if self.step is None else self.step
 
     @property
     def flagged(self) -> np.ndarray:
@@ -92,49 +89,60 @@ class Steps:
             for name, value in vars(self).items()
             if isinstance(value, np.ndarray | dict)
         }
-        taken, locate = self.actions._replace(values=self.actions.values[rows]), self.locate
-        return dataclasses.replace(self, **arrays, actions=taken, locate=lambda row: locate(rows[row]))
+        locate = self.locate
+        return dataclasses.replace(self, **arrays, locate=lambda row: locate(rows[row]))
 
 
-def read_steps(table: Table, roles: Roles, coding: Coding, by_id: bool = True) -> Steps:
+def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool = True) -> Steps:
     """Converts the columns that fill roles, and refuses the first cell that makes no sense."""
-    coded = coding.categories
-    closing = _closing_rows(table, roles)
-    flags = {role: _flags(table, roles, role, closing) for role in END_FLAGS if role in roles}
-    observations, following = features.gather(table, roles["observation"], coded), None
-    features.check_finite(table, roles["observation"], observations, coded)
-    if "next_observation" in roles:
-        following = features.gather(table, roles["next_observation"], coded)
-        observations, following = _pair(observations, following, closing | flags.get("terminated", False))
-        features.check_finite(table, roles["next_observation"], following, coded)
-    values = actions.read(table, roles["action"], coding.action_labels)
-    rewards = table.scalars(roles["reward"][0]).astype(np.float64)
-    values[closing] = rewards[closing] = 0
-    features.check_finite(table, roles["reward"], rewards, {})
-    features.check_finite(table, roles["action"], values, {}, _BLANK_ACTION)
-    values = values.astype(np.float32) if coding.num_actions is None else values[:, 0].astype(np.int32)
-    taken = actions.Actions(values, coding.num_actions, coding.action_labels)
+    roles, coded, closing = columns.roles, coding.categories, _closing_rows(table, columns)
+    arrays = {role: _flags(table, roles, role, closing) for role in (*END_FLAGS, "next_unknown") if role in roles}
+    observations, following = features.gather(table, roles.get("observation", ()), coded), None
+    features.check_finite(table, roles.get("observation", ()), observations, _FILL_IN, coded)
+    if names := roles.get("next_observation"):
+        unknown, ended = _all_blank(table, names), closing | arrays.get("terminated", False)
+        observations, following = _pair(observations, features.gather(table, names, coded), unknown, ended)
+        features.check_finite(table, names, following, _FILL_IN, coded)
+        if unknown.any():
+            unknown[:-1] &= ~_all_blank(table, roles["observation"])[1:]  # Then it is a state like any other.
+            arrays["next_unknown"] = unknown | arrays.get("next_unknown", False)
+    taken = actions.read(table, roles["action"], coding.action_labels)
+    taken[closing] = 0
+    rewards = _amounts(table, roles["reward"][0], closing, 0)
+    features.check_finite(table, roles["action"], taken, _BLANK_ACTION)
+    taken = taken.astype(np.float32) if coding.num_actions is None else taken[:, 0].astype(np.int32)
+    for role in ("action_prob", "action_log_prob"):
+        if role in roles:
+            arrays["action_probs"] = _probs(table, roles, role, taken, coding.num_actions, closing)
+    for role in ("duration", "step_discount"):
+        if role in roles:
+            arrays[f"{role}s"] = values = _amounts(table, roles[role][0], closing | arrays.get("terminated", False), 1)
+            if (wrong := np.flatnonzero((values < 0) | (values > (np.inf if role == "duration" else 1)))).size:
+                remedy = f"Correct it, or pass --columns={role}= to do without."
+                raise table.refuse(
+                    wrong[0], roles[role][0], f"holds the impossible {role} {values[wrong[0]]:g}", remedy
+                )
+    if "tail_reward" in roles:
+        arrays["tail_rewards"] = table.scalars(roles["tail_reward"][0]).astype(np.float64)
+    arrays |= {role: _times(table, role, name, coding, closing) for role, name in columns.clocks.items()}
     return Steps(
         observations=observations,
         actions=taken,
         rewards=rewards,
         locate=table.locate,
         next_observations=following,
-        action_probs=_probs(table, roles["action_prob"][0], taken, closing) if "action_prob" in roles else None,
-        tail_rewards=_tails(table, roles["tail_reward"][0]) if "tail_reward" in roles else None,
         file_ends=np.isin(np.arange(table.num_rows), table.file_ends) if table.file_ends else None,
         episode=_episodes(table, roles, closing, by_id),
-        step=_positions(table, roles["step"][0], closing) if "step" in roles else None,
-        time=clock.read(table, roles["time"][0]) if "time" in roles else None,
-        observation_labels=features.label(roles["observation"], observations, coded),
         closing=closing if closing.any() else None,
-        **flags,
+        **arrays,
     )
 
 
-def finished_steps(table: Table, roles: Roles, limit: int | None) -> int:
-    """Returns the row at which the table's last episode starts, reading only the columns that mark episodes."""
-    closing = _closing_rows(table, roles)
+def finished_rows(table: Table, columns: ColumnRoles, coding: Coding) -> int:
+    """Returns how many leading rows surely form whole episodes if more may follow, each episode's rows together."""
+    if columns.is_decisions or not table.num_rows:
+        return table.num_rows
+    roles, closing = columns.roles, _closing_rows(table, columns)
     if not (rows := np.flatnonzero(~closing)).size:
         return 0
     flagged, step = np.zeros(table.num_rows, bool), None
@@ -142,20 +150,24 @@ def finished_steps(table: Table, roles: Roles, limit: int | None) -> int:
         for role in roles.keys() & END_FLAGS:
             flagged |= _flags(table, roles, role, closing)
         flagged[:-1] |= flagged[1:] & closing[1:]
-        step = _positions(table, roles["step"][0], closing)[rows] if "step" in roles else None
-    stops = np.flatnonzero(boundaries.stops(None if ids is None else ids[rows], step, flagged[rows], limit))
-    return int(rows[stops[-1] + 1]) if stops.size else 0
+        step = _times(table, "step", roles["step"][0], coding, closing)[rows] if "step" in roles else None
+    stops = boundaries.stops(None if ids is None else ids[rows], step, flagged[rows], columns.unmarked_limit)
+    return int(rows[np.flatnonzero(stops)[-1] + 1]) if stops.any() else 0
 
 
-def _closing_rows(table: Table, roles: Roles) -> np.ndarray:
+def _closing_rows(table: Table, columns: ColumnRoles) -> np.ndarray:
     """Returns whether each row holds a state alone `[N]`: no action, and a reward that is blank or 0."""
-    closing = np.full(table.num_rows, boundaries.marks_episodes(roles))
-    for name in (*roles["action"], *roles.get("next_observation", ())):
-        for _, column in table.leaves(name):
-            if not closing.any():
-                return closing
-            closing &= _blanks(column)
-    return closing & (np.nan_to_num(table.scalars(roles["reward"][0])) == 0)
+    roles = columns.roles
+    closing = _all_blank(table, (*roles["action"], *roles.get("next_observation", ()))) & columns.marks_episodes
+    return closing & (np.nan_to_num(table.scalars(roles["reward"][0])) == 0) if closing.any() else closing
+
+
+def _all_blank(table: Table, names: Sequence[str]) -> np.ndarray:
+    blank = np.ones(table.num_rows, bool)
+    for _, column in (leaf for name in names for leaf in table.leaves(name)):
+        if not (blank := blank & _blanks(column)).any():
+            break
+    return blank
 
 
 def _blanks(column: Column) -> np.ndarray:
@@ -163,13 +175,18 @@ def _blanks(column: Column) -> np.ndarray:
         blank = pc.match_substring_regex(cells.plain(column), r"^\s*(nan)?\s*$", ignore_case=True)
         return cells.numbers(blank) != 0
     try:
-        return np.isnan(as_numbers(column).reshape(len(column), -1)).all(axis=1)
+        values = as_numbers(column).reshape(len(column), -1)
+        blank = np.isnan(values[:, 0])
+        blank[blank] = np.isnan(values[blank]).all(axis=1)
+        return blank
     except cells.CellError:  # Reading the column names the cell.
         return np.zeros(len(column), bool)
 
 
-def _pair(observations: Nest, following: Nest, ended: np.ndarray) -> tuple[Nest, Nest]:
+def _pair(observations: Nest, following: Nest, unknown: np.ndarray, ended: np.ndarray) -> tuple[Nest, Nest]:
     """Gives both observations one type. No estimate reads the state after a true end, so that may be blank."""
+    if unknown.all():  # Such columns have no shape of their own.
+        following = map_nest(lambda leaf: np.full(leaf.shape, np.nan, np.float32), observations)
     shapes = [map_nest(lambda leaf: list(leaf.shape[1:]), nest) for nest in (observations, following)]
     if shapes[0] != shapes[1]:
         raise InputError(
@@ -203,28 +220,37 @@ def _flags(table: Table, roles: Roles, role: str, closing: np.ndarray) -> np.nda
     return values.astype(bool)
 
 
-def _probs(table: Table, name: str, taken: actions.Actions, closing: np.ndarray) -> np.ndarray:
-    remedy = "It is the chance of the action that was taken. To do without it, pass --columns=action_prob=."
-    values = table.numbers(name)
-    if isinstance(values, np.ndarray) and values.shape[1:] == (taken.num_actions,):  # One for every action.
-        probs = values[np.arange(table.num_rows), taken.values].astype(np.float64)
-    elif isinstance(values, np.ndarray) and taken.num_actions and values[0].size > taken.num_actions:
-        remedy = f"If there are as many actions, pass --num_actions={values[0].size}. If not, --columns=action_prob=."
-        raise table.refuse(0, name, f"holds {values[0].size} values, for {taken.num_actions} actions,", remedy)
-    else:
-        probs = table.scalars(name).astype(np.float64)
-    probs[closing] = 1
-    features.check_finite(table, [name], probs, {}, remedy)
-    most = np.inf if taken.num_actions is None else 1 + 1e-6
-    if (wrong := np.flatnonzero((probs <= 0) | (probs > most))).size:
-        raise table.refuse(wrong[0], name, f"holds the impossible probability {probs[wrong[0]]:g}", remedy)
-    return probs
-
-
-def _tails(table: Table, name: str) -> np.ndarray:
+def _amounts(table: Table, name: str, optional: np.ndarray, default: float) -> np.ndarray:
+    """Returns a column of finite numbers, which in the optional rows may be blank."""
     values = table.scalars(name).astype(np.float64)
-    features.check_finite(table, [name], values, {}, "Write 0 where there is none.")
+    values[optional & np.isnan(values)] = default
+    features.check_finite(table, [name], values, _FILL_IN)
     return values
+
+
+def _probs(
+    table: Table, roles: Roles, role: str, taken: np.ndarray, count: int | None, closing: np.ndarray
+) -> np.ndarray:
+    name, is_log = roles[role][0], role == "action_log_prob"
+    remedy = f"It is the {'logarithm of the ' * is_log}chance of the action that was taken. "
+    remedy += f"To do without it, pass --columns={role}=."
+    values = table.numbers(name)
+    if isinstance(values, np.ndarray) and values.shape[1:] == (count,):  # One for every action.
+        logged = values[np.arange(table.num_rows), taken].astype(np.float64)
+    elif isinstance(values, np.ndarray) and count and values[0].size > count:
+        remedy = f"If there are as many actions, pass --num_actions={values[0].size}. If not, --columns={role}=."
+        raise table.refuse(0, name, f"holds {values[0].size} values, for {count} actions,", remedy)
+    else:
+        logged = table.scalars(name).astype(np.float64)
+    logged[closing] = not is_log
+    features.check_finite(table, [name], logged, remedy)
+    probs = np.exp(logged.clip(-700, 700)) if is_log else logged
+    if (wrong := np.flatnonzero((probs <= 0) | (probs > (1 + 1e-6 if count else np.inf)))).size:
+        if not is_log and probs.max() <= 0:
+            remedy += f" If it is a logarithm, pass --columns=action_log_prob={name}."
+        kind = "logarithm of a probability" if is_log else "probability"
+        raise table.refuse(wrong[0], name, f"holds the impossible {kind} {logged[wrong[0]]:g}", remedy)
+    return probs
 
 
 def _episodes(table: Table, roles: Roles, closing: np.ndarray, by_id: bool) -> np.ndarray | None:
@@ -239,11 +265,9 @@ def _episodes(table: Table, roles: Roles, closing: np.ndarray, by_id: bool) -> n
     return ids
 
 
-def _positions(table: Table, name: str, closing: np.ndarray) -> np.ndarray:
-    if (dates := clock.dates(table.columns[name])) is not None:
-        return np.unique(dates, return_inverse=True)[1] + 0.5  # Unlike whole numbers, dates do not count steps.
-    values = table.scalars(name)
-    features.check_finite(table, [name], np.where(closing, 0, values) if closing.any() else values, {})
-    if values.dtype.kind != "f":
-        return values.astype(np.int64)
-    return np.where(np.isnan(values), np.inf, values.astype(np.float64))  # A closing row comes last.
+def _times(table: Table, role: str, name: str, coding: Coding, closing: np.ndarray) -> np.ndarray:
+    values = clock.read(table, name, coding.dates)
+    if (wrong := np.flatnonzero(~np.isfinite(values) & ~closing)).size:
+        remedy = f"Fill it in, or go by the order of the rows with --columns={role}=."
+        raise table.refuse(wrong[0], name, "is infinite" if np.isinf(values[wrong[0]]) else "is blank or NaN", remedy)
+    return np.where(np.isnan(values), np.inf, values) if values.dtype.kind == "f" else values  # Closing rows come last.

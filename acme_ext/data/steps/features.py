@@ -15,7 +15,6 @@ from acme_ext.data.validation import first_nonfinite
 
 Categories = Mapping[Path, Sequence[str]]
 
-FILL_IN = "Fill in a finite number, or remove that episode."
 _BLOCK_ROWS = 2048  # Columns are interleaved in blocks that stay in the cache.
 
 
@@ -24,6 +23,8 @@ def gather(table: Table, names: Sequence[str], coded: Categories) -> Nest:
 
     A column of categories is plain, and takes one place for each category. The arrays are new.
     """
+    if not names:
+        return np.zeros((table.num_rows, 1), np.float32)
 
     def convert(path: Path, column: Column) -> np.ndarray:
         return categories.one_hot(column, coded[path]) if path in coded else as_numbers(column)
@@ -64,21 +65,17 @@ def label(names: Sequence[str], nest: Nest, coded: Categories) -> ObservationLab
     )
 
 
-def check_finite(table: Table, names: Sequence[str], nest: Nest, coded: Categories, remedy: str = FILL_IN) -> None:
-    """Refuses the first blank, NaN or infinity in what `gather` returned."""
+def check_finite(table: Table, names: Sequence[str], nest: Nest, remedy: str, coded: Categories | None = None) -> None:
+    """Refuses the first infinity in what `gather` returned, and the first blank unless it is among coded features."""
     for path, leaf in tree.flatten_with_path(nest):
-        if index := first_nonfinite(leaf):
+        if index := first_nonfinite(leaf, allow_blanks=coded is not None and leaf.ndim == 2):
             if len(names) == 1:
                 path = (names[0], *path)
             elif not path:
-                path = ([name for name in names for _ in _column_labels([name], coded)][index[1]],)
-            problem = "is blank or NaN" if np.isnan(leaf[index]) else "is infinite"
-            if path in coded:
-                problem, remedy = (
-                    "is blank",
-                    "Fill in a category, such as `unknown`. In CSV, `n/a` and `null` are blank.",
-                )
-            raise table.refuse(index[0], spell(path), problem, remedy)
+                path = ([name for name in names for _ in _column_labels([name], coded or {})][index[1]],)
+            raise table.refuse(
+                index[0], spell(path), "is infinite" if np.isinf(leaf[index]) else "is blank or NaN", remedy
+            )
 
 
 def _column_labels(names: Sequence[str], coded: Categories) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ _SEPARATED = re.compile(r"[-+]?\d+([,.'\s]\d+)+")
 _SPELLINGS = {
     r"^(true|yes|np\.true_)$": "1",
     r"^(false|no|np\.false_)$": "0",
-    "^(none|null|)$": "nan",
+    "^(none|null|#?n/a|<?na>?|)$": "nan",
     "^\N{MINUS SIGN}": "-",
 }
 

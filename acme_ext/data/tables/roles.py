@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import fnmatch
 import re
 from collections.abc import Mapping, Sequence
@@ -23,7 +24,11 @@ _NAMES = {
     "step": "step steps t timestep time_step step_id step_index step_idx transition_number",
     "action_prob": "action_prob action_probs action_probability propensity propensity_score pscore "
     "action_probabilities all_action_probabilities",
+    "action_log_prob": "action_log_prob action_log_probs action_logp infos_action_log_probs log_prob log_probs logp",
     "reward": "reward rewards rew r",
+    "duration": "duration",
+    "step_discount": "step_discount",
+    "next_unknown": "next_unknown",
     "tail_reward": "tail_reward",
     "terminated": "terminated terminateds termination terminations is_terminated terminal terminals is_terminal",
     "truncated": "truncated truncateds truncation truncations is_truncated timeout timeouts time_limit_truncated "
@@ -41,17 +46,26 @@ _RARER_NAMES = {
     "step": "step_num step_number step_no step_nr episode_step",
 }
 _HINTS = {
-    "step": re.compile(r"(^|_)(steps?|timestep|tick|frame|turn|seq|sequence|iter|iteration|round)(_|$)"),
-    "episode": re.compile(r"(^|_)(id|uuid|episode|ep|session|rollout|traj|trajectory|trial|trip|run|game)(_|$)"),
+    "step": r"(^|_)(steps?|timestep|tick|frame|turn|seq|sequence|iter|iteration|round|period)(_|$)"
+    "|^(week|day|month)(_(no|nr|num|number|index))?$",
+    "episode": r"(^|_)(id|uuid|episode|ep|session|rollout|traj|trajectory|trial|trip|run|game)(_|$)"
+    "|^(customer|user|patient|account|client|member|subscriber)(_(no|nr|number|key))?$",
+    "truncated": "time|limit|max|cut|censor|expir|trunc",
 }
 _VECTORS = ("action", "next_observation", "observation")
-_REQUIRED = ("observation", "action", "reward")
+END_FLAGS = ("terminated", "truncated", "done")
+_OUTCOMES = (*END_FLAGS, "action", "action_prob", "action_log_prob", "reward", "next_observation")
+
+# Words that set two columns of one quantity apart in time, as in `state_before` and `state_after`.
+_EARLIER = frozenset({"before", "prev", "previous", "old", "pre", "last"})
+_PRESENT = frozenset({"t", "now", "current", "cur"})
+_LATER = frozenset({"next", "after", "new", "post", "prime"})
 
 
 def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]], notes: Notes) -> Roles:
-    """Returns the columns of each role: those given, and for the other roles those with a common name."""
+    """Returns the columns of each role that has any: those given, and for the other roles those with a common name."""
     roles = {_role(role): _look_up(role, wanted, names) for role, wanted in given.items()}
-    keys = _keys(names)
+    chosen, keys = set(roles), _keys(names, pair="observation" not in roles)
     for role, columns in roles.items():
         if len(columns) > 1 and role not in (*_VECTORS, "episode"):
             raise InputError(f"--columns gives {role} the columns {listing(columns)}, but it takes one.")
@@ -60,34 +74,33 @@ def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]],
         taken = {name for columns in roles.values() for name in columns}
         return {name: key for name, key in keys.items() if name not in taken}
 
+    roles.setdefault("duration", ())  # A column of that name may be anything.
     for role in _NAMES:
+        if role == "action_log_prob" and (roles["action_prob"] or "action_prob" in chosen):
+            continue
         if role not in roles and role not in ("next_observation", "time"):
             candidates = {name: key for name, key in free().items() if role != "observation" or not _is_next(key)}
-            roles[role] = _recognize(role, candidates)
+            roles[role] = () if role == "action_prob" and "action_log_prob" in chosen else _recognize(role, candidates)
     for role, spellings in _RARER_NAMES.items():
-        if not (roles[role] or role in map(_role, given) or (role == "episode" and roles["episode_start"])):
+        if not (roles[role] or role in chosen or (role == "episode" and roles["episode_start"])):
             roles[role] = tuple(name for name, key in free().items() if _spells(key, spellings))[:1]
-    if not (roles["truncated"] or "truncated" in map(_role, given)):  # Such as `info/TimeLimit.truncated`.
+    if not (roles["truncated"] or "truncated" in chosen):  # Such as `info/TimeLimit.truncated`.
         roles["truncated"] = tuple(name for name in free() if role_of(re.split("[/.]", name)[-1]) == "truncated")[:1]
-    if not roles["observation"] and "observation" not in given:
-        roles["observation"] = tuple(name for name in free() if _successor(name, free()))
+    if not roles["observation"] and "observation" not in chosen:
+        roles["observation"] = tuple(name for name, key in free().items() if _successor(key, free()))
         others = [name for name, key in free().items() if not _is_next(key) and role_of(name) != "time"]
         if roles["observation"] and others:
             notes.warn(
                 f"The observation was read from {listing(roles['observation'])}, which have next values, and not "
                 f"from {listing(others)}. To choose, pass --columns=observation=NAME,NAME."
             )
-    for role in _REQUIRED:
-        if not roles[role]:
-            raise InputError(
-                f"The log has no {role} column. Its columns are {listing(names, 30)}. "
-                f"Say which to use with --columns={role}=NAME{',NAME' if role in _VECTORS else ''}."
-            )
-    if "next_observation" not in roles:
-        roles["next_observation"] = _find_next(roles["observation"], free(), chosen="observation" in given)
+    _check_observation(roles, chosen, keys, is_listed="observation" in chosen and "*" not in str(given))
+    if "next_observation" not in roles and roles["observation"]:
+        observation = {name: keys[name] for name in roles["observation"]}
+        roles["next_observation"] = _find_next(observation, free(), chosen="observation" in chosen)
     # Tools that write `terminal` with no `timeout` beside it often set it at a time limit too.
-    lone = roles["terminated"] and not (roles["truncated"] or roles["done"] or "terminated" in given)
-    if lone and "terminal" in _normalize(roles["terminated"][0]):
+    lone = roles["terminated"] and not (roles["truncated"] or roles["done"] or "terminated" in chosen)
+    if lone and "terminal" in normalize(roles["terminated"][0]):
         roles["done"] = roles.pop("terminated")
     if roles["episode"]:
         del roles["episode_start"]
@@ -98,33 +111,80 @@ def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]],
     return {role: roles[role] for role in order if roles.get(role)}
 
 
+def _check_observation(roles: Roles, chosen: set[str], keys: Mapping[str, str], is_listed: bool) -> None:
+    """Refuses features that tell what only the step itself brings: its action, its reward, its end or its sequel."""
+    remedy = (
+        "The observation holds only what was known before the action. List it with --columns=observation=NAME,NAME."
+    )
+    for name in roles["observation"]:
+        role = next((role for role in _OUTCOMES if name in roles.get(role, ())), None)
+        if role or ((role := role_of(name)) in END_FLAGS and role not in chosen):
+            other = f" If {name!r} is something else, pass --columns={role}= too." * (role not in chosen)
+            raise InputError(f"Column {name!r} is in the observation, but has the role {role}. {remedy}{other}")
+    if is_listed:
+        return
+    tenses = {name: _tense(key) for name, key in keys.items()}
+    stems = {tenses[name][0] for name in roles["observation"]}
+    for stem in stems:
+        own = {name: tense for name, (other, tense) in tenses.items() if other == stem}
+        swept = [name for name in own if name in roles["observation"]]
+        if len({own[name] for name in swept}) > 1 or set(own.values()) == {-1, 0}:
+            earlier, *_, later = sorted(own, key=own.__getitem__)
+            raise InputError(
+                f"{earlier!r} and {later!r} seem to be one quantity at two times. If the action came between them, "
+                f"pass --columns=observation={earlier} --columns=next_observation={later}, with any other such pairs. "
+                f"If not: {remedy}"
+            )
+
+
 def role_of(name: str) -> str | None:
     """Returns the role of which this is a common name."""
-    return next((role for role, spellings in _NAMES.items() if _spells(_normalize(name), spellings)), None)
+    return next((role for role, spellings in _NAMES.items() if _spells(normalize(name), spellings)), None)
 
 
 def hinted_role(name: str) -> str | None:
-    """Returns `episode` or `step` if a word in the name is often part of theirs."""
-    return next((role for role, words in _HINTS.items() if words.search(_normalize(name))), None)
+    """Returns `episode`, `step` or `truncated` if a word in the name is often part of theirs."""
+    return next((role for role, words in _HINTS.items() if re.search(words, normalize(name))), None)
 
 
 def _spells(key: str, spellings: str) -> bool:
     return key.replace("_", "") in spellings.replace("_", "").split()
 
 
-def _keys(names: Sequence[str]) -> dict[str, str]:
-    """Normalizes names. Beside `obs`, `obs2` and `obs'` are spelt `next_obs`, unless there is an `obs1` too."""
-    keys, known = {name: _normalize(name) for name in names}, {name.strip().casefold() for name in names}
+def _keys(names: Sequence[str], pair: bool) -> dict[str, str]:
+    """Normalizes names. Beside `obs`, `obs2` and `obs'` are spelt `next_obs`, unless there is an `obs1` too.
+
+    With `pair`, so is the later of two such as `x` and `x_new`, or `x_before` and `x_after`, and the earlier is `x`.
+    """
+    keys, known = {name: normalize(name) for name in names}, {name.strip().casefold() for name in names}
+    quantities: dict[str, dict[int, str]] = collections.defaultdict(dict)
     for name in names:
         if match := re.fullmatch(r"(obs|observations?|states?|s)[2'](_.+)?", name.strip().casefold()):
             stem, rest = match.groups("")
             if stem + rest in known and f"{stem}1{rest}" not in known:
-                keys[name] = f"next_{_normalize(stem + rest)}"
+                keys[name] = f"next_{normalize(stem + rest)}"
+        stem, tense = _tense(keys[name])
+        quantities[stem].setdefault(tense, name)
+    for stem, own in quantities.items():
+        if pair and 1 in own and len(own) > 1 and role_of(stem) in (None, "observation"):
+            keys[own.get(0) or own[-1]], keys[own[1]] = stem, f"next_{stem}"
     return keys
 
 
-def _normalize(name: str) -> str:
-    """Spells ` Next Obs[0]` and `nextObs0` as `next_obs_0`."""
+def _tense(key: str) -> tuple[str, int]:
+    """Returns a name without its word for time, and whether that word says earlier (-1), later (1) or neither (0)."""
+    words = key.split("_")
+    for tense, marks in ((1, _LATER), (-1, _EARLIER), (0, _PRESENT)):
+        if len(words) > 1 and (mark := next((word for word in words if word in marks), None)):
+            words.remove(mark)
+            return "_".join(words), tense
+    return key, 0
+
+
+def normalize(name: str) -> str:
+    """Spells ` Next Obs[0]` and `nextObs0` as `next_obs_0`, and `x(t+1)` as `x_next`."""
+    name = re.sub(r"(?i)(?<![a-z])t(\s*\+\s*|_?plus_?|p)1(?!\d)", "next", name)
+    name = re.sub(r"(?i)(?<![a-z])t(\s*-\s*|_?minus_?|m)1(?!\d)", "prev", name)
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)", "_", name)
     return re.sub(r"[\W_]+", "_", spaced.casefold()).strip("_")
 
@@ -132,7 +192,7 @@ def _normalize(name: str) -> str:
 def _role(name: str) -> str:
     if role := role_of(name):
         return role
-    raise InputError(f"--columns names the role {name!r}. The roles are {listing(_NAMES)}.")
+    raise InputError(f"--columns names the role {name!r}. The roles are {listing(_NAMES, 30)}.")
 
 
 def _look_up(role: str, wanted: str | Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
@@ -146,7 +206,7 @@ def _look_up(role: str, wanted: str | Sequence[str], names: Sequence[str]) -> tu
         elif "*" in item:
             matches = [name for name in names if fnmatch.fnmatchcase(name, item.strip())]
         else:
-            matches = [name for name in names if _normalize(name) == _normalize(item)]
+            matches = [name for name in names if normalize(name) == normalize(item)]
         if not matches:
             raise InputError(
                 f"--columns gives {role} the column {item!r}, which the log lacks. It has {listing(names, 30)}."
@@ -195,15 +255,14 @@ def _is_next(key: str) -> bool:
     return "next" in key.split("_")
 
 
-def _successor(name: str, free: Mapping[str, str]) -> str | None:
-    key = _normalize(name)
+def _successor(key: str, free: Mapping[str, str]) -> str | None:
     spellings = (f"next_{key}", f"{key}_next", f"new_{key}", key.replace("_", "_next_", 1) if "_" in key else "")
     return next((other for other, spelling in free.items() if spelling and spelling in spellings), None)
 
 
-def _find_next(observation: Sequence[str], free: Mapping[str, str], chosen: bool) -> tuple[str, ...]:
+def _find_next(observation: Mapping[str, str], free: Mapping[str, str], chosen: bool) -> tuple[str, ...]:
     """Returns the next observation's columns, in the order of the observation's."""
-    successors = {name: _successor(name, free) for name in observation}
+    successors = {name: _successor(key, free) for name, key in observation.items()}
     found = tuple(filter(None, successors.values()))
     remedy = "Name them with --columns=next_observation=NAME,NAME, or use none with --columns=next_observation=."
     if found and len(found) < len(observation):
@@ -221,7 +280,7 @@ def _find_next(observation: Sequence[str], free: Mapping[str, str], chosen: bool
         return found or recognized
     # Different stems, such as `state_x` and `next_obs_x`, pair up by their endings.
     endings = {free[name].rsplit("_", 1)[-1]: name for name in recognized}
-    paired = tuple(endings.pop(_normalize(name).rsplit("_", 1)[-1], "") for name in observation)
+    paired = tuple(endings.pop(normalize(name).rsplit("_", 1)[-1], "") for name in observation)
     if not all(paired):
         raise InputError(f"It is unclear how {listing(observation)} pair up with {listing(recognized)}. {remedy}")
     return paired

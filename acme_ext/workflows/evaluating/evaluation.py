@@ -75,7 +75,7 @@ class Evaluation:
             ),
             baseline=answers.feasible(question, baseline.answer),
             self_check=SelfCheck(observed, observed - gap.value),
-            sampled_episodes=None if question.stream is None else question.log.num_episodes,
+            sampled_episodes=None if question.stream is None else question.num_logged,
         )
 
     @property
@@ -131,12 +131,13 @@ class Evaluation:
         with progress_bar("reading the whole log", stream.num_transitions, self.progress) as bar:
             for number, part in enumerate(stream.parts(), start=1):
                 seed = int(np.random.default_rng([self.seed, number]).integers(2**31))
-                question, propensities, jobs = self.question.about(part, seed), Propensities.of(part, self._model), []
+                question = self.question.about(part, seed)
+                propensities, jobs = Propensities.of(question.log, self._model), []
                 for each, sums in zip(fitted, values, strict=True):
                     if (policy := each.case.policy) is None:
-                        target = Target.logged(part, self._model, seed)
+                        target = Target.logged(question.log, self._model, seed)
                     else:
-                        target = Target.run(policy, part, seed, stream.action_spec)
+                        target = Target.run(policy, question.log, seed, stream.action_spec)
                     problem = Problem(question, target, propensities.affinity(target), like=each.problem)
                     jobs += [functools.partial(value.add, problem) for value in sums.values()]
                 self._workers.run(jobs)

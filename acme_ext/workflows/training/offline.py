@@ -13,7 +13,7 @@ from acme.utils import counting
 from acme_ext.agents.parts import Shapes
 from acme_ext.agents.settings import Algorithm, Settings
 from acme_ext.data import Dataset, DatasetStream
-from acme_ext.data.dataset import transitions
+from acme_ext.data.completion import transitions
 from acme_ext.data.stream import in_memory
 from acme_ext.networks.images import layout, thumbnails
 from acme_ext.replay import InMemoryBatches
@@ -30,7 +30,10 @@ def train_offline(run: Run, algorithm: Algorithm, log: Dataset | DatasetStream, 
     period = run.steps if isinstance(log, Dataset) else -(-log.draws_per_pool() // settings.batch_size)
 
     def pool(number: int) -> types.Transition:
-        rows = types.Transition(*(transitions(log) if isinstance(log, Dataset) else log.pool([settings.seed, number])))
+        if isinstance(log, Dataset):
+            rows = types.Transition(*transitions(log, settings.discount))
+        else:
+            rows = types.Transition(*log.pool([settings.seed, number], settings.discount))
         rows = thumbnails(rows) if settings.reads_thumbnails else rows
         return rows._replace(reward=(rows.reward / shapes.reward_scale).astype(np.float32))
 

@@ -1,0 +1,81 @@
+"""Proposes roles for the columns of a table whose names are its own, for the user to check and paste."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from collections.abc import Callable
+
+import numpy as np
+
+from acme_ext.data.notes import listing
+from acme_ext.data.steps import categories, clock
+from acme_ext.data.tables.roles import Roles, hinted_role, normalize
+from acme_ext.data.tables.table import Table
+from acme_ext.errors import InputError
+
+# Within a role, earlier words win.
+_WORDS = {
+    "action_prob": "propensity pscore prob probability chance likelihood p",
+    "terminated": "churned churn cancelled canceled closed ended died death dead lost left finished final end",
+    "reward": "reward profit margin net payoff outcome revenue sales gain return converted conversion clicked click",
+    "action": "action treatment decision offer arm choice intervention variant campaign dose promo coupon command",
+}
+_OUTCOMES = {*_WORDS["reward"].split(), "cost", "next", "after"}  # As features, they would give the future away.
+_MOST_CATEGORIES = 50
+
+
+def missing_roles(table: Table, roles: Roles, missing: list[str], settled: set[str]) -> InputError:
+    """Returns the one error that names every missing role, with a line that fills them and any others it can."""
+    used = {name for names in roles.values() for name in names}
+    free = {name: normalize(name).split("_") for name in table.columns if name not in used}
+    proposed: dict[str, list[str]] = {}
+
+    def propose(role: str, names: list[str], suits: Callable[[str], object] = lambda _: True) -> None:
+        if role not in settled and (name := next((x for x in names if _holds(suits, x)), None)):
+            proposed[role] = [name]
+            del free[name]
+
+    def distinct(name: str) -> int:
+        return len(table.ranks(name, sort=False)[1])
+
+    ids = [name for name in free if hinted_role(name) == "episode"]
+    propose("episode", sorted(ids, key=lambda x: -_holds(distinct, x)), lambda x: distinct(x) < table.num_rows)
+    clocks = [name for name in free if clock.holds_dates(table.columns[name]) or hinted_role(name) == "step"]
+    if "step" not in settled:
+        owner = proposed.get("episode") or roles.get("episode")
+        propose("time", clocks, lambda name: not owner or _varies_within(table, name, owner[0]))
+    suits: dict[str, Callable[[str], object]] = {
+        "action_prob": lambda name: (abs(table.scalars(name) - 0.5) <= 0.5).all(),
+        "terminated": lambda name: np.isin(table.scalars(name), (0, 1)).all(),
+        "reward": lambda name: table.scalars(name).size,
+        "action": lambda _: True,
+    }
+    for role, words in _WORDS.items():
+        propose(role, [name for word in words.split() for name in free if word in free[name]], suits[role])
+    if "observation" in missing:
+        proposed["observation"] = [
+            name
+            for name, words in free.items()
+            if not (name in ids or clock.holds_dates(table.columns[name]) or _OUTCOMES.intersection(words))
+            and not (categories.holds_text(table.columns[name]) and _holds(distinct, name) > _MOST_CATEGORIES)
+        ]
+    proposed |= {role: ["NAME"] for role in missing if role not in proposed}
+    line = " ".join(shlex.quote(f"--columns={role}={','.join(names)}") for role, names in proposed.items())
+    return InputError(
+        f"The log has no {' and no '.join(f'{role} column' for role in missing)}. Its columns are "
+        f"{listing(table.columns, 30)}. Check this reading, and add it to the command:\n\n  {line}\n\n"
+        "The observation must hold only what was known before the action. In Python, pass columns={ROLE: [NAME, ...]}."
+    )
+
+
+def _holds(test: Callable[[str], object], name: str) -> int:
+    with contextlib.suppress(InputError):  # A column may hold anything.
+        return int(test(name))  # type: ignore[call-overload]
+    return 0
+
+
+def _varies_within(table: Table, name: str, episode: str) -> bool:
+    """Returns whether a column tells the rows of an episode apart, as a date of signing up does not."""
+    (ids, episodes), (ranks, values) = table.ranks(episode, sort=False), table.ranks(name, sort=False)
+    return 2 * len(np.unique(ids * len(values) + ranks)) > table.num_rows + len(episodes)

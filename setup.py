@@ -11,7 +11,6 @@ README = ROOT / "README.md"
 CORE = [
     "absl-py",
     "bsuite",
-    "charset-normalizer",
     "dm-acme==0.2.2",  # Later releases pin Launchpad or fail to import beside an installable JAX.
     "dm-env",
     "dm-sonnet>=2.0.2",

@@ -38,7 +38,8 @@ class Fingerprint:
                 self._digests[f"{path} {leaf}"].update(b"")
         return self
 
-    def hexdigest(self) -> str:
-        """Returns the SHA-256 digest of all so far."""
-        lines = sorted(f"{name} {digest.hexdigest()}\n" for name, digest in self._digests.items())
+    def hexdigest(self, action_probs: bool = True) -> str:
+        """Returns the SHA-256 digest of all so far, perhaps as if the log had no probabilities."""
+        names = [name for name in self._digests if action_probs or not name.startswith("('action_probs',)")]
+        lines = sorted(f"{name} {self._digests[name].hexdigest()}\n" for name in names)
         return hashlib.sha256("".join(lines).encode()).hexdigest()

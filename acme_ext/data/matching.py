@@ -54,7 +54,7 @@ def adjusted(causes: np.ndarray, effects: np.ndarray, queries: np.ndarray, match
 
     This is the bias correction of Abadie and Imbens (2011). It lets a customer keep their own region and age, where
     the match has others. The results stay plausible: within the range, whole where the effects are, and with a
-    pattern of flags, categories and blanks that has been seen.
+    pattern of flags, categories and blanks that has been seen. The causes begin with the effects' columns.
     """
     if max(causes.shape[1], effects.shape[1]) > _ADJUSTED_COLUMNS:
         return effects[matches]
@@ -63,7 +63,9 @@ def adjusted(causes: np.ndarray, effects: np.ndarray, queries: np.ndarray, match
     known, asked = np.split(inputs, [len(causes)])
     centred = known - known.mean(0)
     slopes = np.linalg.solve(centred.T @ centred + 1e-3 * np.eye(known.shape[1]), centred.T @ outputs)
-    moved = (outputs[matches] + (asked - known[matches]) @ slopes).clip(outputs.min(0), outputs.max(0))
+    low, high, own = outputs.min(0), outputs.max(0), slice(effects.shape[1])
+    low[own], high[own] = (x(y[own], x.reduce(queries[:, own])) for x, y in ((np.fmin, low), (np.fmax, high)))
+    moved = (outputs[matches] + (asked - known[matches]) @ slopes).clip(low, high)
     whole = (outputs == np.round(outputs)).all(0)
     flags = whole & (outputs.min(0) == 0) & (outputs.max(0) == 1)
     moved[:, whole] = np.round(moved[:, whole])

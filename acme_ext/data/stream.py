@@ -63,7 +63,7 @@ class DatasetStream:
         self.action_spec: specs.BoundedArray = self.sample.action_spec
         if self.sample.num_actions is None:
             self.action_spec = self.action_spec.replace(minimum=actions.min(0), maximum=actions.max(0))
-        self._fingerprint = fingerprint.hexdigest()
+        self._fingerprints = {probs: fingerprint.hexdigest(probs) for probs in (False, True)}
 
     @classmethod
     def of(cls, log: Dataset) -> DatasetStream:
@@ -87,9 +87,9 @@ class DatasetStream:
     def observation_spec(self) -> Nest:
         return self.sample.observation_spec
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, action_probs: bool = True) -> str:
         """Returns what `Dataset.fingerprint` would for the same episodes in the same order."""
-        return self._fingerprint
+        return self._fingerprints[action_probs]
 
     def parts(self) -> Iterator[Dataset]:
         """Reads the log again, and yields a few megabytes of whole episodes at a time."""

@@ -49,7 +49,7 @@ class Target:
 
     @classmethod
     def logged(cls, log: Dataset, model: LoggingPolicy, seed: int = 0) -> Target:
-        """Takes the logged actions, and asks `model` for the action that would have followed each of the `loose_ends`."""
+        """Takes the logged actions, and asks `model` for those that would have followed the `loose_ends`."""
         rows = loose_ends(log)
         final = chunks.take(log.next_observations, rows)
         if log.num_actions:
@@ -61,9 +61,10 @@ class Target:
         next_choices[rows] = np.nan_to_num(last)
         return cls(choices, next_choices, is_logged=True)
 
-    def fingerprint(self) -> str:
-        """Returns a short digest, which changes if the policy does."""
-        return hashlib.sha256(self.choices.tobytes() + self.next_choices.tobytes()).hexdigest()[:12]
+    def fingerprint(self, discounts: np.ndarray | None = None) -> str:
+        """Returns a short digest, which changes if the policy does, or the steps' own discounts."""
+        arrays = (x.tobytes() for x in (self.choices, self.next_choices, discounts) if x is not None)
+        return hashlib.sha256(b"".join(arrays)).hexdigest()[:12]
 
 
 def loose_ends(log: Dataset) -> np.ndarray:

@@ -13,8 +13,10 @@ from typing import Any
 from acme_ext import source
 from acme_ext.data import Dataset, DatasetStream, load_dataset
 from acme_ext.data.notes import count
+from acme_ext.data.stream import in_memory
 
 DATA_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT = "data_fingerprint", "data_size", "env_fingerprint"
+BARE_FINGERPRINT = "data_fingerprint_without_probabilities"
 READING = tuple(load_dataset.__kwdefaults__ or ())  # The options that act only through the log's contents.
 
 
@@ -22,7 +24,10 @@ def describe_data(data: Any, log: Dataset | DatasetStream) -> dict[str, str | No
     """Describes the `log` that was read from `data`."""
     size = f"{count(log.num_transitions, 'transition')} in {count(log.num_episodes, 'episode')}"
     path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-    return {"data": path, DATA_FINGERPRINT: log.fingerprint(), DATA_SIZE: size}
+    described = {"data": path, DATA_FINGERPRINT: log.fingerprint(), DATA_SIZE: size}
+    if "action_log_prob" in dict(in_memory(log).reading.columns):  # A stored run may have been begun without them.
+        described[BARE_FINGERPRINT] = log.fingerprint(action_probs=False)
+    return described
 
 
 def describe_environment(env: Any) -> dict[str, str | None]:

@@ -15,7 +15,7 @@ import filelock
 
 from acme_ext import files
 from acme_ext.errors import InputError, InputWarning, StorageError
-from acme_ext.workflows.provenance import DATA_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT, READING
+from acme_ext.workflows.provenance import BARE_FINGERPRINT, DATA_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT, READING
 
 FORMAT_VERSION = 1
 
@@ -23,7 +23,7 @@ _CONFIG = "config.json"
 _METRICS = "metrics.csv"
 _WORK = ("checkpoints", "snapshots", "results.json", "report.html")
 _RESERVED = ("format_version", "versions")
-_NOTED = ("data", DATA_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT)  # Recorded, and not compared as options are.
+_NOTED = ("data", DATA_FINGERPRINT, BARE_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT)  # Not compared as options are.
 _LIBRARIES = ("acme-ext", "dm-acme", "dm-reverb", "dm-sonnet", "numpy", "tensorflow", "tensorflow-probability")
 
 
@@ -123,10 +123,12 @@ class RunFolder:
             )
         return None
 
+    def _has_same_log(self, previous: Mapping[str, Any]) -> bool:
+        known = previous.get(DATA_FINGERPRINT)
+        return known is not None and known in map(self._options.get, (DATA_FINGERPRINT, BARE_FINGERPRINT))
+
     def _check_options(self, previous: Mapping[str, Any]) -> None:
-        changes, fingerprint = [], previous.get(DATA_FINGERPRINT)
-        is_same_log = fingerprint is not None and fingerprint == self._options.get(DATA_FINGERPRINT)
-        unchecked = (*self._unchecked, *(READING if is_same_log else ()))
+        changes, unchecked = [], (*self._unchecked, *(READING if self._has_same_log(previous) else ()))
         for name in dict.fromkeys([*self._options, *previous]):
             old, new = previous.get(name), self._options.get(name)
             growable = name in self._may_grow and isinstance(old, int | float | None) and isinstance(new, int | float)
@@ -140,7 +142,7 @@ class RunFolder:
             )
 
     def _check_data(self, previous: Mapping[str, Any]) -> None:
-        if previous.get(DATA_FINGERPRINT) == self._options.get(DATA_FINGERPRINT):
+        if self._has_same_log(previous) or previous.get(DATA_FINGERPRINT) == self._options.get(DATA_FINGERPRINT):
             return
         old, new = previous.get(DATA_SIZE), self._options.get(DATA_SIZE)
         how = f"still has {new}, but their values or order differ" if old == new else f"had {old}, and now has {new}"

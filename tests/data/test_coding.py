@@ -1,25 +1,21 @@
 """Categories, and decisions that must not depend on how a log is divided."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from acme_ext.cli.main import main
-from acme_ext.data import load_dataset
-from acme_ext.data.notes import Notes
-from acme_ext.data.steps.coding import Coding
-from acme_ext.data.steps.conversion import read_steps
+from acme_ext.data import load_dataset, stream, stream_dataset
 from acme_ext.data.tables import table
 from acme_ext.errors import InputError
 
 GEARS = ["g10", "g2", " g2", "N"]
 ONE_HOT = [[0, 0, 1], [0, 1, 0], [0, 1, 0], [1, 0, 0]]
-ROLES = {"observation": ("obs",), "action": ("action",), "reward": ("reward",)}
 
 
 def log(rows=4, **columns):
@@ -57,7 +53,6 @@ def test_yes_and_no_are_one_flag_unless_there_is_a_third_word():
     [
         (["1", "2", "oops", "2"], "row 2.*'oops'.*not a number"),
         (["?", "1.5", "?", "2.5", "?"], "row 0.*not a number"),
-        (["a", "b", None, "a"], "'obs' is blank in row 2"),
         ([f"user{i}" for i in range(30)], "too many different values.*--columns=observation="),
         ([f"user{i % 300}" for i in range(900)], "too many different values"),
     ],
@@ -72,27 +67,29 @@ def test_text_that_is_not_categories(cells, message):
     st.sampled_from([(0, 1, 2), (-1, 0.5, 7), ("up", "down", "stay")]),
     st.integers(1, 4),
 )
-def test_parts_are_read_as_the_whole_is(rows, labels, size):
-    columns = log(len(rows), obs=[word for word, _ in rows], action=[labels[index] for _, index in rows])
-    whole = table.Table.from_arrays(columns)
-    parts = [whole.slice(start, start + size) for start in range(0, len(rows), size)]
-    coding = Coding.survey(parts, ROLES, "discrete", None, Notes())
-    assert coding == Coding.survey([whole], ROLES, "discrete", None, Notes())
-    steps = [read_steps(part, ROLES, coding) for part in parts]
-    names = coding.action_labels or range(3)
-    assert [names[number] for part in steps for number in part.actions.values] == columns["action"]
-    assert [coding.categories["obs",][row.argmax()] for part in steps for row in part.observations] == columns["obs"]
+@pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
+@settings(max_examples=40, deadline=None)
+def test_parts_are_read_as_the_whole_is(tmp_path_factory, rows, labels, size):
+    frame = pd.DataFrame(
+        {"obs": [word for word, _ in rows], "action": [labels[index] for _, index in rows], "reward": 0}
+    )
+    folder = tmp_path_factory.mktemp("parts")
+    for start in range(0, len(rows), size):
+        frame[start : start + size].to_parquet(folder / f"{start}.parquet", index=False)
+    with mock.patch.object(stream, "PART_BYTES", 2):
+        parts = list(stream_dataset(folder, action_type="discrete").parts())
+    names, ((_, words),) = parts[0].action_labels or range(3), parts[0].observation_labels
+    assert [names[number] for part in parts for number in part.actions] == frame.action.tolist()
+    assert [words[row.argmax()] for part in parts for row in part.observations] == [f"obs={x}" for x in frame.obs]
 
 
-def test_columns_of_many_chunks_and_windows(monkeypatch):
+@pytest.mark.filterwarnings("ignore:The log has no episode")
+def test_columns_of_many_windows(monkeypatch):
     monkeypatch.setattr(table, "_WINDOW_ROWS", 3)
-    columns = {"obs": pa.chunked_array([[0, 1], [2, 3, 4, 5], [6]]), "b": pa.chunked_array([[0.5] * 7])}
-    columns |= {"action": np.zeros(7), "reward": np.zeros(7)}
-    roles = ROLES | {"observation": ("obs", "b")}
-    assert read_steps(table.Table(columns, 7), roles, Coding()).observations.tolist() == [[i, 0.5] for i in range(7)]
-    for cells, message in (([0] * 5 + [None, 0], "blank or NaN in row 5"), ([[0]] * 3 + [[0, 0]] * 4, "shape.*row 3")):
-        with pytest.raises(InputError, match=message):
-            read_steps(table.Table(columns | {"obs": pa.array(cells)}, 7), ROLES, Coding())
+    columns = {"obs_a": [0, 1, 2, 3, 4, None, 6], "obs_b": [0.5] * 7, "action": [0] * 7, "reward": [0] * 7}
+    np.testing.assert_array_equal(load_dataset(columns).observations.T, [[0, 1, 2, 3, 4, np.nan, 6], [0.5] * 7])
+    with pytest.raises(InputError, match="shape.*row 3"):
+        load_dataset(columns | {"obs_a": [[0]] * 3 + [[0, 0]] * 4})
 
 
 def test_inspect_shows_and_saves_categories(csv, capsys):

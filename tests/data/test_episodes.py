@@ -9,11 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acme_ext.data import load_dataset, summarize
-from acme_ext.data.episodes import division
-from acme_ext.data.notes import Notes
-from acme_ext.data.options import Options
-from acme_ext.data.steps.plan import Plan
-from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
 
 LENGTHS, ENDS = [7, 12, 9, 12, 10, 8], [True, False, True, False, True, True]
@@ -60,7 +55,7 @@ def at(*rows):
     return tuple(f"row {row} (counting from 0)" for row in rows)
 
 
-@given(EPISODES, st.sampled_from(["", "step", "step next_obs", "step timestamp", "episode step"]), st.integers(0, 99))
+@given(EPISODES, st.sampled_from(["", "step", "step next_obs"]), st.integers(0, 99))
 def test_shuffled_rows_change_nothing(lengths_and_ends, without, seed):
     frame = walk([*LENGTHS, *(n + 1 for n, _ in lengths_and_ends)], [*ENDS, *(end for _, end in lengths_and_ends)])
     clean, problems = read(frame, without)
@@ -73,56 +68,58 @@ def test_shuffled_rows_change_nothing(lengths_and_ends, without, seed):
     st.sets(st.sampled_from(["episode", "step", "next_obs", "timestamp"])),
     st.sampled_from(["plain", "closing", "flags on closing"]),
 )
-def test_no_transition_crosses_an_episode_whole_or_in_parts(lengths_and_ends, without, form):
+def test_no_transition_crosses_an_episode_and_no_step_is_lost(lengths_and_ends, without, form):
     lengths, ends = zip((2, True), *lengths_and_ends, strict=True)
     frame = walk(lengths, ends) if form == "plain" else with_closing_rows(walk(lengths, ends), form != "closing")
-    frame = frame.drop(columns=list(without), errors="ignore")
-    data, _ = read(frame)
+    data, _ = read(frame.drop(columns=list(without), errors="ignore"))
     assert (data.next_observations - data.observations == 1)[data.discounts == 1].all()
     assert (data.observations[:, 0] % 100 == data.steps).all()
-    if form != "plain" or "next_obs" in frame:
+    assert data.num_transitions + data.num_cut_steps == sum(lengths)
+    if form != "plain" or "next_obs" not in without:
         assert contents(data) == contents(read(walk(lengths, ends))[0])
-    plan = Plan.of(Table.from_frame(frame), Options(), Notes())
-    starts = np.flatnonzero(frame.obs % 100 == 0)
-    for size in range(1, len(frame) + 1, 3):
-        assert division.finished_rows(Table.from_frame(frame[:size]), plan) == starts[starts < size][-1]
 
 
-def test_finished_rows_of_a_log_that_marks_no_episodes():
-    table = Table.from_frame(walk()[["obs", "action", "reward"]][:10])
-    plans = [Plan.of(table, Options(time_limit=limit), Notes()) for limit in (None, 4, 20)]
-    assert [division.finished_rows(table, plan) for plan in plans] == [10, 8, 0]
+@pytest.mark.parametrize("without", ["episode timestamp", "episode step timestamp", "step timestamp"])
+def test_shuffled_transitions_are_kept_but_spoil_values(without):
+    frame = walk([12] * 6, [False] * 6).assign(truncated=False)
+    data, problems = read(frame.sample(frac=1, random_state=0), without)
+    assert data.num_transitions == 72 and (data.next_observations - data.observations == 1).all()
+    assert any(problem.spoils_values for problem in problems.values())
 
 
-@pytest.mark.parametrize("without", ["episode timestamp", "episode step timestamp"])
-def test_shuffled_transitions_are_chained(without):
-    data, problems = read(walk().sample(frac=1, random_state=0), without)
-    assert contents(data) == contents(read(walk())[0])
-    assert list(problems) == ["order"]
-
-
-def test_shuffled_transitions_among_few_states():
-    frame = walk([12] * 30, [False] * 30)
-    states = np.random.default_rng(0).integers(1, 4, (30, 13)) * (np.arange(13) > 0)
+def test_shuffled_transitions_are_found_where_most_rows_are_alike():
+    frame = walk([40] * 30, [True] * 30)
+    states = np.random.default_rng(0).random((30, 41)) < 0.08
     frame = frame.assign(obs=states[:, :-1].ravel(), next_obs=states[:, 1:].ravel()).sample(frac=1, random_state=0)
-    data, problems = read(frame, "episode timestamp")
-    assert data.episode_lengths.tolist() == [12] * 30 and not data.observations[data.first_rows].any()
-    assert "swapped" in problems["order"].message
-    assert "--columns=episode=NAME" in read(frame, "episode step timestamp")[1]["shuffled"].message
+    assert read(frame, "episode step timestamp")[1]["shuffled"].spoils_values
 
 
 @pytest.mark.parametrize("stamps", [lambda x: x, lambda x: x.astype(str), lambda x: x.astype("int64")])
 @pytest.mark.parametrize("without", ["step next_obs", "episode step next_obs", "episode next_obs", "episode step"])
 def test_a_newest_first_log_is_turned_round(stamps, without):
     data, problems = read(walk().assign(timestamp=stamps(walk().timestamp))[::-1], without)
-    assert data.fingerprint() == read(walk(), without)[0].fingerprint()
-    assert "--columns=time=" in problems["order"].message
+    assert data.fingerprint() == read(walk(), without)[0].fingerprint() and not problems
 
 
-def test_a_time_that_is_no_clock_leaves_the_order_alone():
-    for time in (100 - walk().step, walk().step, "noon"):
-        for without in ("step", "step next_obs", "episode step", "episode step next_obs"):
-            assert contents(read(walk().assign(timestamp=time), without)[0]) == contents(read(walk(), without)[0])
+def test_a_time_that_starts_again_with_each_episode_leaves_the_order_alone():
+    for without in ("step", "step next_obs", "episode step", "episode step next_obs"):
+        assert contents(read(walk().assign(timestamp=walk().step), without)[0]) == contents(read(walk(), without)[0])
+
+
+@pytest.mark.parametrize("time", [100 - walk().step, "noon"])
+@pytest.mark.parametrize("without", ["step next_obs", "episode step next_obs"])
+def test_a_time_that_is_no_clock_is_asked_about(time, without):
+    with pytest.raises(InputError, match="--columns=time="):
+        read(walk().assign(timestamp=time), without)
+    data, _ = read(walk().assign(timestamp=time), without, columns={"time": ""})
+    assert contents(data) == contents(read(walk(), without)[0])
+
+
+def test_mixed_episodes_need_something_that_shows_their_order():
+    frame = walk(ends=[False] * 6).sort_values("step", kind="stable")
+    with pytest.raises(InputError, match="--columns=step="):
+        read(frame, "step timestamp next_obs terminated truncated")
+    assert contents(read(frame, "step timestamp")[0]) == contents(read(walk(ends=[False] * 6))[0])
 
 
 def test_resets_that_no_flag_marks():
@@ -134,37 +131,72 @@ def test_resets_that_no_flag_marks():
     assert contents(data) == contents(read(walk())[0])
 
 
-def test_gaps():
-    data, problems = read(walk().drop(index=[3, 10]))
+@pytest.mark.parametrize("clock", ["step", "timestamp"])
+def test_gaps(clock):
+    other = "timestamp" if clock == "step" else "step"
+    data, problems = read(walk().drop(index=[3, 10]), other)
     assert (list(problems), problems["step_gap"].rows, data.num_transitions) == (["step_gap"], at(3, 9), 56)
-    data, problems = read(walk().drop(index=[3, 10]), "next_obs")
+    data, problems = read(walk().drop(index=[3, 10]), f"{other} next_obs")
     assert problems["step_gap"].count == 2 and data.episode_lengths.tolist() == [5, 9, 9, 11, 10, 8]
+    assert data.cut_steps.rewards.tolist() == [2, 102, 111, 311]
     assert (data.next_observations - data.observations == 1)[data.discounts == 1].all()
-    with pytest.raises(InputError, match="too many rows.*--columns=step="):
-        read(walk()[walk().step % 3 != 2], "next_obs")
+    holed = walk()[walk().step % 3 != 2]
+    with pytest.raises(InputError, match=f"--columns=step={clock}.*--columns=step=,"):
+        read(holed, f"{other} next_obs")
+    assert read(holed, f"{other} next_obs", columns={"step": clock})[1]["step_gap"].count == 15
 
 
-@pytest.mark.parametrize("without", ["", "episode", "next_obs"])
+@pytest.mark.parametrize("without", ["", "episode", "next_obs", "step", "step next_obs"])
 def test_repeats(without):
     frame = walk().iloc[[*range(7), 6, *range(7, 10), 9, *range(10, 58)]].reset_index(drop=True)
     data, problems = read(frame, without)
     assert data.fingerprint() == read(walk(), without)[0].fingerprint()
     assert problems["repeated_step"].rows == at(7, 11)
-    data, problems = read(frame.drop(index=7).assign(reward=range(59)), without)
-    assert problems["repeated_step"].rows == at(10) and data.returns().sum() == sum(range(59))
+    with pytest.raises(InputError, match="twice, in row 9 .* and row 10"):
+        read(frame.drop(index=7).assign(reward=range(59)), without)
 
 
-def test_a_next_observation_that_differs_but_not_by_rounding():
+def test_next_observations_that_differ_but_not_by_rounding():
     frame = walk().assign(obs=walk().obs / 3, next_obs=(walk().next_obs / 3).astype(np.float32))
     frame.loc[20, "next_obs"] = -1
     data, problems = read(frame)
     assert problems["next_observation_differs"].rows == at(20) and data.next_observations[20] == -1
+    assert not problems["next_observation_differs"].spoils_values
+    frame = walk().assign(next_obs=walk().obs + 3)
+    assert read(frame)[1]["next_observation_differs"].spoils_values
+    assert not read(frame, columns={"next_observation": "next_obs"})[1]["next_observation_differs"].spoils_values
 
 
 def test_late_starts():
-    assert read(walk()[walk().step > 2])[1]["late_start"].count == 6
+    problem = read(walk()[walk().step > 2])[1]["late_start"]
+    assert problem.count == 6 and problem.spoils_values
+    assert not read(walk()[walk().step > 2], columns={"time": "step"})[1]
     assert not read(walk().assign(step=walk().step + 1))[1]
     assert not read(walk().assign(step=range(500, 558)))[1]
+
+
+def test_episodes_that_stop_early_without_a_flag_spoil_values():
+    flags = "terminated truncated"
+    assert read(walk(), flags)[1]["unknown_ends"].spoils_values
+    assert not read(walk(), flags, columns={"terminated": ""})[1]
+    until_today = walk().assign(timestamp=walk().step - walk().groupby("episode").step.transform("max"))
+    assert not read(until_today, f"step {flags}")[1]
+
+
+@pytest.mark.parametrize("lengths", [[9, 4, 9, 9, 6, 9, 9], [9] * 40 + [10], [2] * 5])
+def test_a_lone_done_that_piles_up_is_asked_about(lengths):
+    frame = walk(lengths, [True] * len(lengths)).rename(columns={"terminated": "done"})
+    with pytest.raises(InputError, match=f"--columns=terminated=done.*--time_limit={lengths[0]}"):
+        read(frame, "truncated")
+    assert read(frame, "truncated", columns={"terminated": "done"})[0].terminated.all()
+
+
+def test_a_lone_done_on_the_last_date_is_asked_about_but_not_on_one_step_episodes():
+    frame = walk(range(2, 14), [True] * 12).rename(columns={"terminated": "done"})
+    assert read(frame, "truncated step")[0].terminated.all()
+    with pytest.raises(InputError, match="last time.*--columns=terminated=done"):
+        read(frame.assign(timestamp=frame.step - frame.episode), "truncated step")
+    assert read(walk([1] * 9, [True] * 9).rename(columns={"terminated": "done"}), "truncated")[0].terminated.all()
 
 
 @pytest.mark.parametrize(("without", "settled"), [("truncated", {}), ("", {"truncated": ""})])

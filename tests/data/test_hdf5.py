@@ -120,7 +120,7 @@ def test_a_last_episode_with_no_flag_ends_with_its_file(tmp_path):
 def test_without_timeouts_the_time_limit_cuts_between_terminals(tmp_path):
     log = load_dataset(saved(tmp_path / "log", STEPS | {"terminals": np.isin(ROWS, (1, 8))}), time_limit=4)
     assert (log.returns().tolist(), log.terminated.tolist()) == ([2, 4, 3], [True, False, True])
-    with pytest.warns(InputWarning, match="--time_limit=3"):
+    with pytest.raises(InputError, match="--time_limit=3"):
         load_dataset(saved(tmp_path / "log", STEPS | {"terminals": ROWS % 3 == 2}))
 
 
@@ -175,3 +175,18 @@ def test_a_heap_on_which_the_library_would_loop_is_refused(tmp_path):
     path.write_bytes(content)
     with pytest.raises(InputError, match="heap"):
         load_dataset(path)
+
+
+@pytest.mark.parametrize("with_next", [True, False])
+def test_robomimic_ends_at_the_first_success(tmp_path, with_next):
+    demos = {0: ([0, 0, 1, 1], [0, 0, 1, 1]), 10: ([0, 0, 1], [0, 0, 0]), 2: ([0, 0], [0, 0])}
+    arrays = {"mask/train": np.array([b"demo_0"])}
+    for number, (dones, rewards) in demos.items():
+        states = number + np.arange(len(dones) + 1.0)[:, None]
+        own = {"obs/arm": states[:-1], "actions": np.ones((len(dones), 2)), "rewards": rewards, "dones": dones}
+        own |= {"states": states[:-1]} | ({"next_obs/arm": states[1:]} if with_next else {})
+        arrays |= {f"data/demo_{number}/{key}": value for key, value in own.items()}
+    log = load_dataset(saved(tmp_path / "log", arrays))
+    assert log.observations["arm"][log.first_rows, 0].tolist() == [0, 2, 10]
+    assert (log.returns(0.5).tolist(), log.terminated.tolist()) == ([0.25, 0, 0], [True, False, False])
+    assert log.num_transitions + log.num_cut_steps == 8 and log.num_actions is None

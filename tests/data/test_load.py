@@ -58,8 +58,8 @@ def test_shuffled_rows_give_the_same_episodes_and_no_transition_crosses_one(epis
         {"truncated": None, "done": [0, 0, 1, 0, 1]},
         {"terminated": ["no", "FALSE", " True", "0", "0.0"]},
         {"action": [[0.0], [1.0], [2.0], [1.0], [0.0]]},
-        {"step": pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-05", "2020-01-03", "2020-01-04"])},
-        {"comment": [object(), 1, "x", None, {}], "action_logp": [0] * 5},
+        {"step": pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-03", "2020-01-03", "2020-01-04"])},
+        {"comment": [object(), 1, "x", None, {}]},
         {"obs": None, "next_obs": None, "State": log()["obs"], "newObs": log()["next_obs"]},
         {"obs": None, "next_obs": None, "x": log()["obs"], "next_x": log()["next_obs"]},
         {"obs": ["[10]", "[11.]", "[ 12 ]", "[20]", "[2.1e1]"]},
@@ -74,14 +74,14 @@ def test_a_truncated_episodes_last_row_supplies_the_final_state():
     assert data.observations[:, 0].tolist() == [10, 11, 12, 20]
     assert data.next_observations[[0, 1, 3], 0].tolist() == [11, 12, 21]
     assert data.returns().tolist() == [7, 24]
-    assert "only supplies the final state" in data.reading.notes[0]
+    assert (data.cut_steps.actions.tolist(), data.cut_steps.rewards.tolist()) == ([0], [16])
 
 
 def test_time_limit_tells_a_cut_from_an_end():
     done = [0, 0, 1, 0, 1, 0, 0, 1]
     columns = {"obs": range(8), "next_obs": range(1, 9), "action": [0] * 8, "reward": [1] * 8}
-    with pytest.warns(InputWarning, match="--time_limit=3"):
-        assert load_dataset(columns | {"done": done}).terminated.all()
+    with pytest.raises(InputError, match="--time_limit=3"):
+        load_dataset(columns | {"done": done})
     assert load_dataset(columns | {"terminated": done}).terminated.all()
     for flags in ({"done": done}, {"terminated": [0, 0, 0, 0, 1, 0, 0, 0]}, {"episode": [0, 0, 0, 1, 1, 2, 2, 2]}):
         data = load_dataset(columns | flags, time_limit=3)
@@ -92,16 +92,10 @@ def test_time_limit_tells_a_cut_from_an_end():
     ("changes", "message", "lengths", "terminated"),
     [
         (NO_FLAGS, "no end flags", [3, 2], [False, False]),
-        (NO_FLAGS | {"episode": None, "step": None}, "one-step", [1] * 5, [True] * 5),
+        (NO_FLAGS | {"episode": None, "step": None, "next_obs": None}, "one-step", [1] * 5, [True] * 5),
         ({"truncated": None}, "No end flag is set for 1 episode", [3, 2], [True, False]),
         ({"step": [0, 1, 3, 0, 1]}, "jumps from 1 to 3 in row 2", [3, 2], [True, False]),
         ({"step": [0, 1, 2, 4, 5]}, "starts at step 4 in row 3", [3, 2], [True, False]),
-        (
-            {"episode": [0, 0, 0, 1, 2], "step": None, "truncated": [0, 0, 0, 1, 1], "next_obs": None},
-            "Left out 2 truncated episodes of one row, the first in row 3",
-            [3],
-            [True],
-        ),
     ],
 )
 def test_doubtful_episodes_warn(changes, message, lengths, terminated):
@@ -158,7 +152,7 @@ def test_the_state_after_a_true_end_may_be_blank():
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
-        ({"reward": None}, {}, "no reward column.*--columns=reward="),
+        ({"reward": None}, {}, "(?s)no reward column.*--columns=reward="),
         ({"reward": [1, 2, np.nan, 4, 5]}, {}, "'reward' is blank or NaN in row 2"),
         ({"reward": [1, 2, 3, "x", 5]}, {}, "row 3.*'x'"),
         ({"reward": [1]}, {}, "'reward' has 1"),

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from acme_ext.data import load_dataset, stream_dataset
-from acme_ext.errors import InputError, InputWarning
+from acme_ext.errors import InputError
 from tests.data.test_episodes import ENDS, LENGTHS, walk
 
 pytestmark = pytest.mark.filterwarnings("error::acme_ext.errors.InputWarning")
@@ -38,11 +38,12 @@ def test_other_names_for_a_cut(name, csv):
         assert load_dataset(source).terminated.tolist() == ENDS
 
 
-@pytest.mark.parametrize("cuts", [LOG.truncated, [{"TimeLimit.truncated": True} if x else {} for x in LOG.truncated]])
-def test_an_ignored_column_that_marks_cuts_is_named(cuts, csv):
-    with pytest.warns(InputWarning, match="--columns=truncated=extra"):
-        load_dataset(path := csv(DONE.assign(extra=cuts)))
+def test_an_ignored_column_that_marks_cuts_is_asked_about(csv):
+    with pytest.raises(InputError, match="--columns=truncated=extra"):
+        load_dataset(path := csv(DONE.assign(extra=LOG.truncated)))
     assert load_dataset(path, columns={"truncated": "extra"}).terminated.tolist() == ENDS
+    infos = [{"TimeLimit.truncated": True} if x else {} for x in LOG.truncated]
+    assert load_dataset(csv(DONE.assign(extra=infos))).terminated.tolist() == ENDS
 
 
 def test_other_names_for_ids_steps_and_next_observations():
@@ -50,13 +51,13 @@ def test_other_names_for_ids_steps_and_next_observations():
     assert load_dataset(renamed).fingerprint() == load_dataset(LOG).fingerprint()
 
 
-def test_ignored_ids_and_steps_are_named_where_they_would_matter():
+def test_ignored_ids_and_steps_are_asked_about_where_they_would_matter():
     frame = LOG.drop(columns=["next_obs", "step"]).rename(columns={"episode": "patient_id"})
     assert load_dataset(frame).num_episodes == 6
-    with pytest.warns(InputWarning, match="--columns=episode=patient_id"):
+    with pytest.raises(InputError, match="--columns=episode=patient_id"):
         load_dataset(frame.assign(truncated=False))
     frame = LOG[::-1].drop(columns=["next_obs", "terminated", "truncated"]).rename(columns={"step": "tick"})
-    with pytest.warns(InputWarning, match="--columns=step=tick"):
+    with pytest.raises(InputError, match="--columns=step=tick"):
         load_dataset(frame, time_limit=12)
 
 
@@ -81,9 +82,8 @@ def test_na_among_codes_a_short_empty_row_and_ids_with_points(csv):
 def test_one_file_an_episode(ids, csv, tmp_path):
     for number, rows in LOG.groupby("episode"):
         csv(rows[["obs", "action", "reward", "next_obs"]].assign(**ids), f"ep{number}.csv")
-    with pytest.warns(InputWarning) as said:
-        load_dataset(tmp_path)
-    assert any("--columns=episode=@file" in str(warning.message) for warning in said)
+    with pytest.raises(InputError, match="--columns=episode=@file"):
+        load_dataset(tmp_path, time_limit=12 if ids else None)
     for read in (load_dataset, stream_dataset):
         assert read(tmp_path, columns={"episode": "@file"}, time_limit=12).episode_lengths.tolist() == LENGTHS
 

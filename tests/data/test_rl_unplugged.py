@@ -72,7 +72,7 @@ def test_episodes_padded_with_zeros_are_late_too_and_files_do_not_run_together(t
 def test_shuffled_transitions_say_what_became_of_the_starts(tmp_path):
     log = load_dataset(write(tmp_path / "log", transitions(episode(3, ends=True))[::-1]))
     assert (log.rewards.tolist(), log.terminated.tolist()) == ([3, 2, 1], [True, False, False])
-    assert "starting states are the runs' first states" in said(log)
+    assert [(x.kind, x.spoils_values) for x in log.reading.problems] == [("unknown_starts", True)]
 
 
 def test_a_sequence_example_reads_as_an_example_does(tmp_path):
@@ -113,7 +113,7 @@ def test_atari_transitions_stack_their_frames(tmp_path):
     log = load_dataset(write(tmp_path / "log", [atari(0), atari(1)], "GZIP"))
     np.testing.assert_array_equal(log.next_observations[1], np.concatenate(FRAMES[2:], 2), strict=True)
     assert (log.actions.tolist(), log.returns().tolist(), log.terminated.tolist()) == ([0, 1], [2], [True])
-    assert "starting states" in said(log)
+    assert "where the task starts" in said(log)
 
 
 def test_atari_episodes_have_only_their_discounts_late(tmp_path):
@@ -124,9 +124,10 @@ def test_atari_episodes_have_only_their_discounts_late(tmp_path):
 
 
 @pytest.mark.parametrize("discounts", [[1, 0.9, 0.9], [1, 0.0, 1]])
-def test_other_discounts_are_reported(tmp_path, discounts):
+def test_other_discounts_are_applied(tmp_path, discounts):
     log = load_dataset(write(tmp_path / "log", [{**episode(2), "discount": discounts}]))
-    assert "discount of their own" in said(log)
+    assert log.discounts.tolist() == pytest.approx(discounts[1:])
+    assert log.returns(0.5) == pytest.approx(log.rewards[0] + 0.5 * discounts[1] * log.rewards[1])
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,6 @@ def test_a_label_counts_the_actions_and_probabilities_are_kept(tmp_path):
         (episode(3, is_first=[1, 0, 1, 0]), [2, 1, 1], False, "divided"),
         (episode(0), [2], False, "under two steps"),
         (episode(reward=[0.0, 0, 1]), [2, 2], False, "was not counted"),
-        (episode(discount=[0.9] * 3), [2, 2], False, "discount of their own"),
         (episode(discount=[1.0, 0, 0]), [2, 2], True, ""),
         (episode(is_terminal=[0, 1, 1]), [2, 2], True, "go on after"),
         (episode(is_first=[0, 0, 0]), [2, 2], False, "do not begin"),

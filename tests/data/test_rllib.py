@@ -130,3 +130,28 @@ def test_a_garbled_pickle_gives_numbers_or_a_value_error(protocol, changes):
         assert changes
     else:
         assert array.dtype.kind in "biuf"
+
+
+@pytest.mark.parametrize("cumulative", [True, False])
+def test_recordings_that_repeat_earlier_rows_count_once(tmp_path, cumulative):
+    steps = np.arange(12)
+    for worker in (1, 2):
+        columns = {
+            "eps_id": [f"{worker}-{n}" for n in steps // 3],
+            "obs": steps,
+            "actions": steps % 2,
+            "rewards": steps,
+        }
+        rows = pa.table(columns | {"new_obs": steps + 1, "terminateds": steps % 3 == 2, "truncateds": steps < 0})
+        for stop in (4, 8, 12):
+            (folder := tmp_path / f"run-00000{worker}-{stop:05}").mkdir()
+            start = 0 if cumulative else stop - 4
+            pq.write_table(rows[start : stop - 1], folder / "0.parquet")
+            pq.write_table(rows[stop - 1 : stop], folder / "1.parquet")
+    assert load_dataset(tmp_path).returns().tolist() == [3, 12, 21, 30] * 2
+
+
+def test_episode_objects_name_the_setting_to_change(tmp_path):
+    pq.write_table(pa.table({"item": [b"\x8a\xa3id_"]}), tmp_path / "log.parquet")
+    with pytest.raises(InputError, match="output_write_episodes=False"):
+        load_dataset(tmp_path)

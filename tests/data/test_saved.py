@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from acme_ext.data import Dataset, load_dataset, summarize, writing
+from acme_ext.data import CutSteps, Dataset, load_dataset, summarize, writing
 from acme_ext.data.frozen import map_nest
 from acme_ext.errors import InputError, InputWarning
 from tests import logs
@@ -35,7 +35,7 @@ def datasets(draw):
     rows, layout = sum(lengths), draw(NESTS)
     now, following = (map_nest(lambda leaf: array(leaf[0], rows, *leaf[1]), layout) for _ in range(2))
     discrete = draw(st.booleans())
-    return Dataset(
+    log = Dataset(
         observations=now,
         actions=array("uint8", rows) % 3 if discrete else array("float32", rows, draw(st.integers(1, 2))),
         rewards=array("float64", rows),
@@ -47,7 +47,12 @@ def datasets(draw):
         action_labels=draw(st.sampled_from([None, ("=up", "é", "1"), (-1, 0.5, 2.0)])) if discrete else None,
         observation_labels=draw(st.sampled_from([None, (("observation", ("x", "gear=é")),)])),
         tail_rewards=array("float64", len(lengths)) if draw(st.booleans()) else None,
+        durations=array("uint8", rows) if draw(st.booleans()) else None,
+        step_discounts=array("uint8", rows) / 256 if draw(st.booleans()) else None,
     )
+    episodes = draw(st.lists(st.integers(-1, len(lengths) - 1), max_size=3))
+    arrays = {name: map_nest(lambda x: x[[0] * len(episodes)], getattr(log, name)) for name in log.step_arrays}
+    return dataclasses.replace(log, cut_steps=CutSteps(episodes=episodes, positions=[0] * len(episodes), **arrays))
 
 
 def example():
@@ -108,7 +113,7 @@ def test_a_file_edited_with_arrow(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    table = pq.read_table(GOLDEN).replace_schema_metadata({"acme_ext": json.dumps({"format_version": 2})})
+    table = pq.read_table(GOLDEN).replace_schema_metadata({"acme_ext": json.dumps({"format_version": 3})})
     pq.write_table(table, tmp_path / "log.parquet")
     with pytest.raises(InputError, match="Upgrade"):
         load_dataset(tmp_path / "log.parquet")

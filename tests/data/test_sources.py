@@ -113,7 +113,7 @@ def test_list_and_struct_cells(tmp_path):
         ("", "is empty"),
         (CSV.splitlines()[0], "is empty"),
         (CSV.split("\n", 1)[1], "no header"),
-        ("Title\n" + CSV.replace("\n8,2.5,1000000002.25", "\n\n8,2.5,NaN"), "'obs_1' is blank or NaN in row 6 of"),
+        ("Title\n" + CSV.replace("\n8,2.5,1000000002.25", "\n\n8,2.5,inf"), "'obs_1' is infinite in row 6 of"),
         (CSV.replace(",4,", ",,"), "'reward' is blank or NaN in row 4 of"),
         (CSV[:-9], "row 5 has 3 cells"),
         (CSV.replace("obs_1", "obs_0"), "more than one column named 'obs_0'"),
@@ -162,11 +162,12 @@ print([summarize(load_dataset(path)).mean_return for path in sys.argv[1:]], {"te
     assert result.stdout.strip() == f"{[7.75] * 5} set()"
 
 
-def test_an_episode_that_runs_on_into_the_next_file_is_pointed_out(tmp_path):
+def test_an_episode_that_runs_on_into_the_next_file_is_asked_about(tmp_path):
     for name, flag in (("a.csv", 0), ("b.csv", 1), ("c.csv", 1)):
         (tmp_path / name).write_text(f"obs,action,reward,terminated\n1,0,1,1\n2,1,1,{flag}\n")
-    with pytest.warns(InputWarning, match="row 3 of .*a.csv, the last of its file"):
-        assert load_dataset(tmp_path).episode_lengths.tolist() == [1, 2, 1, 1, 1]
+    with pytest.raises(InputError, match="row 3 of .*a.csv, the last of its file"):
+        load_dataset(tmp_path)
+    assert load_dataset(tmp_path, columns={"episode": ""}).episode_lengths.tolist() == [1, 2, 1, 1, 1]
 
 
 @pytest.mark.parametrize("slip", ["RIGHT", "right.", "\N{FULLWIDTH LATIN SMALL LETTER R}ight"])

@@ -129,12 +129,12 @@ def test_the_sample_is_whole_episodes_from_all_over_the_log():
 @pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
 @pytest.mark.parametrize("name", ["log.parquet", "log.csv"])
 def test_a_stream_saves_what_the_whole_log_does(tmp_path, name):
-    frame([5] * 150 + [8]).to_parquet(source := tmp_path / "source.parquet")  # Only the last has a tail reward.
+    frame([5] * 150 + [8]).to_parquet(source := tmp_path / "source.parquet")  # Only the last has a cut step.
     stream_dataset(source).save(tmp_path / "parts" / name)
     load_dataset(source).save(tmp_path / "whole" / name)
     by_parts, whole = (load_dataset(tmp_path / folder / name) for folder in ("parts", "whole"))
     assert by_parts.fingerprint() == whole.fingerprint()
-    assert by_parts.tail_rewards[-1] != 0
+    assert by_parts.cut_steps.rewards.tolist() == whole.cut_steps.rewards.tolist() != []
 
 
 def test_a_selection_streams_too():

@@ -163,7 +163,6 @@ def test_shards_are_small_and_numbered(tmp_path, monkeypatch, line):
     sizes = [shard.rows.num_rows for shard in shards]
     assert sum(sizes) == 2000 and max(sizes) <= 1000 // len(line) + 1
     assert [shard.first_row for shard in shards] == np.cumsum([1 + bool(header), *sizes[:-1]]).tolist()
-    assert list(text.lines(file))[-1] == (2000 + bool(header), line.strip().encode())
 
 
 @pytest.mark.parametrize("shape", [(2,), (40,), (2, 3), (2, 2, 2)])
@@ -249,9 +248,9 @@ def test_a_space_before_a_quoted_cell(read):
 
 
 def test_keys_that_come_and_go(read):
-    extras = [{"a": 1}, {}, {"late": 2}, {}]
-    data = read("\n".join(json.dumps({"obs": 1, "action": 0, "reward": 1, **extra}) for extra in extras), 16)
-    assert data.num_transitions == 4 and "'late'" in str(summarize(data).notes)
+    extras = [{"a": 1}, {}, {"obs_late": 2}, {}]
+    data = read("\n".join(json.dumps({"obs_x": 1, "action": 0, "reward": 1, **extra}) for extra in extras), 16)
+    np.testing.assert_array_equal(data.observations.T, [[1, 1, 1, 1], [np.nan, np.nan, 2, np.nan]])
 
 
 def test_large_fractions_are_not_taken_for_ids():

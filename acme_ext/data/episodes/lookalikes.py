@@ -14,6 +14,7 @@ from acme_ext.data.tables import roles
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
 
+_RULED_OUT = -(2**40)
 _FINDINGS = {
     "episode": "looks like an episode id, and changes where no episode was read as ending",
     "step": "looks like a step number, and does not rise in the order of the rows",
@@ -25,7 +26,7 @@ _FINDINGS = {
 def gather(table: Table, steps: Steps, columns: ColumnRoles, evidence: Evidence) -> None:
     """Counts what speaks for and against each candidate. The steps are still in the table's order."""
     for role, name in _candidates(table, columns):
-        signs, support = 0, -(2**40)
+        signs, support = 0, _RULED_OUT
         with contextlib.suppress(InputError):  # An ignored column may hold anything.
             signs, support = _weigh(table, name, role, steps, columns.unmarked_limit)
         evidence.sums.update({f"signs\0{role}\0{name}": signs, f"support\0{role}\0{name}": support})
@@ -49,7 +50,9 @@ def _candidates(table: Table, columns: ColumnRoles) -> list[tuple[str, str]]:
         settled |= {"step", "time"}
     if columns.flags_tell or columns.time_limit or columns.names_true_ends or not columns.has_flags:
         settled.add("truncated")
-    hints = {x: "time" if clock.holds_dates(table.columns[x]) else roles.hinted_role(x) for x in columns.ignored}
+    hints = {x: "time" if clock.holds_dates(table.columns.get(x)) else roles.hinted_role(x) for x in columns.ignored}
+    if "terminated" not in columns:  # A lone `done` leaves the cuts to some other column.
+        hints = {name: role or "truncated" for name, role in hints.items()}
     hints |= {name: roles.role_of(name) for name in columns.roles.get("observation", ())}
     return [(role, name) for name, role in hints.items() if role in _FINDINGS and role not in settled]
 
@@ -57,8 +60,11 @@ def _candidates(table: Table, columns: ColumnRoles) -> list[tuple[str, str]]:
 def _weigh(table: Table, name: str, role: str, steps: Steps, limit: int | None) -> tuple[int, int]:
     """Returns in how many rows the column would change the reading, and a number that is negative if it is no such."""
     if role == "truncated":
-        marks = np.nan_to_num(table.scalars(name)) != 0
-        return int(marks.sum()), -int((marks & ~steps.flagged).any()) << 40
+        for rows in (table.slice(0, 64, [name]), table):  # Most columns are ruled out at once.
+            marks = np.nan_to_num(rows.scalars(name))
+            if ((marks != 0) & ((marks != 1) | ~steps.flagged[: len(marks)])).any():
+                return 0, _RULED_OUT
+        return int(marks.sum()), int(np.count_nonzero(steps.flagged) > marks.sum()) - 1
     inner = ~boundaries.stops(steps.episode, steps.step, steps.flagged, limit)
     if role == "episode":
         ids, distinct = table.ranks(name, sort=False)

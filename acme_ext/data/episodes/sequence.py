@@ -59,15 +59,13 @@ def differing(steps: Steps) -> np.ndarray:
 def find_resets(steps: Steps, stops: np.ndarray, evidence: Evidence) -> np.ndarray | None:
     """Returns the rows after which a log with no ids or steps starts anew `[N - 1]`, if not all were expected.
 
-    Real resets are rare, or come after equal numbers of steps. Others are what shuffling leaves.
+    Where states recur, even shuffled rows often follow on. Resets are real if they are far rarer than by chance.
     """
     resets = differing(steps) & ~steps.flagged[:-1]
     if not (rows := np.flatnonzero(resets & ~stops)).size:
         return None
-    ends = np.flatnonzero(resets | stops)
-    lengths = np.diff(ends, prepend=-1)[~stops[ends]]
-    share, is_regular = len(rows) / np.count_nonzero(~steps.flagged), 2 * np.bincount(lengths).max() > len(rows)
-    are_real = share <= (MOST_BREAKS if is_regular or len(rows) < 5 else MOST_BREAKS / 5)
+    by_chance = breaks(map_nest(lambda leaf: leaf[::-1], steps.observations), steps.next_observations).mean()
+    are_real = len(rows) / np.count_nonzero(~steps.flagged) <= min(MOST_BREAKS, by_chance / 2)
     evidence.add("reset" if are_real else "shuffled", rows, steps.locate)
     return resets if are_real else None
 
@@ -104,7 +102,7 @@ def check(steps: Steps, last: np.ndarray, columns: ColumnRoles, evidence: Eviden
                 if (late := first[steps.step[first] > origin]).size:
                     evidence.add(f"starts after {origin}", late, steps.locate, _spell(steps.step[late[0]]))
     if steps.is_numbered:
-        evidence.add("next_observation_differs", np.flatnonzero(differs & ~gaps), steps.locate)
+        evidence.add("next_observation_differs", np.flatnonzero(differs & ~(gaps & columns.has_ids)), steps.locate)
     evidence.sums["pairs"] += int(inner.sum())
     return gaps
 
@@ -127,8 +125,10 @@ def _strides(steps: Steps, inner: np.ndarray, evidence: Evidence) -> np.ndarray 
     if np.mean(abs(moves / stride - np.round(moves / stride)) <= 0.1 * np.round(moves / stride)) < 0.95:
         return None
     evidence.stride = stride
-    if clock.dtype.kind == "M" and stride == _DAY and np.is_busday(days := clock.astype("datetime64[D]")).all():
-        return np.busday_count(days[:-1], days[1:])
+    if clock.dtype.kind == "M" and stride == _DAY:  # A weekend on which nothing is ever logged is no gap.
+        days = np.round((clock - clock[0]).astype(float) / _DAY).astype(int)
+        if np.count_nonzero(working := np.bincount(days % 7, minlength=7)) >= 5 and np.ptp(days) > 7:
+            return np.diff(days // 7 * np.count_nonzero(working) + np.cumsum(working > 0)[days % 7])
     return np.round(spans / stride)
 
 

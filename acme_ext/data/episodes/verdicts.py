@@ -73,7 +73,7 @@ def _refuse(columns: ColumnRoles, evidence: Evidence, files_hint: str) -> None:
     if not sums["steps"]:
         raise InputError("The log is empty. It needs at least one row, for one step.")
     lookalikes.refuse(evidence)
-    if "tie" in found and ("step" in columns or evidence.stride):
+    if "tie" in found and ("step" in columns or evidence.stride) and not _is_shuffled(columns, evidence):
         found["repeat"] = found["tie"]
     if "tie" in found and sums["jumbled"] and not has_next:
         found["unordered_tie"] = found["tie"]
@@ -86,7 +86,10 @@ def _refuse(columns: ColumnRoles, evidence: Evidence, files_hint: str) -> None:
     if kind := next((kind for kind in _REFUSALS if kind in found), None):
         clock, name = next(iter(columns.clocks.items()), ("", ""))
         words = {"row": found[kind].rows[0], "limit": columns.time_limit, "clock": clock, "name": name}
-        raise InputError(_REFUSALS[kind].format(**vars(found[kind]), **words) + files_hint)
+        moved = " The rows were put in order of time. To keep the log's, pass --columns=time=." * ("order" in found)
+        raise InputError(
+            _REFUSALS[kind].format(**vars(found[kind]), **words) + files_hint + moved * (kind == "early_flag")
+        )
     if sums["mixed"] and not (has_next or evidence.episodes("terminated").any() or "step" in columns.given):
         raise InputError(
             "The rows of different episodes are mixed, and nothing shows that each episode's are in order of time. "
@@ -103,6 +106,15 @@ def _refuse(columns: ColumnRoles, evidence: Evidence, files_hint: str) -> None:
             "The log holds no transition: every episode is one truncated row with no next observation. Add next "
             "observations, or if each row is a whole episode, a `terminated` column of ones."
         )
+
+
+def _mostly_differ(evidence: Evidence) -> bool:
+    found = evidence.found.get("next_observation_differs")
+    return found is not None and found.count > max(1, MOST_BREAKS * evidence.sums["pairs"])
+
+
+def _is_shuffled(columns: ColumnRoles, evidence: Evidence) -> bool:
+    return "shuffled" in evidence.found or (_mostly_differ(evidence) and not (columns.has_ids and columns.clocks))
 
 
 def _report_order(columns: ColumnRoles, evidence: Evidence, notes: Notes) -> None:
@@ -123,8 +135,7 @@ def _report_order(columns: ColumnRoles, evidence: Evidence, notes: Notes) -> Non
     seen = (
         f"The next observation of {count(found.count, 'row')} differs from the following row, first in {found.rows[0]}."
     )
-    are_many = found.count > max(1, MOST_BREAKS * evidence.sums["pairs"])
-    if "shuffled" in evidence.found or (are_many and not columns.clocks):
+    if _is_shuffled(columns, evidence):
         message = (
             f"{seen} The rows seem shuffled: fit to train on, but the episodes' starts and returns are lost. Pass "
             "--columns=episode=NAME --columns=step=NAME, or write the rows in order."
@@ -135,7 +146,7 @@ def _report_order(columns: ColumnRoles, evidence: Evidence, notes: Notes) -> Non
             f"{seen} If they are right as logged, name them with --columns=next_observation=NAME. To go by the "
             "following row, pass --columns=next_observation=."
         )
-        spoils = are_many and "next_observation" not in columns.given
+        spoils = _mostly_differ(evidence) and "next_observation" not in columns.given
         notes.problem("next_observation_differs", found, message, spoils_values=spoils)
 
 

@@ -33,7 +33,7 @@ _QUOTE = ord('"')
 
 def matches(file: File) -> bool:
     """Returns whether the content is text. Below a header, it may have the NULs that pad cells to one width."""
-    start = text.as_utf8(file.head)[:1024]
+    start = text.as_utf8(file.head[:1024])
     return b"\0" not in start or bool(_PLAIN_HEADER.match(start))
 
 

@@ -199,7 +199,7 @@ def _settle(shard: Shard) -> Shard:
         _check_one_policy(shard.name, pc.unique(rows["module_id"].drop_null()).to_pylist())
     # Agents that share a policy also share an episode's id, but each has a trajectory of its own.
     agents = [name for name in _AGENTS if name in names and not rows[name].null_count]
-    options = {"columns": {"episode": ["eps_id", agents[0]]}} if agents and "eps_id" in names else {}
-    if "action_logp" in names and rows["action_logp"].null_count == len(rows):
-        shard = dataclasses.replace(shard, rows=rows.drop_columns("action_logp"))
-    return dataclasses.replace(shard, options=options)
+    columns = {"episode": ["eps_id", agents[0]]} if agents and "eps_id" in names else {}
+    if "action_logp" in names and rows["action_logp"].null_count:
+        columns["action_log_prob"] = []
+    return dataclasses.replace(shard, options={"columns": columns})

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import codecs
 import functools
+import json
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
 from acme_ext.data import limits
-from acme_ext.data.formats.file import HEAD_BYTES, File
+from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import SHARD_BYTES
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# What is not UTF-8 comes from a spreadsheet. Unlike a guess by statistics, this never misreads valid text.
+codecs.register_error("windows", lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end))  # type: ignore[attr-defined]
 
 
 def as_utf8(content: bytes) -> bytes:
     """Returns the start of a file as UTF-8 with no byte-order mark."""
-    return b"".join(_recode([content]))
+    return b"".join(_recode([content], content))
 
 
 def chunks(file: File) -> Iterator[bytes]:
     """Yields a file's text as `as_utf8` gives it, in pieces that end anywhere between two characters."""
     with file.open() as stream:
-        yield from _recode(iter(functools.partial(stream.read, SHARD_BYTES), b""))
+        yield from _recode(iter(functools.partial(stream.read, SHARD_BYTES), b""), file.head)
 
 
 def end_of_lines(content: bytes, stop: int | None = None) -> int:
@@ -64,21 +66,5 @@ def composed(content: bytes) -> bytes:
     return unicodedata.normalize("NFC", content.decode()).replace("\N{NO-BREAK SPACE}", " ").encode()
 
 
-def _recode(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Passes plain ASCII on. The first piece that is anything else shows the encoding."""
-    decoder = None
-    for piece in pieces:
-        if decoder is None and piece.isascii() and b"\0" not in piece[:2]:
-            yield piece
-            continue
-        decoder = decoder or codecs.getincrementaldecoder(_encoding(piece))("replace")
-        yield decoder.decode(piece).removeprefix("\N{BYTE ORDER MARK}").encode()
-
-
-def _encoding(piece: bytes) -> str:
-    import charset_normalizer
-
-    ends = (end for end in range(len(piece) // 4 * 4, 0, -4) if piece[end - 1] < 0x80)  # Never amid a character.
-    sample = piece if len(piece) < HEAD_BYTES else piece[: next(ends, 0)]
-    best = charset_normalizer.from_bytes(sample, threshold=10, cp_isolation=_ENCODINGS).best()
-    return "utf_8" if best is None else best.encoding
+def _recode(pieces: Iterable[bytes], head: bytes) -> Iterator[bytes]:
+    return map(str.encode, codecs.iterdecode(pieces, json.detect_encoding(head), "windows"))

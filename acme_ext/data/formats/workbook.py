@@ -37,7 +37,7 @@ def read(file: File) -> Iterator[Shard]:
             book = calamine.load_workbook(stream)
         visible = [x.name for x in book.sheets_metadata if x.visible == calamine.SheetVisibleEnum.Visible]
         names = visible if file.sheet is None else [_named(file, book.sheet_names)]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if min(sheet.height, sheet.width) > 1]
+        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if _holds_a_table(sheet)]
     except calamine.CalamineError as error:
         raise InputError(f"{file.name} cannot be read as a workbook: {error}. Save it again, or as CSV.") from None
     if len(sheets) > 1:
@@ -49,6 +49,10 @@ def read(file: File) -> Iterator[Shard]:
         text = io.StringIO()
         csv.writer(text, delimiter="\t").writerows(map(_spell, row) for row in sheet.to_python(skip_empty_area=False))
         yield from delimited.read(File(file.path, sheet.name, content=text.getvalue().encode()))
+
+
+def _holds_a_table(sheet: Any) -> bool:
+    return sum(sum(cell != "" for cell in row) > 1 for row in sheet.to_python(nrows=200)) > 1
 
 
 def _named(file: File, names: list[str]) -> str:

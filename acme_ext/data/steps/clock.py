@@ -85,7 +85,10 @@ def read(table: Table, name: str, spelling: Spelling) -> np.ndarray:
     column = table.columns[name]
     if (dates := _iso(column)) is not None:
         return dates
-    if not (categories.holds_text(column) and (spelling.format or holds_dates(column))):
+    if not (
+        categories.holds_text(column)
+        and (spelling.format or holds_dates(column) or not cells.look_numeric(cells.plain(column[:64])).all())
+    ):
         values = table.scalars(name)
         if not (values.dtype.kind in "iu" and values.min() > 19_000_000 and values.max() < 22_000_000):
             return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)

@@ -237,6 +237,8 @@ def _probs(
     values = table.numbers(name)
     if isinstance(values, np.ndarray) and values.shape[1:] == (count,):  # One for every action.
         logged = values[np.arange(table.num_rows), taken].astype(np.float64)
+    elif isinstance(values, np.ndarray) and is_log and not count and values.shape == taken.shape:  # One a dimension.
+        logged = values.sum(1, np.float64)
     elif isinstance(values, np.ndarray) and count and values[0].size > count:
         remedy = f"If there are as many actions, pass --num_actions={values[0].size}. If not, --columns={role}=."
         raise table.refuse(0, name, f"holds {values[0].size} values, for {count} actions,", remedy)
@@ -244,7 +246,7 @@ def _probs(
         logged = table.scalars(name).astype(np.float64)
     logged[closing] = not is_log
     features.check_finite(table, [name], logged, remedy)
-    probs = np.exp(logged.clip(-700, 700)) if is_log else logged
+    probs = cells.numbers(pc.exp(cells.from_numbers(logged.clip(-700, 700)))).copy() if is_log else logged
     if (wrong := np.flatnonzero((probs <= 0) | (probs > (1 + 1e-6 if count else np.inf)))).size:
         if not is_log and probs.max() <= 0:
             remedy += f" If it is a logarithm, pass --columns=action_log_prob={name}."

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from acme_ext.data.steps import categories
 from acme_ext.data.tables import cells
 from acme_ext.data.tables.roles import role_of
-from acme_ext.data.tables.table import Path, Table, as_numbers
+from acme_ext.data.tables.table import Column, Path, Table, as_numbers
 from acme_ext.errors import InputError
 
 _TRUE = r"(np\.)?(true|1)"
@@ -22,7 +22,7 @@ def find(table: Table, names: Iterable[str]) -> str | None:
     """Returns the first of the columns whose dicts have such a key."""
     for name in names:
         with contextlib.suppress(InputError):
-            if any(_is_key(path) for path, _ in table.leaves(name)):
+            if any(_is_key(path) or _mentions_a_cut(column) for path, column in table.leaves(name)):
                 return name
     return None
 
@@ -42,6 +42,12 @@ def cuts(table: Table, name: str) -> np.ndarray | None:
         elif len(path) > 1:
             found.append(np.zeros(table.num_rows, bool))
     return np.any(found, axis=0) if found else None
+
+
+def _mentions_a_cut(column: Column) -> bool:
+    if not categories.holds_text(column) or not pc.starts_with(cells.plain(column[:64]), "{").true_count:
+        return False
+    return bool(pc.match_substring_regex(cells.plain(column), _ENTRY, ignore_case=True).true_count)
 
 
 def _is_key(path: Path) -> bool:

@@ -41,7 +41,7 @@ def missing_roles(table: Table, roles: Roles, missing: list[str], settled: set[s
 
     ids = [name for name in free if hinted_role(name) == "episode"]
     propose("episode", sorted(ids, key=lambda x: -_holds(distinct, x)), lambda x: distinct(x) < table.num_rows)
-    clocks = [name for name in free if clock.holds_dates(table.columns[name]) or hinted_role(name) == "step"]
+    clocks = [name for name in free if clock.holds_dates(table.columns.get(name)) or hinted_role(name) == "step"]
     if "step" not in settled:
         owner = proposed.get("episode") or roles.get("episode")
         propose("time", clocks, lambda name: not owner or _varies_within(table, name, owner[0]))
@@ -57,8 +57,8 @@ def missing_roles(table: Table, roles: Roles, missing: list[str], settled: set[s
         proposed["observation"] = [
             name
             for name, words in free.items()
-            if not (name in ids or clock.holds_dates(table.columns[name]) or _OUTCOMES.intersection(words))
-            and not (categories.holds_text(table.columns[name]) and _holds(distinct, name) > _MOST_CATEGORIES)
+            if not (name in ids or clock.holds_dates(table.columns.get(name)) or _OUTCOMES.intersection(words))
+            and not (categories.holds_text(table.columns.get(name)) and _holds(distinct, name) > _MOST_CATEGORIES)
         ]
     proposed |= {role: ["NAME"] for role in missing if role not in proposed}
     line = " ".join(shlex.quote(f"--columns={role}={','.join(names)}") for role, names in proposed.items())

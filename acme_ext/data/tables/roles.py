@@ -24,7 +24,7 @@ _NAMES = {
     "step": "step steps t timestep time_step step_id step_index step_idx transition_number",
     "action_prob": "action_prob action_probs action_probability propensity propensity_score pscore "
     "action_probabilities all_action_probabilities",
-    "action_log_prob": "action_log_prob action_log_probs action_logp infos_action_log_probs log_prob log_probs logp",
+    "action_log_prob": "action_log_prob action_log_probs action_logp infos_action_log_probs log_prob log_probs",
     "reward": "reward rewards rew r",
     "duration": "duration",
     "step_discount": "step_discount",

@@ -62,13 +62,13 @@ class Fitter:
     def fit(self, case: Case, problem: Problem) -> dict[str, Fit]:
         """Returns each method's fit. A case that nobody asked about gets only a brief FQE."""
         if not case.asked:
-            return {"fqe": fitting.fit_fqe(problem, self._plan(case, "fqe", BASELINE_SHARE))}
+            return {"fqe": fitting.fit_fqe(problem, self._plan(case, problem, "fqe", BASELINE_SHARE))}
         fits = {}
         if "fqe" in self.methods:
-            fits["fqe"] = fitting.fit_fqe(problem, self._plan(case, "fqe", 1 - _WARM_DFIV_SHARE))
+            fits["fqe"] = fitting.fit_fqe(problem, self._plan(case, problem, "fqe", 1 - _WARM_DFIV_SHARE))
         if "dfiv" in self.methods:
             start = fits["fqe"] if self.warm_start else None
-            plan = self._plan(case, "dfiv", _WARM_DFIV_SHARE if fits else 1, after=start.steps if start else 0)
+            plan = self._plan(case, problem, "dfiv", _WARM_DFIV_SHARE if fits else 1, after=start.steps if start else 0)
             fits["dfiv"] = fitting.fit_dfiv(problem, plan, start)
         self.workers.stop_if_asked()
         if self.folder is not None:
@@ -77,10 +77,10 @@ class Fitter:
             Snapshotter(by_path, directory=self.folder).save(force=True)
         return fits
 
-    def _plan(self, case: Case, method: str, share: float, after: int = 0) -> Plan:
+    def _plan(self, case: Case, problem: Problem, method: str, share: float, after: int = 0) -> Plan:
         """The checkpoint is filed under what the policy does, so a policy that was edited is fitted anew."""
         self.workers.stop_if_asked()
-        name = f"{method}-{case.target.fingerprint()}"
+        name = f"{method}-{case.target.fingerprint(problem.question.log.step_discounts)}"
         if self.folder is not None:  # The curve of an earlier form of the policy is about to go, so its fit goes too.
             for old in (self.folder / "checkpoints" / _folder_name(case.name)).glob(f"{method}-*"):
                 if not old.name.startswith(name):

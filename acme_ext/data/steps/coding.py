@@ -56,6 +56,11 @@ class Coding:
                     tally.add(column)
                     if name in now and tally.blanks > blanks:  # A blank next observation only says that it is unknown.
                         gappy.add(path)
+        if empty := [spell(path) for path in gappy if tallies[path].blanks == tallies[path].total]:
+            raise InputError(
+                f"Every cell of {listing(sorted(empty))} is blank. Fill them in, or choose the features with "
+                "--columns=observation=NAME,NAME. Formulas have no values until a spreadsheet has saved them."
+            )
         dates.check(", ".join(columns.clocks.values()))
         found = {
             x: _categories(x, tally, x in gappy, notes) for x, tally in tallies.items() if tally.holds_categories()

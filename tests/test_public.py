@@ -1,6 +1,6 @@
 """Pins what users may rely on: the signatures in docs/api.md, and the flags in golden/flags.txt.
 
-Those two files may gain names, and options with defaults. Any other change to them breaks someone's program.
+Those two files may gain names, and options with defaults. Any other change needs an upgrade step in CHANGELOG.md.
 """
 
 import argparse

@@ -75,13 +75,22 @@ def example():
 def test_any_dataset_survives(tmp_path_factory, data):
     path = tmp_path_factory.getbasetemp() / "any.parquet"
     data.save(path)
-    assert load_dataset(path).fingerprint() == data.fingerprint()
+    loaded = load_dataset(path)
+    assert loaded.fingerprint() == data.fingerprint()
+    np.testing.assert_equal(tuple(loaded.timeline()), tuple(data.timeline()))
 
 
 def test_the_first_format_is_still_read():
     log = load_dataset(GOLDEN)
     assert log.fingerprint() == example().fingerprint()
     assert summarize(log).columns["observation"] == ["obs/camera/left", "obs/speed"]
+
+
+def test_the_second_format_is_still_read():
+    log = load_dataset(GOLDEN.with_name("log_v2.parquet"))
+    assert log.returns(0.5).tolist() == [1 + 0.25 * 2, 4 + 0.5 * 8]
+    assert (log.cut_steps.episodes.tolist(), log.cut_steps.actions.tolist()) == ([1, -1], [0, 1])
+    assert log.action_labels == ("call", "wait") and np.isnan(log.observations[1, 0])
 
 
 def test_pandas_reads_it_and_row_groups_are_bounded(tmp_path, monkeypatch):

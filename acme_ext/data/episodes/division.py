@@ -23,7 +23,7 @@ def read_table(table: Table, columns: ColumnRoles, coding: Coding, evidence: Evi
     evidence.sums["empty"] += table.empty_rows
     evidence.files.update(table.files)
     steps = read_steps(table, columns, coding, by_id)
-    evidence.sums["blanks"] += any(np.isnan(leaf.min()) for leaf in tree.flatten(steps.observations))
+    evidence.sums["blanks"] += any(x.dtype.kind == "f" and np.isnan(x.min()) for x in tree.flatten(steps.observations))
     lookalikes.gather(table, steps, columns, evidence)
     return steps
 

@@ -89,8 +89,8 @@ def _filled_rows(shards: Sequence[Shard]) -> Sequence[int] | np.ndarray:
 def _concatenate(name: str, shards: Sequence[Shard]) -> pa.ChunkedArray | InputError:
     """Joins one column, as text where the shards' types have nothing else in common."""
     parts = [
-        x.rows.select([name]) if name in x.rows.column_names else pa.table({name: pa.nulls(len(x.rows))})
-        for x in shards
+        rows.select([name]) if rows.schema.get_field_index(name) >= 0 else pa.table({name: pa.nulls(len(rows))})
+        for rows in (shard.rows for shard in shards)
     ]
     try:
         return pa.concat_tables(parts, promote_options="permissive")[name]

@@ -17,7 +17,7 @@ from typing import Any, Literal, NoReturn
 from acme_ext.errors import InputError, suggest
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-_METAVARS = {"out": "DIR", "save": "LOG", "network": "FILE", "ray_address": "HOST:PORT"}
+_METAVARS = {"out": "DIR", "save": "LOG", "network": "FILE", "ray_address": "HOST:PORT", "date_format": "PATTERN"}
 
 
 class Parser(argparse.ArgumentParser):

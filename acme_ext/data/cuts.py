@@ -30,10 +30,10 @@ class CutSteps:
     """
 
     episodes: np.ndarray
-    positions: np.ndarray = None  # type: ignore[assignment]  # A `Dataset` fills them in.
     observations: Nest = FrozenNest()  # noqa: RUF009
     actions: np.ndarray
     rewards: np.ndarray
+    positions: np.ndarray = None  # type: ignore[assignment]  # A `Dataset` fills them in.
     action_probs: np.ndarray | None = None
     durations: np.ndarray | None = None
     step_discounts: np.ndarray | None = None

@@ -232,9 +232,9 @@ class Dataset:
                 fields["cut_steps"] = cut.take(own, episodes=np.where(cut.alone[own], ALONE, numbers))
             yield dataclasses.replace(self, **fields)
 
-    def fingerprint(self, action_probs: bool = True) -> str:
+    def fingerprint(self) -> str:
         """Returns a SHA-256 digest of the contents. File names, column names and notes play no part."""
-        return Fingerprint().add(self).hexdigest(action_probs)
+        return Fingerprint().add(self).hexdigest()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes Parquet that `load_dataset` reads back exactly, or CSV if the name ends in `.csv`. It is atomic."""

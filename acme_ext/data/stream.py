@@ -38,6 +38,7 @@ class DatasetStream:
       terminated: As in a `Dataset`.
       episode_returns: Each episode's undiscounted return `[E]`.
       num_cut_steps: How many steps have no next observation.
+      digests: What `fingerprint` is made from.
       reward_range: The least and the greatest reward.
       action_spec: As in a `Dataset`.
     """
@@ -63,7 +64,7 @@ class DatasetStream:
         self.action_spec: specs.BoundedArray = self.sample.action_spec
         if self.sample.num_actions is None:
             self.action_spec = self.action_spec.replace(minimum=actions.min(0), maximum=actions.max(0))
-        self._fingerprints = {probs: fingerprint.hexdigest(probs) for probs in (False, True)}
+        self.digests = fingerprint
 
     @classmethod
     def of(cls, log: Dataset) -> DatasetStream:
@@ -87,9 +88,9 @@ class DatasetStream:
     def observation_spec(self) -> Nest:
         return self.sample.observation_spec
 
-    def fingerprint(self, action_probs: bool = True) -> str:
+    def fingerprint(self) -> str:
         """Returns what `Dataset.fingerprint` would for the same episodes in the same order."""
-        return self._fingerprints[action_probs]
+        return self.digests.hexdigest()
 
     def parts(self) -> Iterator[Dataset]:
         """Reads the log again, and yields a few megabytes of whole episodes at a time."""

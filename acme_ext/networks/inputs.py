@@ -45,8 +45,11 @@ class Scaling:
     blanks: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, arrays: Any) -> Scaling:
-        """Measures a nest of arrays `[N, ...]`. Columns of 0 and 1 are left alone: scaling would inflate rare ones."""
+    def fit(cls, arrays: Any, expect_blanks: bool = False) -> Scaling:
+        """Measures a nest of arrays `[N, ...]`. Columns of 0 and 1 are left alone: scaling would inflate rare ones.
+
+        NaN passes through, unless these arrays have some or `expect_blanks` says that others will.
+        """
         leaves, images = _split(arrays)
         order = np.random.default_rng(0).permutation(len(tree.flatten(arrays)[0]))
         width = sum(math.prod(leaf.shape[1:]) for leaf in leaves)
@@ -64,7 +67,8 @@ class Scaling:
         scale = np.where(binary | constant, np.maximum(1, abs(mean)), columns.std(0))
         sample = np.hstack([np.where(missing, 0, (columns - mean) / scale), missing[:, blanks]]).astype(np.float32)
         thumbnails = tuple(ImageScaling.fit(image, order) for image in images)
-        return cls(mean, scale, sample, thumbnails, tuple(_fit_frames(image, order) for image in images), blanks)
+        frames = tuple(_fit_frames(image, order) for image in images)
+        return cls(mean, scale, sample, thumbnails, frames, blanks if blanks.size or expect_blanks else None)
 
     @classmethod
     def of_specs(cls, specs: Any) -> Scaling:

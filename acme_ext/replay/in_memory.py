@@ -29,7 +29,10 @@ class InMemoryBatches:
         A log's cut steps are drawn too. One with durations needs the `discount` that the learner will apply.
         """
         if isinstance(transitions, Dataset):
-            transitions = types.Transition(*completion.transitions(transitions, discount))
+            log = completion.complete(transitions, discount).log
+            transitions = types.Transition(
+                log.observations, log.actions, log.rewards, log.discounts, log.next_observations
+            )
         sizes = {len(leaf) for leaf in tree.flatten(transitions)}
         if len(sizes) != 1 or 0 in sizes:
             raise InputError(f"The transitions' arrays have {sorted(sizes)} rows. Give each the same number, above 0.")

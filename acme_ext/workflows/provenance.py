@@ -12,6 +12,7 @@ from typing import Any
 
 from acme_ext import source
 from acme_ext.data import Dataset, DatasetStream, load_dataset
+from acme_ext.data.fingerprint import Fingerprint
 from acme_ext.data.notes import count
 from acme_ext.data.stream import in_memory
 
@@ -24,9 +25,10 @@ def describe_data(data: Any, log: Dataset | DatasetStream) -> dict[str, str | No
     """Describes the `log` that was read from `data`."""
     size = f"{count(log.num_transitions, 'transition')} in {count(log.num_episodes, 'episode')}"
     path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
-    described = {"data": path, DATA_FINGERPRINT: log.fingerprint(), DATA_SIZE: size}
+    digests = log.digests if isinstance(log, DatasetStream) else Fingerprint().add(log)
+    described = {"data": path, DATA_FINGERPRINT: digests.hexdigest(), DATA_SIZE: size}
     if "action_log_prob" in dict(in_memory(log).reading.columns):  # A stored run may have been begun without them.
-        described[BARE_FINGERPRINT] = log.fingerprint(action_probs=False)
+        described[BARE_FINGERPRINT] = digests.hexdigest(action_probs=False)
     return described
 
 

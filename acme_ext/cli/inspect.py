@@ -10,7 +10,7 @@ from typing import Any
 from acme_ext.cli import shared
 from acme_ext.data import Summary, summarize
 from acme_ext.data.load import open_log
-from acme_ext.data.notes import Problem
+from acme_ext.data.notes import Problem, count
 from acme_ext.data.summary import Spread
 from acme_ext.errors import InputError
 
@@ -53,7 +53,10 @@ def _check_apart(data: str, save: str) -> None:
 def _format(summary: Summary) -> str:
     contents = [
         ("episodes", f"{summary.episodes:,} ({summary.terminated:,} terminated, {summary.truncated:,} truncated)"),
-        ("transitions", f"{summary.transitions:,}"),
+        (
+            "transitions",
+            f"{summary.transitions:,}" + f", and {count(summary.cut_steps, 'cut step')}" * bool(summary.cut_steps),
+        ),
         ("episode length", _spread(summary.episode_lengths)),
         ("return", f"{_spread(summary.returns)} (undiscounted)"),
         ("reward", _spread(summary.rewards)),

@@ -13,12 +13,12 @@ from acme_ext.data.cuts import ALONE, CutSteps
 from acme_ext.data.dataset import EPISODE_ARRAYS, Dataset
 from acme_ext.data.frozen import map_nest, seal
 
-_SHARED = ("num_actions", "action_labels", "observation_labels", "reading")
+_SHARED = ("num_actions", "action_labels", "observation_labels", "schema", "reading")
 _IF_ABSENT = {"durations": 1.0, "step_discounts": 1.0, "tail_rewards": np.nan}
 
 
 def concatenate(parts: Sequence[Dataset]) -> Dataset:
-    """Returns the episodes of datasets that are alike. Action probabilities are kept only if all have them."""
+    """Returns the episodes of datasets that are alike. Action probabilities and ids are kept only if all have them."""
     return drain(list(parts))
 
 
@@ -30,10 +30,9 @@ def drain(parts: list[Dataset]) -> Dataset:
     def allocate(*leaves: np.ndarray) -> np.ndarray:
         return np.empty((sum(map(len, leaves)), *leaves[0].shape[1:]), leaves[0].dtype)
 
-    known = all(part.action_probs is not None for part in parts)
     absent = [name for name in _IF_ABSENT if any(getattr(part, name) is not None for part in parts)]
     parts[:] = [_filled(part, absent) for part in parts]
-    per_step = [name for name in parts[0].step_arrays if known or name != "action_probs"]
+    per_step = [name for name in parts[0].step_arrays if all(name in part.step_arrays for part in parts)]
     names = [*per_step, "next_observations", *(x for x in EPISODE_ARRAYS if getattr(parts[0], x) is not None)]
     fields = {name: map_nest(allocate, *(getattr(part, name) for part in parts)) for name in names}
     shared = {name: getattr(parts[0], name) for name in _SHARED}

@@ -11,7 +11,7 @@ import tree
 
 from acme_ext.data.frozen import FrozenNest, Nest, map_nest, take
 
-STEP_ARRAYS = ("observations", "actions", "rewards", "action_probs", "durations", "step_discounts")
+STEP_ARRAYS = ("observations", "actions", "rewards", "action_probs", "durations", "step_discounts", "ids", "extras")
 """What a cut step has in common with a transition."""
 
 ALONE = -1
@@ -37,6 +37,8 @@ class CutSteps:
     action_probs: np.ndarray | None = None
     durations: np.ndarray | None = None
     step_discounts: np.ndarray | None = None
+    ids: np.ndarray | None = None
+    extras: Nest = FrozenNest(optional=True)  # noqa: RUF009
 
     def __len__(self) -> int:
         return len(self.rewards)

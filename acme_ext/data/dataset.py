@@ -16,12 +16,12 @@ from acme_ext.data.cuts import ALONE, STEP_ARRAYS, CutSteps, Timeline, steps_of
 from acme_ext.data.fingerprint import Fingerprint
 from acme_ext.data.frozen import FrozenNest, Nest, map_nest, take
 from acme_ext.data.notes import Problem
+from acme_ext.data.schema import Label, ObservationLabels, Schema, as_tuples, infer
 from acme_ext.errors import InputError
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
-ObservationLabels = tuple[tuple[str, tuple[str, ...]], ...]
 EPISODE_ARRAYS = ("episode_lengths", "terminated", "tail_rewards")
 
 
@@ -62,9 +62,12 @@ class Dataset:
         the names of its columns, such as `speed`, `gear=high` and `gear=low`.
       durations: How long each step lasts `[N]`. What follows a step of duration d is discounted by γ^d.
       step_discounts: The environment's own discount after each step `[N]`, by which γ is multiplied.
+      ids: A number for the id of each step's episode `[N]`, by which another export of it is recognised.
+      extras: Further columns `[N, ...]` by name, which play no part in the steps. A category is its number.
       cut_steps: The steps that are no transitions, because the log does not say where they led.
       tail_rewards: The reward of a cut step after each episode's last transition `[E]`, or NaN, where the action is
         lost too. Version 1 of the saved log holds cut steps in this way.
+      schema: What the numbers stand for. By default, and where it does not fit them, they are unnamed.
       reading: How the log was read.
     """
 
@@ -76,12 +79,15 @@ class Dataset:
     terminated: np.ndarray
     action_probs: np.ndarray | None = None
     num_actions: int | None = None
-    action_labels: tuple[str | int | float, ...] | None = None
+    action_labels: tuple[Label, ...] | None = None
     observation_labels: ObservationLabels | None = None
     durations: np.ndarray | None = None
     step_discounts: np.ndarray | None = None
+    ids: np.ndarray | None = None
+    extras: Nest = FrozenNest(optional=True)  # noqa: RUF009
     cut_steps: CutSteps | None = None
     tail_rewards: np.ndarray | None = None
+    schema: Schema = None  # type: ignore[assignment]
     reading: Reading = Reading()
 
     def __post_init__(self) -> None:
@@ -89,11 +95,18 @@ class Dataset:
         vars(self).update(
             validation.converted(self, self.num_actions),
             num_actions=None if self.num_actions is None else int(self.num_actions),
-            action_labels=None if self.action_labels is None else tuple(self.action_labels),
+            action_labels=None if self.action_labels is None else as_tuples(tuple(self.action_labels)),
             observation_labels=labels or None,
         )
         validation.check(self)
         vars(self)["cut_steps"] = validation.checked_cuts(self.cut_steps, self) if self.cut_steps else None
+        schema = self.schema
+        if schema is None or not schema.fits(self.observations):
+            schema = infer(self.observations, self.observation_labels)
+        for steps in (self, self.cut_steps) if self.cut_steps else (self,):
+            schema = schema.noting_blanks(steps.observations)
+        actions = None if self.num_actions is None else self.action_labels or tuple(range(self.num_actions))
+        vars(self)["schema"] = dataclasses.replace(schema, actions=actions)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Dataset.__init__(self, **state)  # A copy, or a dataset sent to another process, is frozen too.
@@ -174,7 +187,7 @@ class Dataset:
             raise InputError(f"The discount must lie in [0, 1], but is {discount}.")
         if horizon is not None and horizon < 1:
             raise InputError(f"The horizon must be at least 1 step, but is {horizon}.")
-        line = self.timeline([name for name in self.step_arrays if name not in ("observations", "actions")])
+        line = self.timeline([name for name in self.step_arrays if name not in ("observations", "actions", "extras")])
         steps, ends = steps_of(line.lengths), np.cumsum(line.lengths)
         durations, own = line.arrays.get("durations"), line.arrays.get("step_discounts")
         weights = present_values(steps, discount, durations, own) * (steps < (horizon or np.inf))
@@ -232,13 +245,20 @@ class Dataset:
                 fields["cut_steps"] = cut.take(own, episodes=np.where(cut.alone[own], ALONE, numbers))
             yield dataclasses.replace(self, **fields)
 
+    def with_ids(self) -> Dataset:
+        """Returns the log with ids, which count its episodes if it has none."""
+        if self.ids is not None:
+            return self
+        cut = self.cut_steps and dataclasses.replace(self.cut_steps, ids=self.cut_steps.episodes)
+        return dataclasses.replace(self, ids=self.episode_indices, cut_steps=cut)
+
     def fingerprint(self) -> str:
         """Returns a SHA-256 digest of the contents. File names, column names and notes play no part."""
         return Fingerprint().add(self).hexdigest()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes Parquet that `load_dataset` reads back exactly, or CSV if the name ends in `.csv`. It is atomic."""
-        writing.write(self, [self], path, writing.extras(self))
+        writing.write(self, [self], path, writing.optional_arrays(self))
 
     def as_tf_dataset(self, batch_size: int = 256, *, seed: int = 0, discount: float | None = None) -> tf.data.Dataset:
         """Returns endless batches of `acme.types.Transition`, drawn uniformly with replacement.

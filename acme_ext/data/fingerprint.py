@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
 import hashlib
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,11 @@ import tree
 
 if TYPE_CHECKING:
     from acme_ext.data.dataset import Dataset
+
+_COVERED = (
+    *("observations", "actions", "rewards", "next_observations", "episode_lengths", "terminated", "action_probs"),
+    *("durations", "num_actions", "action_labels", "observation_labels"),
+)
 
 
 class Fingerprint:
@@ -22,8 +26,7 @@ class Fingerprint:
 
     def add(self, part: Dataset) -> Fingerprint:
         """Takes the next episodes."""
-        contents = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
-        del contents["reading"], contents["cut_steps"], contents["step_discounts"]
+        contents = {name: getattr(part, name) for name in _COVERED}
         # Run folders hold this digest, so it covers no more of a log than it always has. Of the cut steps, that is
         # the final rewards.
         tails = np.zeros(part.num_episodes) if part.tail_rewards is None else np.nan_to_num(part.tail_rewards)

@@ -52,13 +52,16 @@ class FrozenNest:
     Plain dicts, rather than a read-only mapping, keep `tree`, `tf.nest` and users' policies working unchanged.
     """
 
+    def __init__(self, optional: bool = False) -> None:
+        self._optional = optional
+
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
     def __get__(self, instance: Any, owner: type | None = None) -> Nest:
-        if instance is None:
+        if instance is None and not self._optional:
             raise AttributeError(self._name)  # Tells `dataclasses` that the field has no default.
-        return map_nest(lambda leaf: leaf, vars(instance)[self._name])
+        return None if instance is None else map_nest(lambda leaf: leaf, vars(instance)[self._name])
 
     def __set__(self, instance: Any, nest: Nest) -> None:
-        vars(instance)[self._name] = map_nest(freeze, nest)
+        vars(instance)[self._name] = None if nest is None and self._optional else map_nest(freeze, nest)

@@ -44,13 +44,13 @@ def load_dataset(
         or come from Minari, D4RL, d3rlpy, robomimic, RLlib, RLDS or RL Unplugged. From Python also a DataFrame, a dict
         of arrays or a Dataset.
       columns: The columns that fill a role, where their names do not say, as in observation=x,x_dot. The roles are
-        episode, episode_start, step, time, observation, action, action_prob, action_log_prob, reward, duration,
-        step_discount, terminated, truncated, done and next_observation. A role given no column stays empty. With
-        episode=@file, each file is one episode.
+        episode, episode_start, step, time, observation, action, action_prob, action_log_prob, legal_actions, reward,
+        duration, step_discount, terminated, truncated, done, next_observation and extra. A role given no column stays
+        empty. With episode=@file, each file is one episode.
       time_limit: The number of steps after which episodes were cut. In a log that does not tell a cut from a true
         end, episodes of this length are read as truncated.
       action_type: Whether whole-number actions are choices (discrete) or amounts (continuous). By default, those
-        that count up from 0 are discrete.
+        that count up from 0 are discrete. Several discrete columns are one choice each.
       num_actions: The number of discrete actions, if the log does not take them all.
       date_format: How the dates are spelt, as in %d/%m/%Y, where they do not show it themselves.
       sheet: The sheet to read in a workbook that has several, by its name or its number from 1.
@@ -120,7 +120,9 @@ def _load(data: Any, options: Options, notes: Notes) -> Dataset:
     """Takes a `Source`, a DataFrame or a dict of arrays through every stage."""
     if isinstance(data, Source):
         shards = _read_all(data)
-        data = saved.read(shards, notes, as_table=bool(options.columns)) or joining.join(shards, options.names_files)
+        data = saved.read(shards, notes, as_table=saved.is_overruled(shards[0], options.columns)) or joining.join(
+            shards, options.names_files
+        )
         options = options.over(shards[0].options)
         del shards
     if isinstance(data, Dataset):
@@ -135,7 +137,7 @@ def _load(data: Any, options: Options, notes: Notes) -> Dataset:
         line = division.divide(steps, columns, evidence)
         del steps
         verdicts.give(columns, evidence, notes)
-        dataset = coding.dataset(line, columns, columns.reading(notes))
+        dataset = coding.dataset(line, columns.reading(notes))
     _warn(notes)
     return dataset
 

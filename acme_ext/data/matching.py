@@ -85,4 +85,6 @@ def _marking_blanks(values: np.ndarray) -> np.ndarray:
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean(0)) / np.where(np.ptp(values, axis=0) > 0, values.std(0), 1)
+    values = values.clip(-1e100, 1e100)
+    spread = values.std(0)
+    return (values - values.mean(0)) / np.where((np.ptp(values, axis=0) > 0) & (spread > 0), spread, 1)

@@ -26,7 +26,7 @@ class Options:
     num_actions: int | None = None
     date_format: str | None = None
     sheet: str | None = None
-    action_labels: tuple[int, ...] | None = None  # Only a file gives them.
+    action_labels: tuple[Any, ...] | None = None  # Only a file gives them.
 
     def __post_init__(self) -> None:
         if self.columns is not None and not isinstance(self.columns, Mapping):

@@ -19,6 +19,7 @@ from acme_ext.data.formats.shard import Shard
 from acme_ext.data.formats.sources import Source
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import Options
+from acme_ext.data.schema import Schema
 from acme_ext.data.steps.clock import Spelling
 from acme_ext.data.steps.coding import Coding
 from acme_ext.data.steps.column_roles import ColumnRoles
@@ -35,7 +36,7 @@ class NotStreamableError(InputError):
 def open_stream(source: Source, options: Options) -> stream.DatasetStream:
     """Goes through the files to measure and sample the episodes. A plain table is surveyed in a pass before that."""
     first = next(source.peek())
-    if saved.is_saved(first) and not options.columns:
+    if saved.is_saved(first) and not saved.is_overruled(first, options.columns):
         opened = stream.DatasetStream(lambda: _alike(source.location, _saved_parts(source, options)))
         reading = dataclasses.replace(
             opened.sample.reading, notes=(*source.notes.messages, *opened.sample.reading.notes)
@@ -50,7 +51,7 @@ def _open_tables(source: Source, first: Shard, options: Options) -> tuple[stream
     notes, later = source.notes, Notes()  # What the files themselves have to say comes first.
     start = joining.join([first], options.names_files)
     columns = ColumnRoles.of(start, options, later)
-    coding = Coding(dates=Spelling(options.date_format))  # It is enough to find where episodes end.
+    coding = Coding(Schema(()), dates=Spelling(options.date_format))  # It is enough to find where episodes end.
 
     def tables() -> Iterator[Table]:
         finished = functools.partial(finished_rows, columns=columns, coding=coding)
@@ -114,11 +115,11 @@ def _table_parts(
     held: Timeline | None = None
     for line in lines():
         if held is not None and not (held.cut.all() or line.cut.all()):
-            yield coding.dataset(held, columns, Reading())
+            yield coding.dataset(held, Reading())
             held = None
         held = line if held is None else held.followed_by(line)
     if held is not None and not held.cut.all():
-        yield coding.dataset(held, columns, Reading())
+        yield coding.dataset(held, Reading())
 
 
 def _saved_parts(source: Source, options: Options) -> Iterator[Dataset]:

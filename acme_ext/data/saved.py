@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import json
+import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -18,18 +19,29 @@ from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.frozen import Nest, seal
 from acme_ext.data.notes import Notes, Problem
+from acme_ext.data.schema import Schema
 from acme_ext.data.tables import cells
 from acme_ext.data.tables.table import Table
 from acme_ext.data.writing import FORMAT_VERSION, METADATA_KEY, SCALARS
 from acme_ext.errors import InputError, StorageError
 
-_SAME_IN_EVERY_FILE = ("observation", "action", "num_actions", "action_labels", "observation_labels")
+_SAME_IN_EVERY_FILE = ("observation", "action", "extra", "num_actions", "action_labels", "observation_labels")
 _OWN_NAME = ("episode", "step", *SCALARS.values(), "tail_reward", "terminated", "truncated", "next_unknown")
 
 
 def is_saved(shard: Shard) -> bool:
     """Returns whether the rows come from a file that `Dataset.save` wrote."""
     return METADATA_KEY in (shard.rows.schema.metadata or {})
+
+
+def is_overruled(shard: Shard, columns: Mapping[str, Any] | None) -> bool:
+    """Returns whether `columns` asks for more than extra columns that were saved."""
+    wanted = dict(columns or {})
+    extras = wanted.pop("extra", [])
+    saved = {urllib.parse.unquote(name) for name in shard.rows.column_names}
+    return bool(wanted) or not saved >= {
+        f"extra/{x}" for x in (extras.split(",") if isinstance(extras, str) else extras)
+    }
 
 
 def finished_rows(table: Table) -> int:
@@ -61,6 +73,15 @@ def read(shards: Sequence[Shard], notes: Notes, *, as_table: bool) -> Dataset | 
                 f"{shards[0].name} and {shard.name} differ in their {differing[0]}. "
                 "To leave files out, give a glob such as 'logs/cartpole*.parquet'."
             )
+    names = {
+        (tuple(x.path for x in part.schema.features), part.schema.extras)
+        for part, header in zip(parts, headers, strict=True)
+        if header["schema"]
+    }
+    if len(names) > 1:
+        raise InputError(
+            f"{shards[0].name} and the files beside it differ in their columns' names. Give a glob of one kind."
+        )
     if len({part.action_probs is None for part in parts}) > 1:
         notes.warn("Only some of the files hold action probabilities, so none were kept. Read those files alone.")
     for problem in (problem for header in headers for problem in header["problems"]):
@@ -77,7 +98,7 @@ def _by_file(shards: Sequence[Shard]) -> Iterator[Shard]:
 def _header(shard: Shard) -> dict[str, Any]:
     header = json.loads(shard.rows.schema.metadata[METADATA_KEY])
     files.check_version(header, FORMAT_VERSION, shard.name)
-    return {"observation_labels": None, "problems": []} | header
+    return {"observation_labels": None, "problems": [], "extra": None, "schema": None} | header
 
 
 def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
@@ -98,10 +119,14 @@ def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
     arrays = {name: column(own).copy() for name, own in SCALARS.items() if own in names}
     arrays |= {"observations": gather(header["observation"]), "actions": gather(header["action"])}
     arrays["next_observations"] = gather(header["observation"], "next_")
+    arrays.setdefault("ids", episodes)
+    if header["extra"]:
+        arrays["extras"] = gather(header["extra"])
     cut = column("next_unknown") if "next_unknown" in names else np.zeros(len(rows), bool)
     tails = column("tail_reward")[last] if "tail_reward" in names else None
     line = Timeline(arrays, cut, lengths, column("terminated")[last], tails)
-    return Dataset(**line.separated(), **{key: header[key] for key in _SAME_IN_EVERY_FILE[2:]})
+    labels = {key: header[key] for key in ("num_actions", "action_labels", "observation_labels")}
+    return Dataset(**line.separated(), **labels, schema=header["schema"] and Schema.from_json(header["schema"]))
 
 
 def _reading(rows: pa.Table, header: Mapping[str, Any], notes: Notes) -> Reading:
@@ -111,6 +136,7 @@ def _reading(rows: pa.Table, header: Mapping[str, Any], notes: Notes) -> Reading
     roles = {role: [role] for role in _OWN_NAME if role in rows.column_names}
     roles |= {role: names(header[role]) for role in ("observation", "action")}
     roles["next_observation"] = [f"next_{name}" for name in roles["observation"]]
+    roles |= {"extra": names(header["extra"])} if header["extra"] else {}
     used = {name for columns in roles.values() for name in columns}
     return Reading(
         tuple((role, tuple(columns)) for role, columns in roles.items()),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from acme_ext.data.concatenation import drain
 from acme_ext.data.dataset import Dataset, selected
 from acme_ext.data.fingerprint import Fingerprint
 from acme_ext.data.frozen import Nest
+from acme_ext.data.schema import Schema
 from acme_ext.errors import InputError
 
 if TYPE_CHECKING:
@@ -46,18 +48,20 @@ class DatasetStream:
     def __init__(self, parts: Callable[[], Iterable[Dataset]]) -> None:
         """Goes through the log once. `parts` gives the same datasets each time it is called."""
         self._parts, self.num_cut_steps = parts, 0
-        self._extras: set[str] = set()
-        reservoir, fingerprint, episodes, extremes = _Reservoir(), Fingerprint(), [], []
+        self._optional: set[str] = set()
+        reservoir, fingerprint, episodes, extremes, blanks = _Reservoir(), Fingerprint(), [], [], []
         for part in parts():
             reservoir.add(part)
             fingerprint.add(part)
-            self._extras |= writing.extras(part)
+            blanks.append([feature.has_blanks for feature in part.schema.features])
+            self._optional |= writing.optional_arrays(part)
             self.num_cut_steps += part.num_cut_steps
             episodes.append((part.episode_lengths, part.terminated, part.returns()))
             extremes.append(
                 [(x.min(0), x.max(0)) for x in (part.timeline(["rewards"]).arrays["rewards"], part.actions)]
             )
-        self.sample, self.sampled_episodes = reservoir.contents()
+        sample, self.sampled_episodes = reservoir.contents()
+        self.sample = dataclasses.replace(sample, schema=sample.schema.with_blanks(np.any(blanks, axis=0).tolist()))
         self.episode_lengths, self.terminated, self.episode_returns = map(np.concatenate, zip(*episodes, strict=True))
         rewards, actions = map(np.concatenate, zip(*extremes, strict=True))
         self.reward_range = float(rewards.min()), float(rewards.max())
@@ -69,6 +73,7 @@ class DatasetStream:
     @classmethod
     def of(cls, log: Dataset) -> DatasetStream:
         """Goes through a log that is in memory already."""
+        log = log.with_ids()
         numbers = log.first_rows * row_bytes(log) // PART_BYTES
         groups = np.split(np.arange(log.num_episodes), np.flatnonzero(np.diff(numbers)) + 1)
         return cls(lambda: log.select_each(groups))
@@ -87,6 +92,10 @@ class DatasetStream:
     @property
     def observation_spec(self) -> Nest:
         return self.sample.observation_spec
+
+    @property
+    def schema(self) -> Schema:
+        return self.sample.schema
 
     def fingerprint(self) -> str:
         """Returns what `Dataset.fingerprint` would for the same episodes in the same order."""
@@ -108,7 +117,7 @@ class DatasetStream:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the log as `Dataset.save` does, a part at a time."""
-        writing.write(self.sample, self.parts(), path, self._extras)
+        writing.write(self.sample, self.parts(), path, self._optional)
 
     def draws_per_pool(self) -> int:
         """Returns how many transitions to train on from one `pool`, so that reading does not take all the time."""

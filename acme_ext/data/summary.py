@@ -9,7 +9,7 @@ import numpy as np
 import tree
 
 from acme_ext.data.dataset import Dataset
-from acme_ext.data.notes import Problem
+from acme_ext.data.notes import Problem, listing
 from acme_ext.data.stream import DatasetStream, in_memory
 
 
@@ -98,6 +98,8 @@ def summarize(data: Dataset | DatasetStream) -> Summary:
             f"The log is large. Counts, lengths and returns are exact, and the figures on single steps are from "
             f"{sample.num_episodes:,} episodes drawn from it."
         )
+    if blanks := [feature.name for feature in sample.schema.features if feature.has_blanks]:
+        notes.append(f"{listing(blanks)} has blanks. Policies see them as NaN, and networks as missing values.")
     frequencies = ranges = None
     if sample.num_actions is None:
         ranges = [Spread.of(dimension) for dimension in sample.actions.T]
@@ -106,7 +108,7 @@ def summarize(data: Dataset | DatasetStream) -> Summary:
         labels = sample.action_labels or range(sample.num_actions)
         frequencies = {str(label): float(share) for label, share in zip(labels, shares, strict=True)}
     named, arrays = {name: list(columns) for name, columns in sample.observation_labels or ()}, []
-    for path, x in tree.flatten_with_path({"observation": sample.observations}):
+    for path, x in tree.flatten_with_path({"observation": sample.schema.without_mask(sample.observations)}):
         name = "/".join(map(str, path))
         low, high = (float(np.nan_to_num(extreme.reduce(x, axis=None))) for extreme in (np.fmin, np.fmax))
         arrays.append(ArraySummary(name, [*x.shape[1:]], x.dtype.name, low, high, named.get(name)))

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from acme_ext.data.dataset import Dataset
 
 _FLOATS = ("rewards", "action_probs", "durations", "step_discounts", "tail_rewards")
-_INTEGERS = ("episode_lengths", "episodes", "positions")
-_MAY_BE_BLANK = ("observations", "next_observations", "tail_rewards")
+_INTEGERS = ("episode_lengths", "episodes", "positions", "ids")
+_MAY_BE_BLANK = ("observations", "next_observations", "tail_rewards", "extras")
 
 
 def first_nonfinite(array: np.ndarray, allow_blanks: bool = False) -> tuple[int, ...] | None:
@@ -60,7 +60,7 @@ def check(data: Dataset) -> None:
             f"Continuous `actions` have shape [N, K], not {list(data.actions.shape)}. "
             "For discrete ones, give `num_actions`."
         )
-    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(_FLOATS, (rows,))
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys((*_FLOATS, "ids"), (rows,))
     shapes |= {"terminated": lengths.shape, "tail_rewards": lengths.shape}
     shapes["actions"] = (rows,) if data.num_actions is not None else (rows, data.actions.shape[1])
     for name, shape in shapes.items():
@@ -86,7 +86,8 @@ def check(data: Dataset) -> None:
 
 def checked_cuts(cut: CutSteps, data: Dataset) -> CutSteps:
     """Returns cut steps that fit the dataset, with their positions and in their order."""
-    cut = dataclasses.replace(cut, **converted(cut, data.num_actions))
+    unused: dict[str, Any] = {name: None for name in STEP_ARRAYS if getattr(data, name) is None}
+    cut = dataclasses.replace(cut, **converted(cut, data.num_actions) | unused)
     for name in STEP_ARRAYS:
         own, wanted = _layout(getattr(cut, name)), _layout(getattr(data, name), len(cut.episodes))
         if own != wanted:

@@ -35,6 +35,7 @@ SCALARS = {
     "rewards": "reward",
     "durations": "duration",
     "step_discounts": "step_discount",
+    "ids": "episode_key",
 }
 """The column of each array that has one number a step."""
 
@@ -57,7 +58,7 @@ def check_destination(path: files.PathLike, observations: Nest) -> Path:
     return target
 
 
-def extras(data: Dataset) -> set[str]:
+def optional_arrays(data: Dataset) -> set[str]:
     """Returns what a log holds that other parts of it may do without."""
     return {x for x in ("cut_steps", "tail_rewards", "durations", "step_discounts") if getattr(data, x) is not None}
 
@@ -65,11 +66,11 @@ def extras(data: Dataset) -> set[str]:
 def write(data: Dataset, parts: Iterable[Dataset], path: files.PathLike, held: set[str]) -> None:
     """Writes the parts of a log atomically, in the format that the path asks for.
 
-    `data` shows what they are like, and `held` has the `extras` of them all.
+    `data` shows what they are like, and `held` has the `optional_arrays` of them all.
     """
     target = check_destination(path, data.observations)
     lay_out = _spread if _is_csv(target) else _lay_out
-    like = _columns(data.select([0]).timeline(), lay_out, held)
+    like = _columns(dataclasses.replace(data, cut_steps=None).select([0]).timeline(), lay_out, held)
     groups = _groups((_columns(part.timeline(), lay_out, held) for part in parts), list(like))
     with files.atomic_file(target) as partial:
         if _is_csv(target):
@@ -96,6 +97,8 @@ def _write_parquet(data: Dataset, like: Columns, groups: Iterable[pa.Table], pat
         "num_actions": data.num_actions,
         "action_labels": data.action_labels,
         "observation_labels": data.observation_labels,
+        "extra": data.extras and _lay_out("extra", data.extras, {}),
+        "schema": dataclasses.asdict(data.schema),
         "problems": [dataclasses.asdict(problem) for problem in data.reading.problems if problem.lasts],
     }
     schema = _schema(like).with_metadata({METADATA_KEY: json.dumps(files.jsonable(header))})
@@ -153,6 +156,10 @@ def _columns(line: Timeline, lay_out: Callable[[str, Nest, Columns], Any], held:
     if "cut_steps" in held:
         columns["next_unknown"] = line.cut
     lay_out("next_obs", line.arrays["next_observations"], columns)
+    if lay_out is _spread:
+        columns.pop(SCALARS["ids"], None)
+    elif "extras" in line.arrays:
+        lay_out("extra", line.arrays["extras"], columns)
     return columns
 
 
@@ -185,6 +192,8 @@ def _lost_in_csv(data: Dataset) -> list[str]:
         lost.append("the log's problems, which then go unnoticed")
     if data.action_labels is not None:
         lost.append("the actions' labels, only their numbers")
+    if data.extras is not None:
+        lost.append("the extra columns")
     if data.observation_labels is not None:
         lost.append("the names of the observations' categories, only their columns of 0 and 1")
     return lost

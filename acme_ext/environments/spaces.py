@@ -14,6 +14,17 @@ from acme_ext.errors import InputError
 Nest = Any
 
 
+class OneHot(specs.Array):
+    """The spec of an integer from `start` on, as a 1 among zeros. A log may hold the integer itself."""
+
+    def __init__(self, size: int, start: int) -> None:
+        super().__init__((size,), np.float32)
+        self.start = start
+
+    def replace(self, **changes: Any) -> specs.Array:
+        return specs.Array(self.shape, self.dtype, self.name).replace(**changes)
+
+
 @dataclasses.dataclass(frozen=True)
 class Observations:
     """Arrays or dicts of them, and how to copy an environment's own observation into that form."""
@@ -37,7 +48,7 @@ class Observations:
     @classmethod
     def one_hot(cls, size: int, start: int) -> Observations:
         values = np.arange(start, start + size)
-        return cls(specs.Array((size,), np.float32), lambda value: (values == value).astype(np.float32))
+        return cls(OneHot(size, start), lambda value: (values == value).astype(np.float32))
 
     @classmethod
     def nest(cls, parts: Any, describe: Callable[[Any], Observations]) -> Observations:

@@ -75,7 +75,7 @@ class Question:
 
     def about(self, part: Dataset, seed: int) -> Question:
         """Asks the same of another part of the stream, in the same units."""
-        log, sources = complete(part, self.discount, spare=self.stream and self.stream.sample)
+        log, sources = complete(part, self.discount, spare=None if self.stream is None else self.stream.sample)
         data = _count_down(log if self.network else _shrunk(log), self.horizon, self.copies, seed)
         return dataclasses.replace(self, log=log, sources=sources, num_logged=part.num_episodes, data=data, stream=None)
 

@@ -94,7 +94,7 @@ def test_the_same_command_resumes_and_another_is_refused_by_name(ran, monkeypatc
     ("edit", "flag", "cause"),
     [
         (lambda lines: [lines[0].replace("reward", "x"), *lines[1:]], "--seed=0", "reward"),
-        (lambda lines: [*lines[:3], "0,nan,0,1,0,0,1", *lines[4:]], "--seed=0", "row 4"),
+        (lambda lines: [*lines[:3], "0,0,0,nan,0,0,1", *lines[4:]], "--seed=0", "row 4"),
         (lambda lines: lines[:1], "--seed=0", "empty|no rows"),
         (list, "--policy=mine.py:wide", "'wide'"),
         (list, "--discount=1.5", "discount"),

@@ -14,7 +14,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
 SPELLINGS = [
     *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m/%d/%y", "%d/%m/%y"),
     *("%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%A, %B %d, %Y", "%G-W%V", "%-m/%-d/%Y %-I:%M %p"),
-    *("%d.%m.%Y %H:%M", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S+02:00", "%Y-%m-%d %H:%M:%S UTC"),
+    *(
+        "%d.%m.%Y %H:%M",
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%Y-%m-%d %H:%M:%S+02:00",
+        "%Y-%m-%d %H:%M:%S UTC",
+        "%Y-%m-%d %H:%M EST",
+        "%Y%m%d%H%M%S",
+    ),
 ]
 
 
@@ -86,3 +93,30 @@ def test_dates_under_another_name_are_asked_about_only_where_they_would_matter()
     with pytest.raises(InputError, match="--columns=time=week_start"):
         load_dataset(frame[::-1])
     assert load_dataset(frame[::-1], columns={"time": "week_start"}).fingerprint() == load_dataset(frame).fingerprint()
+
+
+@pytest.mark.parametrize("spelling", ["%H:%M:%S", "%I:%M %p", "%H"])
+def test_a_date_and_a_time_of_day_in_two_columns(spelling, tmp_path):
+    hours = np.arange(30) * 24 + np.random.default_rng(0).integers(24, size=30)
+    frame = panel(pd.Timestamp("2024-01-01") + pd.to_timedelta(hours, "h"))
+    split = frame.assign(time=frame.date.dt.strftime(spelling))
+    log = load_dataset(spelt(split.sample(frac=1, random_state=0), "%Y-%m-%d", tmp_path))
+    assert (log.observations[:, 0] == log.steps).all()
+    if ":" in spelling:
+        with pytest.raises(InputError, match="--columns=time=DATE,TIME"):
+            load_dataset(spelt(split, "%Y-%m-%d", tmp_path), columns={"time": "time"})
+
+
+@pytest.mark.parametrize(("spelling", "answer"), [("%Y%m", None), ("%Y%m", "%Y%m"), ("%b-%y", "%b-%y"), ("%D", "%D")])
+def test_months_have_no_gap_at_the_turn_of_the_year(spelling, answer, tmp_path):
+    frame = panel(pd.date_range("2022-09-01", periods=30, freq="MS"))
+    log = load_dataset(spelt(frame[::-1], spelling, tmp_path), date_format=answer)
+    assert log.fingerprint() == load_dataset(frame).fingerprint() and not log.reading.problems
+
+
+@pytest.mark.parametrize(("answer", "words"), [(None, "no full date.*%b-%y"), ("%d/%d/%Y", "no pattern")])
+def test_a_month_with_one_number_needs_its_pattern(answer, words, tmp_path):
+    with pytest.raises(InputError, match=words):
+        load_dataset(
+            spelt(panel(pd.date_range("2022-09-01", periods=9, freq="MS")), "%b-%y", tmp_path), date_format=answer
+        )

@@ -109,8 +109,7 @@ def test_actions_that_do_not_count_from_zero_need_a_flag(labels):
     taken = [labels[index] for index in log()["action"]]
     with pytest.raises(InputError, match="--action_type=discrete"):
         load_dataset(log(action=taken))
-    with pytest.warns(InputWarning, match="numbered 0..2"):
-        data = load_dataset(log(action=taken), action_type="discrete")
+    data = load_dataset(log(action=taken), action_type="discrete")
     assert (data.actions.tolist(), data.action_labels) == (log()["action"], labels)
     assert load_dataset(log(action=taken), action_type="continuous").actions[:, 0].tolist() == taken
 
@@ -118,8 +117,7 @@ def test_actions_that_do_not_count_from_zero_need_a_flag(labels):
 def test_untaken_and_named_actions():
     data = load_dataset(log(action=[1, 2, 3, 2, 1]), num_actions=5)
     assert (data.actions.tolist(), data.num_actions) == ([1, 2, 3, 2, 1], 5)
-    with pytest.warns(InputWarning, match="'left', 'right'"):
-        assert load_dataset(log(action=["right", "left", "left ", "left", "right"])).actions.tolist() == [1, 0, 0, 0, 1]
+    assert load_dataset(log(action=["right", "left", "left ", "left", "right"])).actions.tolist() == [1, 0, 0, 0, 1]
 
 
 def test_nested_observations_keep_their_types_and_leave_the_callers_arrays_alone():

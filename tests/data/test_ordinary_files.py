@@ -39,9 +39,10 @@ def test_other_names_for_a_cut(name, csv):
 
 
 def test_an_ignored_column_that_marks_cuts_is_asked_about(csv):
-    with pytest.raises(InputError, match="--columns=truncated=extra"):
-        load_dataset(path := csv(DONE.assign(extra=LOG.truncated)))
-    assert load_dataset(path, columns={"truncated": "extra"}).terminated.tolist() == ENDS
+    assert load_dataset(csv(DONE.assign(won=LOG.truncated))).terminated.all()
+    with pytest.raises(InputError, match="--columns=truncated=hit_limit"):
+        load_dataset(path := csv(DONE.assign(hit_limit=LOG.truncated)))
+    assert load_dataset(path, columns={"truncated": "hit_limit"}).terminated.tolist() == ENDS
     infos = [{"TimeLimit.truncated": True} if x else {} for x in LOG.truncated]
     assert load_dataset(csv(DONE.assign(extra=infos))).terminated.tolist() == ENDS
 

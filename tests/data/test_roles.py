@@ -9,7 +9,7 @@ import pytest
 
 from acme_ext.cli.main import main
 from acme_ext.data import load_dataset, summarize
-from acme_ext.errors import InputError, InputWarning
+from acme_ext.errors import InputError
 from tests.data.test_episodes import walk
 
 pytestmark = pytest.mark.filterwarnings("error::acme_ext.errors.InputWarning")
@@ -31,7 +31,13 @@ def test_the_next_state_under_another_name(pair):
 
 @pytest.mark.parametrize(
     ("pair", "columns"),
-    [("prev_state state", {}), ("state_t-1 state_t", {}), ("x_1 x_1_after", {"observation": "x_*"})],
+    [
+        ("prev_state state", {}),
+        ("state_t-1 state_t", {}),
+        ("x_1 x_1_after", {"observation": "x_*"}),
+        ("state_from state_to", {}),
+        ("state_t state_t1", {}),
+    ],
 )
 def test_two_times_of_one_quantity_are_asked_about(pair, columns):
     earlier, later = pair.split()
@@ -78,8 +84,7 @@ def test_one_error_names_every_missing_role_with_a_line_that_works(tmp_path, cap
         "reward": "profit",
         "terminated": "churned",
     }
-    with pytest.warns(InputWarning, match="were numbered"):
-        assert load_dataset(path, columns=proposed).num_episodes == 6
+    assert load_dataset(path, columns=proposed).num_episodes == 6
 
 
 @pytest.mark.parametrize("name", ["action_log_prob", "action_logp", "infos/action_log_probs"])
@@ -126,3 +131,17 @@ def test_too_many_actions_are_refused_at_once(actions):
     assert time.process_time() - start < 2
     with pytest.raises(InputError, match="over 10,000"):
         load_dataset(LOG, num_actions=10_001)
+
+
+def test_a_feature_with_a_word_for_time_in_its_name_is_never_dropped():
+    frame = LOG.drop(columns=["obs", "next_obs"]).assign(obs_tax=1, obs_post_tax=2, obs_z=3)
+    for columns in ({}, {"next_observation": ""}):
+        with pytest.raises(InputError, match="--columns=observation=NAME,NAME"):
+            load_dataset(frame, columns=columns)
+
+
+def test_a_name_may_hold_a_comma():
+    log = load_dataset(
+        LOG.assign(**{"Balance, EUR": 2}), columns={"observation": "Balance, EUR,obs", "next_observation": ""}
+    )
+    assert log.observations[0].tolist() == [2, 0]

@@ -77,7 +77,8 @@ def test_any_dataset_survives(tmp_path_factory, data):
     data.save(path)
     loaded = load_dataset(path)
     assert loaded.fingerprint() == data.fingerprint()
-    np.testing.assert_equal(tuple(loaded.timeline()), tuple(data.timeline()))
+    np.testing.assert_equal(tuple(loaded.timeline(data.step_arrays)), tuple(data.timeline(data.step_arrays)))
+    assert loaded.schema == data.schema
 
 
 def test_the_first_format_is_still_read():

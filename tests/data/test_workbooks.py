@@ -51,12 +51,14 @@ def test_a_damaged_workbook(tmp_path):
 @pytest.mark.parametrize("name", ["log.csv", "log.xlsx"])
 def test_a_row_of_totals_is_left_out(label, name, tmp_path):
     totals = {"episode": label, **LOG[["obs", "reward"]].sum()}
-    frame = pd.concat([LOG, pd.DataFrame([{}, totals])])
+    frame = pd.concat([LOG, pd.DataFrame([{}, totals, {}, {"episode": "Exported on Monday"}])])
     (frame.to_csv if name == "log.csv" else frame.to_excel)(tmp_path / name, index=False)
     log = load_dataset(tmp_path / name)
     assert log.fingerprint() == CLEAN and "totals" in str(log.reading.notes)
 
 
 def test_a_category_called_total_is_kept(tmp_path):
-    (tmp_path / "log.csv").write_text("obs,action,reward,terminated\ntotal,0,1,1\npartial,1,1,1\ntotal,1,2,1\n")
-    assert load_dataset(tmp_path / "log.csv").num_transitions == 3
+    (tmp_path / "log.csv").write_text(
+        "obs,action,reward,terminated\ntotal,0,1,1\npartial,1,1,1\ntotal,1,2,1\naverage day,0,3,1\n"
+    )
+    assert load_dataset(tmp_path / "log.csv").num_transitions == 4

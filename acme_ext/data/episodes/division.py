@@ -7,10 +7,12 @@ import dataclasses
 import numpy as np
 import tree
 
+from acme_ext.data import matching
 from acme_ext.data.cuts import STEP_ARRAYS, Timeline
 from acme_ext.data.episodes import ends, lookalikes, order, sequence
 from acme_ext.data.episodes.evidence import Evidence
-from acme_ext.data.frozen import Nest, map_nest
+from acme_ext.data.frozen import Nest, map_nest, take
+from acme_ext.data.schema import LEGAL
 from acme_ext.data.steps import boundaries
 from acme_ext.data.steps.coding import Coding
 from acme_ext.data.steps.column_roles import ColumnRoles
@@ -23,7 +25,6 @@ def read_table(table: Table, columns: ColumnRoles, coding: Coding, evidence: Evi
     evidence.sums["empty"] += table.empty_rows
     evidence.files.update(table.files)
     steps = read_steps(table, columns, coding, by_id)
-    evidence.sums["blanks"] += any(x.dtype.kind == "f" and np.isnan(x.min()) for x in tree.flatten(steps.observations))
     lookalikes.gather(table, steps, columns, evidence)
     return steps
 
@@ -55,6 +56,13 @@ def divide(steps: Steps, columns: ColumnRoles, evidence: Evidence) -> Timeline:
     if steps.step_discounts is not None:
         steps.step_discounts[last[terminated]] = 1
     arrays["next_observations"] = _following(steps, last)
+    if steps.legal_actions is not None:
+        masks = steps.legal_actions, _next_masks(steps, arrays["next_observations"], last[~terminated], cut)
+        for name, mask in zip(("observations", "next_observations"), masks, strict=True):
+            arrays[name] = {"observation": arrays[name], LEGAL: mask}
+    if steps.ids is None:
+        arrays["ids"] = evidence.sums["episodes"] + np.repeat(np.arange(len(last)), np.diff(last, prepend=-1))
+    evidence.sums["episodes"] += len(last)
     tails = None if steps.tail_rewards is None else steps.tail_rewards[last]
     return Timeline(arrays, cut, np.diff(last, prepend=-1), terminated, tails)
 
@@ -70,3 +78,14 @@ def _following(steps: Steps, last: np.ndarray) -> Nest:
         for leaf, final in zip(tree.flatten(following), tree.flatten(steps.final_observations), strict=True):
             leaf[steps.closed] = final
     return following
+
+
+def _next_masks(steps: Steps, following: Nest, open_ends: np.ndarray, cut: np.ndarray) -> np.ndarray:
+    """Returns the following row's legal actions or, where that is not the next state, those of the nearest one."""
+    assert steps.legal_actions is not None
+    masks = np.roll(steps.legal_actions, -1, axis=0)
+    loose = np.union1d(open_ends, np.flatnonzero(sequence.differing(steps) & ~steps.flagged[:-1]))
+    if (rows := loose[~cut[loose]]).size:
+        states = matching.flat(steps.observations), matching.flat(take(following, rows))
+        masks[rows] = steps.legal_actions[matching.nearest(*states)]
+    return masks

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from acme_ext.data.tables import roles
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
 
+_MOST_COMPARED, _ROWS_COMPARED = 32, 4096
 _RULED_OUT = -(2**40)
 _FINDINGS = {
     "episode": "looks like an episode id, and changes where no episode was read as ending",
@@ -25,6 +29,8 @@ _FINDINGS = {
 
 def gather(table: Table, steps: Steps, columns: ColumnRoles, evidence: Evidence) -> None:
     """Counts what speaks for and against each candidate. The steps are still in the table's order."""
+    if "observation" not in columns.given:
+        _refuse_sequels(table, columns.roles.get("observation", ()), steps)
     for role, name in _candidates(table, columns):
         signs, support = 0, _RULED_OUT
         with contextlib.suppress(InputError):  # An ignored column may hold anything.
@@ -44,6 +50,29 @@ def refuse(evidence: Evidence) -> None:
         raise InputError(" ".join(questions.values()))
 
 
+def _refuse_sequels(table: Table, names: Sequence[str], steps: Steps) -> None:
+    """Asks about a feature that is another's value in the neighbouring row. Numbered ones may be stacked frames."""
+    named = [name for name in names if not name.rstrip("])").rpartition("_")[2].isdecimal()][:_MOST_COMPARED]
+    if len(named) < 2 or all(re.search(r"^[a-z]+\W*\d+\W*$", name, re.IGNORECASE) for name in named):
+        return
+    rows = np.arange(min(table.num_rows, _ROWS_COMPARED))
+    rows = rows if steps.episode is None else np.argsort(steps.episode[rows], kind="stable")
+    inner = ~steps.flagged[rows][:-1] if steps.episode is None else np.diff(steps.episode[rows]) == 0
+    values = {}
+    for name in named:
+        with contextlib.suppress(InputError):
+            values[name] = table.slice(0, len(rows), [name]).ranks(name, sort=False)
+    cells = {name: np.array(distinct.to_pylist(), object)[ranks][rows] for name, (ranks, distinct) in values.items()}
+    for (one, now), (other, then) in itertools.permutations(cells.items(), 2):
+        moves = inner & (now[1:] != now[:-1])
+        if moves.sum() >= 10 and (then[:-1] == now[1:])[moves].mean() > 0.95:
+            raise InputError(
+                f"{other!r} holds what {one!r} does in the next row. If the action came between them, pass "
+                f"--columns=observation={one} --columns=next_observation={other}, or the reverse if the newest row "
+                "comes first. If both were known before it, list the features with --columns=observation=NAME,NAME."
+            )
+
+
 def _candidates(table: Table, columns: ColumnRoles) -> list[tuple[str, str]]:
     settled = {*columns.roles, *columns.given, *["episode"] * columns.has_ids}
     if columns.is_decisions or settled & {"step", "time"}:
@@ -51,8 +80,6 @@ def _candidates(table: Table, columns: ColumnRoles) -> list[tuple[str, str]]:
     if columns.flags_tell or columns.time_limit or columns.names_true_ends or not columns.has_flags:
         settled.add("truncated")
     hints = {x: "time" if clock.holds_dates(table.columns.get(x)) else roles.hinted_role(x) for x in columns.ignored}
-    if "terminated" not in columns:  # A lone `done` leaves the cuts to some other column.
-        hints = {name: role or "truncated" for name, role in hints.items()}
     hints |= {name: roles.role_of(name) for name in columns.roles.get("observation", ())}
     return [(role, name) for name, role in hints.items() if role in _FINDINGS and role not in settled]
 
@@ -71,7 +98,7 @@ def _weigh(table: Table, name: str, role: str, steps: Steps, limit: int | None) 
         return int(np.count_nonzero(np.diff(ids)[inner])), table.num_rows - 2 * len(distinct)
     spelling = clock.Spelling()
     spelling.add(table.columns[name])
-    times = clock.read(table, name, spelling)
+    times = clock.read(table, [name], spelling)
     if steps.episode is not None:
         order = np.argsort(steps.episode, kind="stable")
         times, inner = times[order], np.diff(steps.episode[order]) == 0

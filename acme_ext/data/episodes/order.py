@@ -28,6 +28,11 @@ def in_order(steps: Steps, columns: ColumnRoles, evidence: Evidence) -> Steps:
         times = clock if rows is None else clock[rows]
         if (falls := np.flatnonzero(inner & (times[1:] < times[:-1])) + 1).size:
             newest_first = not (inner & (times[1:] > times[:-1])).any()
+            if clock.dtype.kind == "m":
+                raise InputError(
+                    f"The time of day falls in {steps.locate(falls[0] if rows is None else rows[falls[0]])}. Name the "
+                    "date too, with --columns=time=DATE,TIME, or go by the order of the rows with --columns=time=."
+                )
             if "step" not in columns:
                 evidence.add("order", falls if rows is None else rows[falls], steps.locate)
                 evidence.sums["jumbled"] += not newest_first

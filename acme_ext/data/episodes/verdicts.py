@@ -48,8 +48,6 @@ def give(columns: ColumnRoles, evidence: Evidence, notes: Notes) -> None:
     _refuse(columns, evidence, files_hint)
     if sums["empty"]:
         notes.add(f"Skipped {count(sums['empty'], 'empty row')}.")
-    if sums["blanks"]:
-        notes.add("The observation has blanks. Policies see them as NaN, and networks as missing values.")
     if columns.is_decisions:
         (notes.add if "episode" in columns.given else notes.warn)(
             "The log has no episode column and no end flags, so each row was read as a one-step decision. If rows "

@@ -80,7 +80,7 @@ def has_role(names: Iterable[str], *roles: str) -> bool:
 
 def is_needed(key: str) -> bool:
     """Returns whether an array fills a role, or is a part of one that does."""
-    return role_of(key.partition("/")[0]) is not None
+    return role_of(key.partition("/")[0]) not in (None, "duration", "extra")
 
 
 def flags(rows: int, marked: Sequence[int] | np.ndarray) -> Stored:

@@ -196,6 +196,10 @@ def _options(space: Mapping[str, Any]) -> dict[str, Any]:
     """Returns what an action space settles."""
     if space.get("type") == "Box":
         return {"action_type": "continuous"}
+    if space.get("type") == "MultiDiscrete" and math.prod(np.ravel(space["nvec"]).tolist()) <= limits.MOST_ACTIONS:
+        starts = np.ravel(space.get("start", 0)) + 0 * np.ravel(space["nvec"])
+        choices = [range(start, start + size) for start, size in zip(starts, np.ravel(space["nvec"]), strict=True)]
+        return {"action_labels": tuple(itertools.product(*choices))} if len(choices) > 1 else {}
     if space.get("type") != "Discrete":
         return {}
     if not isinstance(space["n"], int) or not 0 < space["n"] < 2**31:

@@ -146,7 +146,7 @@ def _batch(name: str, batch: Mapping[str, Any]) -> Shard:
 
 @functools.lru_cache(maxsize=1024)
 def _is_read(key: str) -> bool:
-    return key in _ALSO_READ or role_of(key) is not None
+    return key in _ALSO_READ or arrays.is_needed(key)
 
 
 def _is_packed(value: Any) -> bool:

@@ -7,13 +7,19 @@ import functools
 import json
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from acme_ext.data import limits
 from acme_ext.data.formats.file import File
 from acme_ext.data.formats.shard import SHARD_BYTES
 
-# What is not UTF-8 comes from a spreadsheet. Unlike a guess by statistics, this never misreads valid text.
-codecs.register_error("windows", lambda e: (e.object[e.start : e.end].decode("cp1252", "replace"), e.end))  # type: ignore[attr-defined]
+
+def _as_windows(error: Any) -> tuple[str, int]:
+    """What is not UTF-8 comes from a spreadsheet. Unlike a guess by statistics, this never misreads valid text."""
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("windows", _as_windows)
 
 
 def as_utf8(content: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""The row of totals that a spreadsheet or a report puts below a table."""
+"""The totals that a spreadsheet or a report puts below a table."""
 
 from __future__ import annotations
 
@@ -11,22 +11,23 @@ import pyarrow as pa
 from acme_ext.data.formats.shard import Shard
 from acme_ext.data.tables import cells
 
-_LABEL = re.compile(r"(grand |sub)?(tota(ls?|le|al|ux)|sum|summe|suma|gesamt\w*|average|mean)\b.{0,20}", re.IGNORECASE)
-_MOST_ROWS = 10  # Totals, averages, and empty rows between them.
+_LABEL = re.compile(r"(grand |sub)?(tota(ls?|le|al|ux)|sum|summe|suma|gesamt\w*|average|mean|all|count)\b.{0,20}", re.I)
+_MOST_ROWS = 10  # Totals, averages, remarks, and empty rows between them.
 
 
 def without_totals(shard: Shard) -> Shard:
-    """Leaves out last rows that start with a word such as `Total`, or that add up the others."""
+    """Leaves out a row near the end that adds up the others, or is labelled so, and any remarks below it."""
     rows, kept = shard.rows, shard.rows.num_rows
-    if any(pa.types.is_nested(kind) for kind in rows.schema.types) and shard.typed:
+    if not kept or (shard.typed and any(pa.types.is_nested(kind) for kind in rows.schema.types)):
         return shard
+    usual = sum(column[0].is_valid for column in rows.columns)
     for row in range(kept - 1, max(0, kept - _MOST_ROWS), -1):
-        filled = (column for column in rows.columns if column[row].is_valid)
-        if (first := next(filled, None)) is None:
-            continue
-        if not (_is_label(first, row) or _adds_up(rows, row)):
+        filled = [column for column in rows.columns if column[row].is_valid]
+        is_sparse, is_labelled = len(filled) < usual, bool(filled) and _is_label(filled[0], row)
+        if (is_sparse and is_labelled) or _sums(filled, row) >= 2 - (is_sparse or is_labelled):
+            kept = row
+        elif not is_sparse:
             break
-        kept = row
     if kept == rows.num_rows:
         return shard
     note = f"Left out row {shard.first_row + kept} of {shard.name} and any below it, which hold totals."
@@ -39,13 +40,13 @@ def _is_label(column: pa.ChunkedArray, row: int) -> bool:
     return bool(_LABEL.fullmatch(text.strip())) and text not in column[:row].unique().to_pylist()
 
 
-def _adds_up(rows: pa.Table, row: int) -> bool:
-    """Returns whether every number in the row is its column's sum, and two of them could not be so by chance."""
+def _sums(columns: list[pa.ChunkedArray], row: int) -> int:
+    """Returns how many numbers in the row are their column's sum beyond chance, or 0 if any number is not."""
     telling = 0
-    for column in rows.columns:
-        if (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)) and column[row].is_valid:
+    for column in columns:
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
             above = np.nan_to_num(cells.numbers(column[:row]).astype(float))
             if not np.isclose(column[row].as_py(), above.sum(), rtol=1e-4):
-                return False
+                return 0
             telling += np.count_nonzero(above) > 2 and abs(above.sum()) > abs(above).max()
-    return telling > 1
+    return telling

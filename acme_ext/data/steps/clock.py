@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import re
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,11 @@ _DATE = re.compile(
     r"\d+[-/.] ?\d+[-/.] ?\d+|\d{4}-\d\d|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d{4}|\d{4}-?[wq]\d", re.IGNORECASE
 )
 _WEEK = re.compile(r"\d{4}-?W\d\d?", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.]*\s*([ap]m)?", re.IGNORECASE)
+_ZONE_NAME = r" ([A-Z]{1,3}[SDE]T|\(.*\))$"
+_ONLY_THE_ORDER = re.compile(r"(%-?d.%-?m|%-?m.%-?d).%[yY]")  # It holds whatever the separators, and with any time.
+_CODES = {"%-": "%", "%D": "%m/%d/%y", "%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%e": "%d"}  # Only for printing.
+_PACKED = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
 @dataclasses.dataclass
@@ -59,48 +65,71 @@ class Spelling:
             )
 
     def parse(self, texts: list[str]) -> np.ndarray:
-        """Returns the dates, with NaT for a text that is none. Between numbers, `/`, `-` and `.` count alike."""
+        """Returns dates, or times of day, with NaT for a text that is neither."""
         import pandas as pd  # It takes longer to import than most logs take to read.
 
         def convert(values: pd.Series, spelling: str) -> pd.Series:
             return pd.to_datetime(values, format=spelling, dayfirst=day_first, utc=True, errors="coerce")
 
-        values = pd.Series(texts, dtype=object).str.strip()
-        day_first = self.format.find("%d") < self.format.find("%m") if self.format else False
-        day_first |= any(first > 12 for first, _, _ in self.seen)
+        values = pd.Series(texts, dtype=object).str.strip().str.replace(_ZONE_NAME, "", regex=True)
+        day_first = any(first > 12 for first, _, _ in self.seen) or (self.format or "").startswith(("%d", "%-d"))
         with warnings.catch_warnings(action="ignore"):  # pandas advises on formats and time zones.
-            if self.format and not re.fullmatch(r"(%d.%m|%m.%d).%[yY]", self.format):
-                dates = convert(values.str.replace(r"[-.]", "/", regex=True), re.sub(r"[-.]", "/", self.format))
+            if _TIME_OF_DAY.fullmatch(values[0]):
+                return (convert("1970-01-01 " + values, "mixed") - pd.Timestamp(0, tz="UTC")).to_numpy("m8[us]")
+            if self.format and not _ONLY_THE_ORDER.fullmatch(self.format):
+                try:
+                    dates = convert(values, re.sub(r"%-|%[DFTe]", lambda code: _CODES[code[0]], self.format))
+                except (ValueError, re.error) as error:
+                    raise InputError(f"--date_format={self.format} is no pattern for dates: {error}.") from None
             elif _WEEK.fullmatch(values[0]):
                 dates = convert(values.str.upper().str.replace("-", "") + " 1", "%GW%V %u")
             else:
                 day_first &= not values[0][:4].isdigit()
                 dates = convert(values, pd.tseries.api.guess_datetime_format(values[0], day_first) or "mixed")
                 dates = dates.fillna(convert(values[dates.isna()], "mixed"))  # A spreadsheet leaves out midnight.
-        return dates.dt.tz_localize(None).to_numpy("datetime64[us]")
+                dates = dates.where(dates.dt.year > 1900)  # What had no year.
+        return dates.dt.tz_localize(None).to_numpy("M8[us]")
 
 
-def read(table: Table, name: str, spelling: Spelling) -> np.ndarray:
-    """Returns a column as numbers, or as datetime64 `[N]`. A blank is NaN or NaT."""
+def read(table: Table, names: Sequence[str], spelling: Spelling) -> np.ndarray:
+    """Returns numbers, dates or times of day `[N]`, from one column or from a day and a time. A blank is NaN or NaT."""
+    if len(names) == 1:
+        return _read(table, names[0], spelling)
+    days, times = (_read(table, name, spelling) for name in names)
+    if times.dtype.kind == "M":
+        return times
+    if days.dtype.kind != "M":
+        raise table.refuse(0, names[0], "holds no date", "Give the date and then the time, or only one column.")
+    if times.dtype.kind != "m":  # Such as the hour.
+        times = (86_400e6 * (times - np.nanmin(times)) / (np.nanmax(times) - np.nanmin(times) + 1)).astype("m8[us]")
+    return days.astype("M8[D]") + times
+
+
+def _read(table: Table, name: str, spelling: Spelling) -> np.ndarray:
     column = table.columns[name]
     if (dates := _iso(column)) is not None:
         return dates
-    if not (
-        categories.holds_text(column)
-        and (spelling.format or holds_dates(column) or not cells.look_numeric(cells.plain(column[:64])).all())
-    ):
+    if not categories.holds_text(column) or cells.look_numeric(cells.plain(column[:64])).all() > holds_dates(column):
         values = table.scalars(name)
-        if not (values.dtype.kind in "iu" and values.min() > 19_000_000 and values.max() < 22_000_000):
-            return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
-        dates = _iso(pc.replace_substring_regex(cells.from_numbers(values).cast("string"), "(....)(..)", r"\1-\2-"))
-        return values.astype(np.int64) if dates is None else dates
+        if values.dtype.kind == "f":
+            return values.astype(np.float64)
+        values = values.astype(np.int64)
+        packed = _PACKED.get(len(str(values.max()))) if str(values.min())[:2] in ("19", "20", "21") else None
+        if own := (spelling.format if spelling.format and spelling.format[1::2].isalpha() else packed):
+            distinct, places = np.unique(values, return_inverse=True)
+            if not np.isnat(dates := Spelling(own).parse(list(map(str, distinct)))).any():
+                return dates[places]
+        if 10**5 < values.min() < values.max() < 10**6 and np.isin(values % 100, range(1, 54)).all():
+            return np.unique(values, return_inverse=True)[1]  # Years with their months, weeks or days.
+        return values
     encoded = cells.plain(column).dictionary_encode()
     texts = encoded.dictionary.to_pylist()
     places = np.nan_to_num(cells.numbers(encoded.indices), nan=-1).astype(np.intp)
-    dates = np.append(spelling.parse(texts), np.datetime64("NaT"))[places]
+    dates = spelling.parse(texts)
+    dates = np.append(dates, np.array("NaT", dates.dtype))[places]
     if (wrong := np.flatnonzero(np.isnat(dates) & (places >= 0))).size:
-        remedy = "Correct it, give its spelling as in --date_format=%d/%m/%Y, or pass --columns=time= to do without."
-        raise table.refuse(wrong[0], name, f"holds {texts[places[wrong[0]]][:40]!r}, which is no date,", remedy)
+        remedy = "Give its pattern, such as --date_format=%b-%y, or go by the order of the rows with --columns=time=."
+        raise table.refuse(wrong[0], name, f"holds {texts[places[wrong[0]]][:40]!r}, which is no full date,", remedy)
     return dates
 
 
@@ -118,7 +147,9 @@ def _iso(column: Column) -> np.ndarray | None:
     if not holds_dates(column):
         return None
     column = cells.plain(column)
-    if pa.types.is_time(column.type) or pa.types.is_duration(column.type):
+    if pa.types.is_time(column.type):
+        return cells.numbers(column.cast(pa.time64("us"), safe=False).view("int64")).astype("m8[us]")
+    if pa.types.is_duration(column.type):
         return cells.numbers(column.view(f"int{column.type.bit_width}")).astype(np.float64)
     for zone in (None, "UTC"):
         with contextlib.suppress(pa.ArrowInvalid):

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import re
 from collections.abc import Iterable, Mapping
 
 from acme_ext.data.cuts import Timeline
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.notes import Notes, listing
 from acme_ext.data.options import Options
-from acme_ext.data.steps import actions, clock, features
+from acme_ext.data.schema import Label, Schema
+from acme_ext.data.steps import actions, clock, features, legal
 from acme_ext.data.steps.categories import BLANK, Tally, check_spelling
 from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.tables.table import Path, Table, spell
 from acme_ext.errors import InputError
 
+_HEAD_ROWS = 1024
 _MOST_CATEGORIES = 256
 _FEW_CATEGORIES = 20  # Beyond this, values that seldom recur are ids or free text.
 
@@ -25,16 +28,23 @@ class Coding:
     """How a log's values become numbers.
 
     Attributes:
-      num_actions: The number of discrete actions, or `None` for continuous ones.
-      action_labels: What the log calls each discrete action, where that is not its number.
+      schema: What the numbers stand for.
       categories: The sorted values of each text column, or text in a dict, of the observation and the next one.
       dates: How the dates are spelt.
     """
 
-    num_actions: int | None = None
-    action_labels: actions.Labels | None = None
+    schema: Schema
     categories: Mapping[Path, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     dates: clock.Spelling = dataclasses.field(default_factory=clock.Spelling)
+
+    @property
+    def num_actions(self) -> int | None:
+        return None if self.schema.actions is None else len(self.schema.actions)
+
+    @property
+    def action_labels(self) -> tuple[Label, ...] | None:
+        """What the log calls each discrete action, where that is not its number."""
+        return None if self.schema.actions == tuple(range(self.num_actions or 0)) else self.schema.actions
 
     @classmethod
     def survey(cls, tables: Iterable[Table], columns: ColumnRoles, options: Options, notes: Notes) -> Coding:
@@ -44,11 +54,15 @@ class Coding:
         if len(now) == len(following):
             owners.update(zip(following, now, strict=True))
         taken, dates = actions.Survey(options.action_type, options.num_actions), clock.Spelling(options.date_format)
+        clocks = [name for role in columns.clocks for name in columns.roles[role]]
         tallies: dict[Path, Tally] = collections.defaultdict(Tally)
-        gappy = set()
+        extras, gappy, head = {name: Tally() for name in columns.roles.get("extra", ())}, set(), None
         for table in (table for table in tables if table.num_rows):
+            head = head or table.slice(0, _HEAD_ROWS, [name for names in columns.roles.values() for name in names])
+            for name, tally in extras.items():
+                tally.add(table.columns[name])
             taken.add(table, columns.roles["action"])
-            for name in columns.clocks.values():
+            for name in clocks:
                 dates.add(table.columns[name])
             for name, owner in owners.items():
                 for path, column in table.leaves(name):
@@ -61,26 +75,53 @@ class Coding:
                 f"Every cell of {listing(sorted(empty))} is blank. Fill them in, or choose the features with "
                 "--columns=observation=NAME,NAME. Formulas have no values until a spreadsheet has saved them."
             )
-        dates.check(", ".join(columns.clocks.values()))
+        dates.check(", ".join(clocks))
         found = {
             x: _categories(x, tally, x in gappy, notes) for x, tally in tallies.items() if tally.holds_categories()
         }
         categories = {(name, *path[1:]): found[path] for path in found for name in owners if owners[name] == path[0]}
-        if labels := options.action_labels:
-            return cls(len(labels), labels, categories, dates)
-        return cls(*taken.decide(notes), categories, dates)
+        if head is None:
+            raise InputError("The log is empty. It needs at least one row, for one step.")
+        spellings = {path: tally.labels() for path, tally in tallies.items() if _is_spelt(tally, head.typed)}
+        schema = Schema(
+            features.describe(head, now, categories, spellings),
+            options.action_labels or taken.decide(notes),
+            columns.roles["action"],
+            extras=tuple((name, tally.labels() if tally.words else None) for name, tally in extras.items()),
+        )
+        return cls(_with_legal_columns(schema, head, columns), categories, dates)
 
-    def dataset(self, line: Timeline, columns: ColumnRoles, reading: Reading) -> Dataset:
+    def dataset(self, line: Timeline, reading: Reading) -> Dataset:
         """Returns the episodes, with the names of what the numbers stand for."""
         return Dataset(
             **line.separated(),
             num_actions=self.num_actions,
             action_labels=self.action_labels,
-            observation_labels=features.label(
-                columns.roles.get("observation", ()), line.arrays["observations"], self.categories
-            ),
+            observation_labels=self.schema.observation_labels,
+            schema=self.schema,
             reading=reading,
         )
+
+
+def _is_spelt(tally: Tally, typed: bool) -> bool:
+    """Returns whether a column of numbers is text to its user: `yes` and `no`, or codes such as `007`."""
+    if tally.words:
+        return not tally.numerals
+    is_code = typed or any(re.match(r"0\d", text) for text in tally.numerals)
+    return is_code and len(tally.numerals) <= _MOST_CATEGORIES and not any(text[0] in "[({" for text in tally.numerals)
+
+
+def _with_legal_columns(schema: Schema, head: Table, columns: ColumnRoles) -> Schema:
+    if not (names := columns.roles.get("legal_actions")):
+        return schema
+    if schema.actions is None:
+        raise InputError(
+            "Only discrete actions can be legal or not. Pass --action_type=discrete, or --columns=legal_actions=."
+        )
+    by_name = legal.lists_names(
+        head, names, schema.actions, actions.read(head, schema.action_columns, schema.actions)[:, 0]
+    )
+    return dataclasses.replace(schema, legal_columns=names, lists_legal_names=by_name)
 
 
 def _categories(path: Path, tally: Tally, has_blanks: bool, notes: Notes) -> tuple[str, ...]:

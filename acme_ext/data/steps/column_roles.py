@@ -35,7 +35,7 @@ class ColumnRoles:
         """Returns the roles in a log that begins with the table."""
         roles = assign_roles(list(table.columns), options.columns or {}, notes)
         given = frozenset(filter(None, map(role_of, options.columns or {})))
-        used = {name for names in roles.values() for name in names}
+        used = {name for role, names in roles.items() if role != "extra" for name in names}
         ignored = [name for name in table.columns if name not in used]
         if "truncated" not in {*roles, *given} and (name := infos.find(table, ignored)):
             roles["truncated"] = (name,)
@@ -45,7 +45,9 @@ class ColumnRoles:
             raise proposal.missing_roles(table, roles, missing, {*roles, *given})
         if "observation" not in roles:
             notes.add("The log has no features, so every observation is one 0.")
-        return cls(roles, tuple(ignored), given, options.time_limit)
+        return cls(
+            roles, tuple(name for name in ignored if name not in roles.get("extra", ())), given, options.time_limit
+        )
 
     def __contains__(self, role: str) -> bool:
         return role in self.roles
@@ -71,7 +73,7 @@ class ColumnRoles:
     @property
     def clocks(self) -> dict[str, str]:
         """The columns that order the rows, by role."""
-        return {} if self.is_decisions else {x: self.roles[x][0] for x in ("step", "time") if x in self}
+        return {} if self.is_decisions else {x: ",".join(self.roles[x]) for x in ("step", "time") if x in self}
 
     @property
     def counts_steps(self) -> bool:

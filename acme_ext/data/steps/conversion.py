@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from acme_ext.data.frozen import Nest, map_nest
-from acme_ext.data.steps import actions, boundaries, categories, clock, features, infos
+from acme_ext.data.steps import actions, boundaries, categories, clock, features, identities, infos, legal
 from acme_ext.data.steps.coding import Coding
 from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.tables import cells
@@ -33,6 +33,7 @@ class Steps:
       observations: As in a `Dataset`, like the other arrays that it has too.
       locate: Says where the user finds a row.
       next_unknown: Whether each row's next observation is only a placeholder.
+      legal_actions: Whether each action is allowed `[N, A]`.
       file_ends: Whether another file begins after each row.
       episode: Integers `[N]` that are equal within an episode and put episodes in order.
       step: Numbers or dates `[N]` that put an episode's rows in order, and start again with the next.
@@ -51,6 +52,9 @@ class Steps:
     locate: Callable[[int], str]
     next_observations: Nest = None
     next_unknown: np.ndarray | None = None
+    legal_actions: np.ndarray | None = None
+    ids: np.ndarray | None = None
+    extras: Nest = None
     action_probs: np.ndarray | None = None
     durations: np.ndarray | None = None
     step_discounts: np.ndarray | None = None
@@ -122,9 +126,16 @@ def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool =
                 raise table.refuse(
                     wrong[0], roles[role][0], f"holds the impossible {role} {values[wrong[0]]:g}", remedy
                 )
+    if names := roles.get("legal_actions"):
+        arrays["legal_actions"] = legal.read(table, names, coding.schema.actions or (), coding.schema.lists_legal_names)
+        legal.check(table, names, arrays["legal_actions"], taken, closing)
+    if "episode" in roles:
+        arrays["episode"], arrays["ids"] = identities.read(table, roles["episode"], by_id)
+    elif "episode_start" in roles:
+        arrays["episode"] = np.cumsum(_flags(table, roles, "episode_start", closing))
     if "tail_reward" in roles:
         arrays["tail_rewards"] = table.scalars(roles["tail_reward"][0]).astype(np.float64)
-    arrays |= {role: _times(table, role, name, coding, closing) for role, name in columns.clocks.items()}
+    arrays |= {role: _times(table, roles, role, coding, closing) for role in columns.clocks}
     return Steps(
         observations=observations,
         actions=taken,
@@ -132,7 +143,7 @@ def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool =
         locate=table.locate,
         next_observations=following,
         file_ends=np.isin(np.arange(table.num_rows), table.file_ends) if table.file_ends else None,
-        episode=_episodes(table, roles, closing, by_id),
+        extras={name: _extra(table, name, labels) for name, labels in coding.schema.extras} or None,
         closing=closing if closing.any() else None,
         **arrays,
     )
@@ -146,11 +157,11 @@ def finished_rows(table: Table, columns: ColumnRoles, coding: Coding) -> int:
     if not (rows := np.flatnonzero(~closing)).size:
         return 0
     flagged, step = np.zeros(table.num_rows, bool), None
-    if (ids := _episodes(table, roles, closing, by_id=False)) is None:
+    if (ids := _episodes(table, roles, closing)) is None:
         for role in roles.keys() & END_FLAGS:
             flagged |= _flags(table, roles, role, closing)
         flagged[:-1] |= flagged[1:] & closing[1:]
-        step = _times(table, "step", roles["step"][0], coding, closing)[rows] if "step" in roles else None
+        step = _times(table, roles, "step", coding, closing)[rows] if "step" in roles else None
     stops = boundaries.stops(None if ids is None else ids[rows], step, flagged[rows], columns.unmarked_limit)
     return int(rows[np.flatnonzero(stops)[-1] + 1]) if stops.any() else 0
 
@@ -255,20 +266,18 @@ def _probs(
     return probs
 
 
-def _episodes(table: Table, roles: Roles, closing: np.ndarray, by_id: bool) -> np.ndarray | None:
+def _episodes(table: Table, roles: Roles, closing: np.ndarray) -> np.ndarray | None:
     if "episode_start" in roles:
         return np.cumsum(_flags(table, roles, "episode_start", closing))
-    if not (names := roles.get("episode")):
-        return None
-    ids, _ = table.ranks(names[0], sort=by_id)
-    for name in names[1:]:
-        ranks, distinct = table.ranks(name, sort=by_id)
-        ids, _ = cells.ranks(cells.from_numbers(ids * len(distinct) + ranks), sort=by_id)
-    return ids
+    return identities.read(table, roles["episode"], by_id=False)[0] if "episode" in roles else None
 
 
-def _times(table: Table, role: str, name: str, coding: Coding, closing: np.ndarray) -> np.ndarray:
-    values = clock.read(table, name, coding.dates)
+def _extra(table: Table, name: str, labels: Sequence[str] | None) -> Nest:
+    return table.map(name, lambda _, x: categories.number(x, labels) if labels else as_numbers(x).astype(np.float64))
+
+
+def _times(table: Table, roles: Roles, role: str, coding: Coding, closing: np.ndarray) -> np.ndarray:
+    values, name = clock.read(table, roles[role], coding.dates), ", ".join(roles[role])
     if (wrong := np.flatnonzero(~np.isfinite(values) & ~closing)).size:
         remedy = f"Fill it in, or go by the order of the rows with --columns={role}=."
         raise table.refuse(wrong[0], name, "is infinite" if np.isinf(values[wrong[0]]) else "is blank or NaN", remedy)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tree
 
-from acme_ext.data.dataset import ObservationLabels
 from acme_ext.data.frozen import Nest, map_nest
+from acme_ext.data.schema import Feature
 from acme_ext.data.steps import categories
 from acme_ext.data.tables.table import Column, Path, Table, as_numbers, spell
 from acme_ext.data.validation import first_nonfinite
@@ -52,17 +54,21 @@ def gather(table: Table, names: Sequence[str], coded: Categories) -> Nest:
     return result
 
 
-def label(names: Sequence[str], nest: Nest, coded: Categories) -> ObservationLabels | None:
-    """Names the columns of each array that holds categories, in what `gather` returned."""
-    own = {path: labels for path, labels in coded.items() if path[0] in names}
-    if not own:
-        return None
-    if not isinstance(nest, Mapping):
-        return (("observation", _column_labels(names, coded)),)
-    return tuple(
-        (spell(("observation", *path[len(names) == 1 :])), tuple(f"{path[-1]}={label}" for label in labels))
-        for path, labels in own.items()
-    )
+def describe(table: Table, names: Sequence[str], coded: Categories, spellings: Categories) -> tuple[Feature, ...]:
+    """Returns what `gather` makes of the columns."""
+    nest, described = gather(table, names, coded), []
+    for path, column in (leaf for name in names for leaf in table.leaves(name)):
+        key = path[len(names) == 1 :] if isinstance(nest, Mapping) else ()
+        if path in coded:
+            described.append(Feature(path, key, (len(coded[path]),), categories=tuple(coded[path])))
+            continue
+        array = functools.reduce(operator.getitem, key, nest)
+        shape = array.shape[1:] if key or len(names) == 1 else (1,)
+        own = spellings.get(path)
+        described.append(
+            Feature(path, key, shape, as_numbers(column).dtype.name, spellings=tuple(own) if own else None)
+        )
+    return tuple(described)
 
 
 def check_finite(table: Table, names: Sequence[str], nest: Nest, remedy: str, coded: Categories | None = None) -> None:

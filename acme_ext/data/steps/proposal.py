@@ -21,7 +21,15 @@ _WORDS = {
     "reward": "reward profit margin net payoff outcome revenue sales gain return converted conversion clicked click",
     "action": "action treatment decision offer arm choice intervention variant campaign dose promo coupon command",
 }
-_OUTCOMES = {*_WORDS["reward"].split(), "cost", "next", "after"}  # As features, they would give the future away.
+_OUTCOMES = {
+    *_WORDS["reward"].split(),
+    "cost",
+    "next",
+    "after",
+    "new",
+    "end",
+    "closing",
+}  # As features, they would give the future away.
 _MOST_CATEGORIES = 50
 
 

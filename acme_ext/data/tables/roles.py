@@ -27,6 +27,8 @@ _NAMES = {
     "action_log_prob": "action_log_prob action_log_probs action_logp infos_action_log_probs log_prob log_probs",
     "reward": "reward rewards rew r",
     "duration": "duration",
+    "legal_actions": "legal_actions",
+    "extra": "extra",
     "step_discount": "step_discount",
     "next_unknown": "next_unknown",
     "tail_reward": "tail_reward",
@@ -53,6 +55,7 @@ _HINTS = {
     "truncated": "time|limit|max|cut|censor|expir|trunc",
 }
 _VECTORS = ("action", "next_observation", "observation")
+_SEVERAL = (*_VECTORS, "episode", "legal_actions", "extra")
 END_FLAGS = ("terminated", "truncated", "done")
 _OUTCOMES = (*END_FLAGS, "action", "action_prob", "action_log_prob", "reward", "next_observation")
 
@@ -65,16 +68,16 @@ _LATER = frozenset({"next", "after", "new", "post", "prime"})
 def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]], notes: Notes) -> Roles:
     """Returns the columns of each role that has any: those given, and for the other roles those with a common name."""
     roles = {_role(role): _look_up(role, wanted, names) for role, wanted in given.items()}
-    chosen, keys = set(roles), _keys(names, pair="observation" not in roles)
+    chosen, keys = set(roles), _keys(names, pair=not roles.keys() & {"observation", "next_observation"})
     for role, columns in roles.items():
-        if len(columns) > 1 and role not in (*_VECTORS, "episode"):
+        if len(columns) > 1 and role not in _SEVERAL and (len(columns) > 2 or role not in ("step", "time")):
             raise InputError(f"--columns gives {role} the columns {listing(columns)}, but it takes one.")
 
     def free() -> dict[str, str]:
-        taken = {name for columns in roles.values() for name in columns}
+        taken = {name for role, columns in roles.items() if role != "extra" for name in columns}
         return {name: key for name, key in keys.items() if name not in taken}
 
-    roles.setdefault("duration", ())  # A column of that name may be anything.
+    roles = {"duration": (), "extra": ()} | roles  # A column of such a name may be anything.
     for role in _NAMES:
         if role == "action_log_prob" and (roles["action_prob"] or "action_prob" in chosen):
             continue
@@ -106,7 +109,8 @@ def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]],
         del roles["episode_start"]
     if "time" not in roles and not (roles["episode"] and roles["step"]):
         clocks = [name for stem in _NAMES["time"].split() for name, key in free().items() if key == stem]
-        roles["time"] = tuple(clocks[:1])
+        by_key = {keys[name]: name for name in clocks}
+        roles["time"] = (by_key["date"], by_key["time"]) if by_key.keys() >= {"date", "time"} else tuple(clocks[:1])
     order = ("episode", "episode_start", "step", "time", "observation", "action", *_NAMES)
     return {role: roles[role] for role in order if roles.get(role)}
 
@@ -165,8 +169,11 @@ def _keys(names: Sequence[str], pair: bool) -> dict[str, str]:
                 keys[name] = f"next_{normalize(stem + rest)}"
         stem, tense = _tense(keys[name])
         quantities[stem].setdefault(tense, name)
-    for stem, own in quantities.items():
-        if pair and 1 in own and len(own) > 1 and role_of(stem) in (None, "observation"):
+    paired = {stem: own for stem, own in quantities.items() if 1 in own and len(own) > 1}
+    unpaired = {stem.partition("_")[0] for stem in quantities.keys() - paired.keys()}
+    for stem, own in paired.items():
+        family = stem.partition("_")[0]  # Among other features, `obs_post_tax` is just one more.
+        if pair and role_of(stem) in (None, "observation") and not (role_of(family) and family in unpaired):
             keys[own.get(0) or own[-1]], keys[own[1]] = stem, f"next_{stem}"
     return keys
 
@@ -200,7 +207,10 @@ def _look_up(role: str, wanted: str | Sequence[str], names: Sequence[str]) -> tu
     if isinstance(wanted, str):
         wanted = [wanted] if wanted in names else wanted.split(",")
     columns: list[str] = []
-    for item in filter(None, map(str, wanted)):
+    items = list(filter(None, map(str, wanted)))
+    while items:
+        size = next((size for size in range(min(len(items), 8), 1, -1) if ",".join(items[:size]) in names), 1)
+        item, items = ",".join(items[:size]), items[size:]  # A name may hold commas.
         if item in names:
             matches = [item]
         elif "*" in item:
@@ -223,7 +233,7 @@ def _recognize(role: str, free: Mapping[str, str]) -> tuple[str, ...]:
         readings += [(name,) for name, key in free.items() if _spells(key, stem) and (name,) not in readings]
         numbered: tuple[str, ...] = ()
         named: tuple[str, ...] = ()
-        if role in _VECTORS:
+        if role in (*_VECTORS, "legal_actions"):
             numbered = _family(rf"{stem}_(\d+)", free)
             # `obs_speed` is part of an observation, but `action_logp` beside `action` is no part of an action.
             named = _family(rf"{stem}_(\D.*)", free) if len(stem) > 1 and role != "action" else ()

@@ -1,0 +1,176 @@
+"""What a log's numbers stand for. A dataset, a saved log, a run folder and a snapshot all hold this one value."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tree
+
+from acme_ext.data.frozen import Nest
+
+Label = str | int | float | tuple[Any, ...]
+"""What a log calls a discrete action. With several choices a step, it is a tuple of their labels."""
+
+ObservationLabels = tuple[tuple[str, tuple[str, ...]], ...]
+
+UNNAMED = "obs"
+LEGAL = "legal_actions"
+
+
+@dataclasses.dataclass(frozen=True)
+class Feature:
+    """One column of the observation, or one value within a column of dicts.
+
+    Attributes:
+      path: The column's name, and then the keys that lead into its dicts.
+      key: The keys that lead to its array within the observation. Features with one key lie side by side.
+      shape: What it takes up there, in each row.
+      dtype: The type of its numbers in the log.
+      categories: What each of its columns of 0 and 1 stands for, if it has categories.
+      spellings: How the log writes its numbers, if that is as text such as `yes` and `no`.
+      has_blanks: Whether any of its numbers is missing.
+    """
+
+    path: tuple[Any, ...]
+    key: tuple[Any, ...] = ()
+    shape: tuple[int, ...] = (1,)
+    dtype: str = "float64"
+    categories: tuple[str, ...] | None = None
+    spellings: tuple[str, ...] | None = None
+    has_blanks: bool = False
+
+    @property
+    def name(self) -> str:
+        return "/".join(map(str, self.path))
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """The names in a log.
+
+    Attributes:
+      features: The observation's, in order. A log with no features has none.
+      actions: The label of each discrete action, or `None` if they are continuous.
+      action_columns: The columns that held them.
+      legal_columns: The columns that say which actions are allowed. If there are any, an observation is Acme's pair
+        of an `observation` and its `legal_actions`.
+      lists_legal_names: Whether those hold labels, rather than a 0 or 1 for each action.
+      extras: Further columns that were kept, each with its categories if it has any.
+    """
+
+    features: tuple[Feature, ...]
+    actions: tuple[Label, ...] | None = None
+    action_columns: tuple[str, ...] = ("action",)
+    legal_columns: tuple[str, ...] = ()
+    lists_legal_names: bool = False
+    extras: tuple[tuple[str, tuple[str, ...] | None], ...] = ()
+
+    @classmethod
+    def of_specs(cls, observations: Nest, actions: Sequence[Label] | None = None) -> Schema:
+        """Describes arrays that have no names. A spec with a `start` is the one-hot form of an integer."""
+
+        def feature(key: tuple[Any, ...], spec: Any) -> Feature:
+            values = range(spec.start, spec.start + spec.shape[0]) if hasattr(spec, "start") else None
+            categories = None if values is None else tuple(map(str, values))
+            return Feature((UNNAMED, *key), key, tuple(spec.shape), np.dtype(spec.dtype).name, categories)
+
+        features = tuple(feature(key, spec) for key, spec in tree.flatten_with_path(observations))
+        return cls(features, None if actions is None else tuple(actions))
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Schema:
+        """Reads what `dataclasses.asdict` gives, once that has been through JSON."""
+        features = tuple(Feature(**{k: as_tuples(v) for k, v in each.items()}) for each in fields["features"])
+        return cls(features, **{name: as_tuples(value) for name, value in fields.items() if name != "features"})
+
+    @property
+    def shapes(self) -> dict[tuple[Any, ...], tuple[int, ...]]:
+        """The shape of each array of the features, by its key."""
+        shapes: dict[tuple[Any, ...], tuple[int, ...]] = {}
+        for each in self.features:
+            shapes[each.key] = (shapes[each.key][0] + each.shape[0],) if each.key in shapes else each.shape
+        return shapes or {(): (1,)}
+
+    @property
+    def observation_labels(self) -> ObservationLabels | None:
+        """Each array that holds categories, paired with the names of its columns."""
+        names: dict[str, list[str]] = {}
+        for each in self.features:
+            own = [f"{each.path[-1]}={x}" for x in each.categories] if each.categories else [each.name]
+            if any(other.categories for other in self.features if other.key == each.key):
+                names.setdefault("/".join(map(str, ("observation", *each.key))), []).extend(own)
+        return tuple((name, tuple(columns)) for name, columns in names.items()) or None
+
+    def without_mask(self, observations: Nest) -> Nest:
+        """Returns the features alone."""
+        return observations["observation"] if self.legal_columns else observations
+
+    def fits(self, observations: Nest) -> bool:
+        """Returns whether a batch of observations is laid out as this says."""
+        if self.legal_columns and not (isinstance(observations, Mapping) and LEGAL in observations):
+            return False
+        return self.shapes == {key: x.shape[1:] for key, x in tree.flatten_with_path(self.without_mask(observations))}
+
+    def split(self, observations: Nest) -> list[np.ndarray]:
+        """Returns a view of each feature `[N, ...]`."""
+        nest, shapes, used, views = self.without_mask(observations), self.shapes, dict.fromkeys(self.shapes, 0), []
+        for each in self.features:
+            array, start = functools.reduce(operator.getitem, each.key, nest), used[each.key]
+            used[each.key] += math.prod(each.shape)
+            views.append(array if each.shape == shapes[each.key] else array[:, start : used[each.key]])
+        return views
+
+    def join(self, arrays: Sequence[np.ndarray]) -> Nest:
+        """Undoes `split`, but for the mask."""
+        groups: dict[tuple[Any, ...], list[np.ndarray]] = {}
+        for each, array in zip(self.features, arrays, strict=True):
+            groups.setdefault(("", *each.key), []).append(array.reshape(len(array), *each.shape))
+        root: dict[Any, Any] = {}
+        for (*parents, last), group in groups.items():
+            node = functools.reduce(lambda node, key: node.setdefault(key, {}), parents, root)
+            node[last] = np.hstack(group) if len(group) > 1 else group[0]
+        return root[""]
+
+    def noting_blanks(self, observations: Nest) -> Schema:
+        """Returns the schema with any further features that have blanks in these observations."""
+        if not any(leaf.dtype.kind == "f" and np.isnan(leaf.min()) for leaf in tree.flatten(observations)):
+            return self
+        return self.with_blanks([bool(np.isnan(view.min())) for view in self.split(observations)])
+
+    def with_blanks(self, found: Sequence[bool]) -> Schema:
+        """Returns the schema with blanks in the marked features too."""
+        pairs = zip(self.features, found, strict=True)
+        features = (dataclasses.replace(each, has_blanks=each.has_blanks or more) for each, more in pairs)
+        return dataclasses.replace(self, features=tuple(features))
+
+
+def infer(observations: Nest, labels: ObservationLabels | None) -> Schema:
+    """Returns what arrays show of themselves, and what labels such as `speed` and `gear=high` add to that."""
+    specs = tree.map_structure(lambda leaf: np.broadcast_to(leaf[0], leaf.shape[1:]), observations)
+    columns = dict(labels or ()).get("observation", ())
+    if isinstance(observations, Mapping) or observations.shape[1:] != (len(columns),):
+        return Schema.of_specs(specs)
+    found: dict[str, list[str]] = {}
+    for name, is_category, category in (label.partition("=") for label in columns):
+        found.setdefault(name, []).extend([category] * bool(is_category))
+    return Schema(tuple(Feature((x,), (), (len(own) or 1,), categories=tuple(own) or None) for x, own in found.items()))
+
+
+def as_tuples(value: Any) -> Any:
+    """Turns lists, to any depth, into tuples."""
+    return tuple(map(as_tuples, value)) if isinstance(value, list | tuple) else value
+
+
+def spelt(label: Any) -> Any:
+    """Returns one form for all the ways to write a label, such as `1`, `1.0` and `"1"`."""
+    if isinstance(label, list | tuple | np.ndarray):
+        return tuple(map(spelt, label))
+    if isinstance(label, bytes | str):
+        return (label.decode(errors="replace") if isinstance(label, bytes) else label).strip()
+    return f"{label:.0f}" if float(label).is_integer() else f"{label:.7g}"

@@ -67,7 +67,7 @@ setuptools.setup(
     extras_require={
         "atari": ["ale-py>=0.10"],
         "dm_control": ['dm-control; python_version < "3.13"'],  # It needs labmaze, which has no later wheel.
-        "onnx": ["onnxruntime"],
+        "onnx": ["onnx", "onnxruntime"],
         "ray": ["ray>=2.61,<3"],  # workflows/cluster.py reaches into it, to keep a local Ray on loopback.
         "reverb": REVERB,
     },

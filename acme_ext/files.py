@@ -99,6 +99,11 @@ def write_json(path: PathLike, value: Any) -> None:
     write_text(path, to_json(value) + "\n")
 
 
+def as_cell(value: Any) -> Any:
+    """Marks text that a spreadsheet would run as a formula, so that it stays text."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
 def to_json(value: Any, indent: int | None = 2) -> str:
     """Returns `value` as strict JSON, converted as by `jsonable`."""
     return json.dumps(jsonable(value), indent=indent, allow_nan=False)

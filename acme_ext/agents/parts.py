@@ -13,6 +13,7 @@ from acme import specs
 from acme_ext.agents.exploration import Exploration
 from acme_ext.agents.settings import Settings
 from acme_ext.data import Dataset
+from acme_ext.data.schema import Label
 from acme_ext.learners import Learner
 from acme_ext.learners.optimizers import LearningRate, annealed
 from acme_ext.networks.inputs import Scaling
@@ -36,13 +37,14 @@ class Shapes:
     scaling: Scaling
     reward_scale: float
     online: bool
-    action_labels: tuple[str | int | float, ...] | None = None
+    action_labels: tuple[Label, ...] | None = None
 
     @classmethod
     def of_log(cls, log: Dataset) -> Shapes:
         """Measures a log."""
         reward_scale = float(np.abs(log.rewards).sum() / max(1, np.count_nonzero(log.rewards))) or 1.0
-        scaling, labels = Scaling.fit(log.observations), log.action_labels
+        has_blanks = any(feature.has_blanks for feature in log.schema.features)  # A stream's sample may have none.
+        scaling, labels = Scaling.fit(log.observations, has_blanks), log.action_labels
         return cls(log.observation_spec, log.action_spec, scaling, reward_scale, online=False, action_labels=labels)
 
     @classmethod

@@ -18,7 +18,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         required=True,
         metavar="[NAME=]SPEC",
         help="A policy to evaluate: file.py:name, package.module:name, a snapshot or run folder, a .onnx file,"
-        " `uniform`, or `logged` for the one that wrote the log. Repeat the flag for each.",
+        " column:NAME, always:ACTION, `uniform`, or `logged` for the one that wrote the log. Repeat the flag for each.",
     )
     flags.add_keywords(parser, evaluate, progress=True)
     shared.add_json_flag(parser)

@@ -17,6 +17,7 @@ from acme_ext.workflows import stopping
 COMMANDS = {
     "evaluate": "Estimate the value of policies from a log.",
     "train": "Train a policy from a log or in an environment.",
+    "recommend": "Write a policy's action for each row of a table.",
     "rollout": "Measure a policy's true value in an environment.",
     "inspect": "Show what a log holds, and how it is read.",
     "sweep": "Run evaluate or train over a grid of options, on Ray.",

@@ -22,8 +22,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--policy",
         required=True,
         metavar="SPEC",
-        help="The policy to run: file.py:name, package.module:name, a snapshot or run folder, a .onnx file, or"
-        " `uniform`.",
+        help="The policy to run: file.py:name, package.module:name, a snapshot or run folder, a .onnx file,"
+        " always:ACTION or `uniform`.",
     )
     flags.add_keywords(parser, rollout, progress=True)
     shared.add_json_flag(parser)

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import operator
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -107,9 +108,21 @@ class Schema:
                 names.setdefault("/".join(map(str, ("observation", *each.key))), []).extend(own)
         return tuple((name, tuple(columns)) for name, columns in names.items()) or None
 
+    @property
+    def name_order(self) -> np.ndarray | None:
+        """The places in a flat observation, with its features sorted by name. None if that changes nothing."""
+        names = [re.sub(r"\d+", lambda digits: digits[0].zfill(12), each.name) for each in self.features]
+        if list(self.shapes) != [()] or names == sorted(names):
+            return None
+        return np.argsort(np.repeat(names, [each.shape[0] for each in self.features]), kind="stable")
+
     def without_mask(self, observations: Nest) -> Nest:
         """Returns the features alone."""
         return observations["observation"] if self.legal_columns else observations
+
+    def with_mask(self, features: Nest, mask: np.ndarray | None = None) -> Nest:
+        """Undoes `without_mask`."""
+        return {"observation": features, LEGAL: mask} if self.legal_columns else features
 
     def fits(self, observations: Nest) -> bool:
         """Returns whether a batch of observations is laid out as this says."""

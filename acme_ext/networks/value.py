@@ -36,7 +36,7 @@ class StateActionFeatures(snt.Module):
         layers are followed by one of `solvable_width`, since the cost of a solve grows with the cube of the features.
         """
         super().__init__(name=name)
-        rng, scaling = np.random.default_rng(seed), Scaling.fit(data.observations)
+        rng, scaling = np.random.default_rng(seed), Scaling.fit(data.observations, expect_blanks=True)
         self._num_actions, self.takes_probabilities = data.num_actions, data.num_actions is not None
         self.input_layer: InputLayer | None = None
         self._action_input: Any = Scaling.fit(data.actions) if data.num_actions is None else None

@@ -37,6 +37,19 @@ def refusal(log: Dataset, estimator: str, discount: float, horizon: int | None) 
     return None
 
 
+def refusal_with_memory(log: Dataset, estimator: str, discount: float, horizon: int | None) -> str | None:
+    """Returns why a policy that remembers cannot be valued. Q is no function of the observation alone for it."""
+    if estimator not in ("auto", "all", *REWEIGHTING):
+        return f"{estimator} takes each observation alone. Use --estimator=auto, dr, wis or pdis."
+    if log.num_actions is None or has_gaps(log):
+        return "That takes importance sampling, and so discrete actions and whole episodes. Use `rollout`."
+    cut = log.last_rows[log.truncated & (log.episode_lengths < (horizon or np.inf))]
+    beyond = discount * present_values(log.steps, discount, None, log.step_discounts)[cut].sum() / log.num_episodes
+    if beyond > 0.01:
+        return f"It can be followed only as far as the log goes. Give --horizon={log.steps[cut].min() + 1} or less."
+    return None
+
+
 def flaw(log: Dataset) -> str | None:
     """Returns what the reader found that spoils every value."""
     return next((problem.message for problem in log.reading.problems if problem.spoils_values), None)

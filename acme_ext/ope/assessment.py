@@ -97,7 +97,10 @@ def assess(
     ):  # Blurred ratios bias the sum of rewards, but hardly of residuals.
         suited += REWEIGHTING if unblurred else ["dr"]
     sound = estimates | {name: others[name] for name in suited}
-    if estimator in ("auto", "all"):
+    if target.remembers:
+        chosen, reason = estimator if estimator in REWEIGHTING else "dr", "Only importance sampling follows a memory."
+        estimates = sound = {name: others[name] for name in REWEIGHTING}
+    elif estimator in ("auto", "all"):
         chosen, reason = _choose(sound, exact_ratios)
         if has_gaps:
             reason = "Importance sampling was left out, since steps are missing within episodes."

@@ -12,7 +12,7 @@ import tree
 
 from acme_ext.networks import StateActionFeatures, create_variables
 from acme_ext.ope.fit import Fit, Member
-from acme_ext.ope.question import Question, clock, with_clock
+from acme_ext.ope.question import Question, clock, in_name_order, with_clock
 
 
 def snapshots(question: Question, fit: Fit, dfiv: Fit | None) -> dict[str, snt.Module]:
@@ -22,16 +22,19 @@ def snapshots(question: Question, fit: Fit, dfiv: Fit | None) -> dict[str, snt.M
         modules["instrumental_feature"] = _Features(question, dfiv.instruments)
     for module in modules.values():
         create_variables(module, [question.log.observation_spec, question.log.action_spec])
+        module.schema = question.log.schema
     return modules
 
 
 class _Features(snt.Module):
     def __init__(self, question: Question, features: StateActionFeatures) -> None:
         super().__init__(name="features")
-        self._features = features
+        self._features, self._schema = features, None if question.network else question.log.schema
         self._clock = None if question.horizon is None else clock(np.array([question.horizon]))
 
     def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
+        if self._schema is not None:
+            observation = in_name_order(self._schema, observation, tf.gather)
         if self._clock is not None:
             rows = tf.shape(tree.flatten(observation)[0])[0]
             observation = with_clock(observation, tf.tile(self._clock, [rows, 1]))

@@ -18,6 +18,7 @@ from acme_ext.learners.optimizers import annealed
 from acme_ext.networks import images, layers
 from acme_ext.networks.inputs import InputLayer, Scaling
 from acme_ext.ope import chunks
+from acme_ext.ope.question import in_name_order
 from acme_ext.replay import InMemoryBatches
 
 _WIDTH = 48
@@ -28,11 +29,12 @@ class LoggingPolicy:
     """A classifier of discrete actions, or a diagonal Gaussian over continuous ones, fitted by maximum likelihood."""
 
     def __init__(self, log: Dataset, seed: int = 0) -> None:
-        self._network = _Network(log, seed)
+        self._schema, observations = log.schema, in_name_order(log.schema, log.observations)
+        self._network = _Network(log, Scaling.fit(observations, expect_blanks=True), seed)
         self._network.input_layer.set_sparsity(log.num_transitions, noise=0.25)
         steps = int(np.clip(log.num_transitions // 25, 200, 1000))
         unused = np.zeros(log.num_transitions, np.float32)  # Cloning reads only observations and actions.
-        batches = InMemoryBatches(types.Transition(images.thumbnails(log.observations), log.actions, *[unused] * 3))
+        batches = InMemoryBatches(types.Transition(images.thumbnails(observations), log.actions, *[unused] * 3))
         BCLearner(
             self._network, batches, learning_rate=annealed(7e-3, steps), checkpoint=False, seed=seed, jit_compile=False
         ).run(steps)
@@ -47,14 +49,17 @@ class LoggingPolicy:
         return self._run(observations)
 
     def _run(self, observations: Nest) -> Any:
-        return chunks.apply(lambda part: self._network(tree.map_structure(tf.constant, part)), observations)
+        def run(part: Nest) -> Any:
+            return self._network(tree.map_structure(tf.constant, in_name_order(self._schema, part)))
+
+        return chunks.apply(run, observations)
 
 
 class _Network(snt.Module):
-    def __init__(self, log: Dataset, seed: int) -> None:
+    def __init__(self, log: Dataset, scaling: Scaling, seed: int) -> None:
         super().__init__(name="logging_policy")
         rng = np.random.default_rng(seed)
-        self.input_layer = InputLayer(Scaling.fit(log.observations), _WIDTH, rng)
+        self.input_layer = InputLayer(scaling, _WIDTH, rng)
         head = layers.linear(log.num_actions or 2 * log.actions.shape[1], rng, gain=0.1)
         self._body = snt.Sequential([layers.silu, layers.hidden_layers([_WIDTH], rng), head])
         self._box = None if log.num_actions else np.stack([log.actions.mean(0), log.actions.std(0) + 1e-6])

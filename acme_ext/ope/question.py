@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from acme_ext.data import Dataset
 from acme_ext.data.completion import Completed, complete
 from acme_ext.data.frozen import Nest
+from acme_ext.data.schema import LEGAL, Schema
 from acme_ext.data.stream import DatasetStream, in_memory, row_bytes
 
 FOLDS = 3
@@ -67,7 +68,7 @@ class Question:
         """Prepares `data`. `completed` is the log or its sample, if that has been done already."""
         stream = log if isinstance(log, DatasetStream) and log.sample.num_episodes < log.num_episodes else None
         count, (log, sources) = in_memory(log).num_episodes, completed or complete(in_memory(log), discount)
-        data = log if network else _shrunk(log)
+        data = _as_networks_see(log, network)
         rows = min(_ROWS_FOR_A_HORIZON, _BYTES_FOR_A_HORIZON // row_bytes(data))
         copies = int(np.clip(rows // log.num_transitions, 2, max(2, min(horizon or 0, 256))))
         data = _count_down(data, horizon, copies, seed)
@@ -76,7 +77,7 @@ class Question:
     def about(self, part: Dataset, seed: int) -> Question:
         """Asks the same of another part of the stream, in the same units."""
         log, sources = complete(part, self.discount, spare=None if self.stream is None else self.stream.sample)
-        data = _count_down(log if self.network else _shrunk(log), self.horizon, self.copies, seed)
+        data = _count_down(_as_networks_see(log, self.network), self.horizon, self.copies, seed)
         return dataclasses.replace(self, log=log, sources=sources, num_logged=part.num_episodes, data=data, stream=None)
 
     def repeat(self, per_row: np.ndarray) -> np.ndarray:
@@ -195,6 +196,23 @@ def with_clock(observations: Nest, clock: np.ndarray) -> Nest:
 def clock(remaining: np.ndarray) -> np.ndarray:
     """Shows counts of steps `[N]` as columns `[N, 2]`. The logarithm sets the last few steps apart."""
     return np.column_stack([remaining, np.log1p(remaining)]).astype(np.float32)
+
+
+def in_name_order(schema: Schema, observations: Nest, gather: Callable[..., Any] = np.take) -> Nest:
+    """Sorts a table's columns, so that their order in a file changes no fit."""
+    if (order := schema.name_order) is None:
+        return observations
+    mask = observations[LEGAL] if schema.legal_columns else None
+    return schema.with_mask(gather(schema.without_mask(observations), order, axis=1), mask)
+
+
+def _as_networks_see(log: Dataset, network: Mapping[str, Any] | None) -> Dataset:
+    if network:  # Its layers may convolve along the columns.
+        return log
+    if log.schema.name_order is None:
+        return _shrunk(log)
+    now, following = (in_name_order(log.schema, each) for each in (log.observations, log.next_observations))
+    return dataclasses.replace(log, observations=now, next_observations=following)
 
 
 def _shrunk(log: Dataset) -> Dataset:

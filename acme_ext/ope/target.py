@@ -11,7 +11,7 @@ import numpy as np
 import tree
 from dm_env import specs
 
-from acme_ext.data import Dataset
+from acme_ext.data import Dataset, matching
 from acme_ext.data.continuity import breaks
 from acme_ext.data.frozen import Nest
 from acme_ext.ope import chunks
@@ -29,20 +29,28 @@ class Target:
       choices: In each row's observation.
       next_choices: In each row's next observation.
       is_logged: Whether this is the policy that wrote the log, whose choices are the logged actions.
+      remembers: Whether the choices depend on the episode's earlier rows too.
     """
 
     choices: np.ndarray
     next_choices: np.ndarray
     is_logged: bool = False
+    remembers: bool = False
 
     @classmethod
     def run(cls, policy: Policy, log: Dataset, seed: int = 0, action_spec: specs.BoundedArray | None = None) -> Target:
         """Runs `policy` on each observation, and on each next observation that is not just the following row."""
-        count, policy = log.num_transitions, policy.with_labels(log.action_labels)
+        count, policy, spec = log.num_transitions, policy.for_log(log.schema), action_spec or log.action_spec
         # A terminal state may hold anything, and what the policy would do there plays no part.
         unseen = np.flatnonzero(~_leads_to_next_row(log) & (log.discounts > 0))
+        if (choices := policy.along(log, spec, seed)) is not None:
+            next_choices = np.roll(choices, -1, axis=0)
+            if unseen.size:  # It is known only in the log's rows, so the likest of those stands in.
+                asked = matching.flat(chunks.take(log.next_observations, unseen))
+                next_choices[unseen] = choices[matching.nearest(matching.flat(log.observations), asked)]
+            return cls(choices, next_choices, remembers=policy.remembers)
         states = tree.map_structure(functools.partial(_Joined, rows=unseen), log.observations, log.next_observations)
-        choices = policy.distribution(states, action_spec or log.action_spec, seed=seed)
+        choices = policy.distribution(states, spec, seed=seed)
         next_choices = np.roll(choices[:count], -1, axis=0)
         next_choices[unseen] = choices[count:]
         return cls(choices[:count], next_choices)

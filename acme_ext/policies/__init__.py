@@ -1,10 +1,12 @@
-"""A function, a network, a snapshot or an ONNX file as one `Policy` type. Only a snapshot imports TensorFlow.
+"""A rule, a model, a network or a snapshot as one `Policy` type. Only a snapshot imports TensorFlow.
 
 In the order of use:
 
-    loading    From what a user writes to a `Policy`. `onnx_models` and `tensorflow_models` make functions of models.
-    policy     Runs the function over a log, in `batches`, and has `outputs` check what it returns.
-    special    `uniform`, `logged` and recurrent policies.
+    loading    From what a user writes to a `Policy`. The `*_models` make functions of other libraries' models.
+    policy     Runs the function over a log in `batches`, or over a table by `recommending`. `columns` finds its
+               features by name, `outputs` checks what it returns, and `naming` finds that among the log's actions.
+    special    `uniform`, `logged`, `always:`, `column:` and recurrent policies.
+    memory     The episodes that a policy was trained on.
     acting     Draws a policy's actions in an environment.
 """
 

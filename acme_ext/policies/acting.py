@@ -11,6 +11,7 @@ from scipy import special
 from acme_ext.data.frozen import Nest
 from acme_ext.environments.spaces import half_range, legal_actions
 from acme_ext.errors import check_range
+from acme_ext.policies.outputs import draw
 from acme_ext.policies.policy import Policy
 from acme_ext.policies.special import UniformPolicy
 
@@ -68,8 +69,7 @@ class Chooser:
         if isinstance(self._policy, UniformPolicy):
             chances = uniform
         chances = (1 - self._exploration) * chances + self._exploration * uniform
-        edges = chances.cumsum(axis=1)
-        actions = (edges[:, :-1] <= self._rng.random((len(edges), 1)) * edges[:, -1:]).sum(axis=1)
+        actions = draw(chances, self._rng)
         return Choice(actions, chances[np.arange(len(actions)), actions], proposed)
 
     def _continuous(self, output: np.ndarray) -> Choice:

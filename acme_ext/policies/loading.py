@@ -2,42 +2,58 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import itertools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from acme_ext import source
-from acme_ext.errors import InputError
-from acme_ext.policies.onnx_models import OnnxModel
+from acme_ext.errors import InputError, check_choice
+from acme_ext.policies import onnx_models, sklearn_models
 from acme_ext.policies.outputs import PolicyOutput
-from acme_ext.policies.policy import Policy
-from acme_ext.policies.special import LoggedPolicy, RecurrentPolicy, UniformPolicy
+from acme_ext.policies.policy import Policy, PolicyInput
+from acme_ext.policies.special import ColumnPolicy, ConstantPolicy, LoggedPolicy, UniformPolicy
 
-PolicySpec: TypeAlias = str | os.PathLike[str] | Callable[..., Any]
+
+class Predictor(Protocol):
+    """A scikit-learn model or pipeline."""
+
+    def predict(self, table: Any, /) -> Any: ...
+
+
+PolicySpec: TypeAlias = str | os.PathLike[str] | Callable[..., Any] | Predictor
 """Anything that `load_policy` takes."""
 
-_FORMS = "file.py:name, package.module:name, a snapshot or run folder, a .onnx file, `uniform` or `logged`"
+_ONNX = re.compile(r"(?P<file>.*\.onnx)(?::(?P<output>.+))?", re.IGNORECASE)
+_FORMS = (
+    "file.py:name, package.module:name, a snapshot or run folder, a .onnx file, column:NAME, always:ACTION, "
+    "`uniform` or `logged`"
+)
 
 
-def load_policy(spec: PolicySpec, *, policy_output: PolicyOutput | None = None) -> Policy:
+def load_policy(
+    spec: PolicySpec, *, policy_output: PolicyOutput | None = None, policy_input: PolicyInput = "array"
+) -> Policy:
     """Loads a policy. One that is named by a file or a module runs that code.
 
     Args:
-      spec: A function or a Sonnet module, `file.py:name`, `package.module:name`, a snapshot or a run folder,
-        a `.onnx` file, `uniform`, or `logged` for the policy that wrote the log. A `Policy` is returned as it is.
+      spec: A function, a scikit-learn model or a Sonnet module, `file.py:name`, `package.module:name`, a snapshot or
+        a run folder, `file.onnx` or `file.onnx:OUTPUT`, `column:NAME`, `always:ACTION`, `uniform`, or `logged` for
+        the policy that wrote the log. A `Policy` is returned as it is.
       policy_output: What an output `[B, A]` is, if not probabilities: `logits` to draw from their softmax, or
-        `q_values` to take the largest.
+        `q_values` to take the largest. `labels` or `indices` says how numbers name the actions.
+      policy_input: Whether a function takes NumPy arrays, or a DataFrame of the log's own columns.
 
     Raises:
       InputError: If `spec` names no policy.
     """
+    check_choice("policy_input", policy_input, PolicyInput)
     if not isinstance(spec, str | os.PathLike):
-        return _from_object(spec, _name_of(spec), policy_output)
+        return _from_object(spec, _name_of(spec), policy_output, policy_input)
     if spec == "uniform":
         return UniformPolicy()
     if spec == "logged":
@@ -45,29 +61,32 @@ def load_policy(spec: PolicySpec, *, policy_output: PolicyOutput | None = None) 
 
     text = os.fspath(spec)
     path = os.path.expanduser(text)
-    if text.lower().endswith(".onnx") and os.path.isfile(path):
-        return _from_onnx(Path(path), policy_output)
+    if (onnx := _ONNX.fullmatch(path)) and os.path.isfile(onnx["file"]):
+        return onnx_models.as_policy(Path(onnx["file"]), onnx["output"], policy_output)
     if os.path.exists(path) and not text.endswith(".py"):
         return _from_folder(Path(os.path.abspath(path)), policy_output)
+    form, _, argument = text.partition(":")
+    if argument and form in ("column", "always"):
+        return ConstantPolicy(argument) if form == "always" else ColumnPolicy(argument, policy_output=policy_output)
     if match := source.REFERENCE.fullmatch(text):
         found = source.load_object(match["location"], match["name"])
-        return _from_object(found, match["name"], policy_output).renamed(match["name"])
+        return _from_object(found, match["name"], policy_output, policy_input).renamed(match["name"])
     if text.rstrip(":").endswith(".py"):
         raise InputError(f"Policy {text!r} does not say which function to use. Write {text.rstrip(':')}:name.")
-    if text.lower().endswith(".onnx"):
+    if onnx:
         raise InputError(f"There is no file {text!r}. Check the path of the ONNX model.")
     raise InputError(f"Found no policy {text!r}. Give {_FORMS}.")
 
 
 def name_policies(
-    policies: PolicySpec | Iterable[PolicySpec] | Mapping[str, PolicySpec], *, policy_output: PolicyOutput | None = None
+    policies: PolicySpec | Iterable[PolicySpec] | Mapping[str, PolicySpec], **options: Any
 ) -> dict[str, Policy]:
     """Loads policies in the order given, each under a name of its own.
 
     Args:
       policies: One spec, several, or a mapping from names to specs. Outside a mapping a string may be `NAME=SPEC`;
         otherwise the function, file or folder gives the name. A repeated name becomes `NAME_2`, `NAME_3` and so on.
-      policy_output: As for `load_policy`.
+      **options: As for `load_policy`.
 
     Raises:
       InputError: If there is no policy, or one cannot be loaded.
@@ -75,7 +94,7 @@ def name_policies(
     entries: list[tuple[str | None, Any]]
     if isinstance(policies, Mapping):
         entries = [(str(name), spec) for name, spec in policies.items()]
-    elif isinstance(policies, Iterable) and not isinstance(policies, str) and not callable(policies):
+    elif isinstance(policies, Iterable) and not isinstance(policies, str) and not _is_one(policies):
         entries = [_split_name(spec) for spec in policies]
     else:
         entries = [_split_name(policies)]
@@ -84,7 +103,7 @@ def name_policies(
     if any(name is not None and not name.strip() for name, _ in entries):
         raise InputError("A policy has an empty name. Give it one, as in NAME=SPEC.")
 
-    loaded = [load_policy(spec, policy_output=policy_output) for _, spec in entries]
+    loaded = [load_policy(spec, **options) for _, spec in entries]
     wanted = [name or policy.name for (name, _), policy in zip(entries, loaded, strict=True)]
     named: dict[str, Policy] = {}
     for name, policy in zip(wanted, loaded, strict=True):
@@ -95,12 +114,17 @@ def name_policies(
     return named
 
 
+def _is_one(policies: Any) -> bool:
+    """An ensemble of trees and a pipeline can be iterated over too."""
+    return callable(policies) or sklearn_models.matches(policies)
+
+
 def _split_name(spec: Any) -> tuple[str | None, Any]:
     """Splits `NAME=SPEC`, but not a path such as `runs/lr=0.1`."""
     if isinstance(spec, str) and "=" in spec:
         name, _, rest = spec.partition("=")
         is_path = os.path.exists(spec) or os.path.isfile(spec.rpartition(":")[0]) or "/" in name or os.sep in name
-        if not is_path:
+        if not is_path and not spec.startswith(("column:", "always:")):
             return name, rest
     return None, spec
 
@@ -113,7 +137,7 @@ def _name_of(function: Any) -> str:
     return "policy" if name in ("<lambda>", "_UserObject") else name
 
 
-def _from_object(found: Any, name: str, policy_output: PolicyOutput | None) -> Policy:
+def _from_object(found: Any, name: str, policy_output: PolicyOutput | None, policy_input: PolicyInput) -> Policy:
     if isinstance(found, Policy):
         return found
     if inspect.isclass(found):
@@ -121,15 +145,12 @@ def _from_object(found: Any, name: str, policy_output: PolicyOutput | None) -> P
     if _is_tensorflow_model(found):
         from acme_ext.policies import tensorflow_models
 
-        if tensorflow_models.gives_probabilities(found):
-            policy_output = "probabilities"
-        if tensorflow_models.is_recurrent(found):
-            begin = functools.partial(tensorflow_models.with_fresh_state, found)
-            return RecurrentPolicy(begin, name, policy_output=policy_output)
-        found = tensorflow_models.as_function(found)
+        return tensorflow_models.as_policy(found, name, policy_output)
+    if sklearn_models.matches(found):
+        return sklearn_models.as_policy(found, name, policy_output)
     if not callable(found):
         raise InputError(f"Policy {name!r} is of type {type(found).__name__}. Give a function, or {_FORMS}.")
-    return Policy(found, name, policy_output=policy_output)
+    return Policy(found, name, policy_output=policy_output, policy_input=policy_input)
 
 
 def _is_tensorflow_model(found: Any) -> bool:
@@ -137,17 +158,12 @@ def _is_tensorflow_model(found: Any) -> bool:
     return tf is not None and (isinstance(found, tf.Module) or hasattr(found, "tensorflow_version"))
 
 
-def _from_onnx(file: Path, policy_output: PolicyOutput | None) -> Policy:
-    model = OnnxModel(file, policy_output)
-    return Policy(model, file.stem, policy_output="probabilities" if model.output == "probabilities" else policy_output)
-
-
 def _from_folder(folder: Path, policy_output: PolicyOutput | None) -> Policy:
     snapshot = _find_snapshot(folder)
     from acme_ext.policies import tensorflow_models
 
     name = folder.parents[1].name if folder.parts[-2:] == ("snapshots", "policy") else folder.name
-    return _from_object(tensorflow_models.load_saved_model(snapshot), name or "policy", policy_output)
+    return tensorflow_models.as_policy(tensorflow_models.load_saved_model(snapshot), name or "policy", policy_output)
 
 
 def _find_snapshot(folder: Path) -> Path:

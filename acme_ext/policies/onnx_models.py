@@ -1,49 +1,73 @@
-"""ONNX files as functions of NumPy batches."""
+"""ONNX files as policies."""
 
 from __future__ import annotations
 
 import math
 import os
+import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tree
 
 from acme_ext.data.frozen import Nest
+from acme_ext.data.notes import listing
+from acme_ext.data.schema import Label, spelt
 from acme_ext.errors import InputError
-from acme_ext.policies.outputs import OUTPUT_NAMES, PolicyOutput
+from acme_ext.policies import sklearn_models
+from acme_ext.policies.columns import ColumnError
+from acme_ext.policies.outputs import OUTPUT_NAMES, SCORES, PolicyOutput
+from acme_ext.policies.policy import Policy
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LABELS, _PROBABILITIES = ("label", "output_label"), ("probabilities", "output_probability")  # As skl2onnx names them.
 
 # The element types that ONNX and NumPy share, by ONNX's names.
-_DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64"} | {
+_DTYPES = {"tensor(float)": "float32", "tensor(double)": "float64", "tensor(string)": "object"} | {
     f"tensor({name})": name
     for name in ("bool", "float16", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 }
 
 
-class OnnxModel:
-    """One output of an ONNX model, run on the CPU.
+def as_policy(path: Path, output: str | None, policy_output: PolicyOutput | None) -> Policy:
+    """Returns one output of the model in a `.onnx` file. Weights that it keeps in other files lie beside it."""
+    model = _Model(path, output, policy_output)
+    has_scores = model.output.name in _PROBABILITIES or (output in SCORES and policy_output is None)
+    kind: Any = (output if output in SCORES else "probabilities") if has_scores else policy_output
+    policy = Policy(model, path.stem, policy_output=kind, policy_input=model.takes, actions=model.classes)
+    policy.is_exported = policy_output != "actions"
+    return policy
 
-    Args:
-      path: The `.onnx` file. Weights that it keeps in other files lie beside it.
-      policy_output: Among several outputs, one of this name is preferred.
+
+class _Model:
+    """Runs on the CPU.
 
     Attributes:
-      output: The name of the output that a call returns.
+      output: The node whose value a call returns.
+      classes: The labels of a scikit-learn classifier, in the order of its probabilities.
+      takes: A table, if it is a scikit-learn pipeline with an input for each column.
     """
 
-    def __init__(self, path: Path, policy_output: PolicyOutput | None = None) -> None:
+    def __init__(self, path: Path, output: str | None, policy_output: PolicyOutput | None) -> None:
         self._session = _open(path)
-        self._inputs = self._session.get_inputs()
+        self._inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         if not self._inputs or any(node.type not in _DTYPES for node in self._inputs):
             found = {node.name: node.type for node in self._inputs}
-            raise InputError(f"{path} has the inputs {found}. Export a model that takes tensors of numbers.")
-        self.output = _choose_output(path, [node.name for node in self._session.get_outputs()], policy_output)
+            raise InputError(f"{path} has the inputs {found}. Export a model that takes tensors of numbers or text.")
+        self.output = _choose_output(path, outputs, output, policy_output)
+        is_sklearn = self._session.get_modelmeta().producer_name == "skl2onnx"
+        self.classes = _classes(path) if is_sklearn and outputs[0].name in _LABELS else None
+        has_columns = len(self._inputs) > 1 or self._inputs[0].type == "tensor(string)"
+        self.takes: Any = "table" if is_sklearn and has_columns else "array"
         batch_axes = [node.shape[0] for node in self._inputs if node.shape]
         self._batch_size = next((size for size in batch_axes if isinstance(size, int)), None)
 
     def __call__(self, observations: Nest) -> np.ndarray:
-        leaves = _match_inputs(observations, [node.name for node in self._inputs])
+        names = [node.name for node in self._inputs]
+        leaves = (_match_columns if self.takes == "table" else _match_inputs)(observations, names)
         arrays = {node.name: _cast(_reshape(leaves[node.name], node), node) for node in self._inputs}
         if not (size := self._batch_size):
             return self._run(arrays)
@@ -55,7 +79,12 @@ class OnnxModel:
         return np.concatenate(results)[:count]
 
     def _run(self, arrays: dict[str, np.ndarray]) -> np.ndarray:
-        return np.asarray(self._session.run([self.output], arrays)[0])
+        (result,) = self._session.run([self.output.name], arrays)
+        if self.classes is not None and self.output.name in _LABELS:
+            return sklearn_models.indices(result, self.classes)
+        if self.classes is not None and isinstance(result, list):  # A ZipMap gives a dict for each row.
+            return np.array([[row[label] for label in self.classes] for row in result])
+        return np.asarray(result)
 
 
 def _open(path: Path) -> Any:
@@ -77,16 +106,55 @@ def _open(path: Path) -> Any:
         ) from error
 
 
-def _choose_output(path: Path, names: list[str], policy_output: PolicyOutput | None) -> str:
-    if len(names) == 1:
-        return names[0]
-    for name in (policy_output, *OUTPUT_NAMES):
-        if name is not None and name in names:
-            return name
-    raise InputError(
-        f"{path} has the outputs {names}. Export it with one output, or name the one to use `probabilities` or"
-        " `actions`. One named `logits` or `q_values` is chosen by --policy_output=logits or q_values."
-    )
+def _choose_output(path: Path, nodes: list[Any], asked: str | None, policy_output: PolicyOutput | None) -> Any:
+    by_name = {node.name: node for node in nodes}
+    if asked is not None:
+        wanted: tuple[str | None, ...] = (asked,)
+    elif len(nodes) == 1 or _is_actor_critic(nodes):
+        return nodes[0]
+    elif policy_output in ("actions", "labels", "indices"):
+        wanted = ("actions", "action", *_LABELS)
+    else:
+        wanted = (policy_output, *_PROBABILITIES * (policy_output == "probabilities"), *OUTPUT_NAMES, *_LABELS)
+    if (name := next((name for name in wanted if name in by_name), None)) is None:
+        raise InputError(f"{path} has the outputs {list(by_name)}. Choose one, as in {path}:{nodes[0].name}.")
+    return by_name[name]
+
+
+def _is_actor_critic(nodes: list[Any]) -> bool:
+    """Stable-Baselines3 exports actions, values `[B, 1]` and log probabilities `[B]`, under names that say nothing."""
+    if len(nodes) != 3 or {node.name for node in nodes} & {*OUTPUT_NAMES, *SCORES}:
+        return False
+    return nodes[1].shape[1:] == [1] and len(nodes[2].shape) == 1 and nodes[2].type == "tensor(float)"
+
+
+def _classes(path: Path) -> tuple[Label, ...] | None:
+    """Goes back from the predicted label to the node that lists the labels."""
+    try:
+        import onnx
+    except ImportError as error:
+        raise InputError(f'{path} needs onnx ({error}). Install it with: pip install "acme-ext[onnx]"') from error
+    graph = onnx.load(path).graph
+    makers = {name: node for node in graph.node for name in node.output}
+    constants, names = {each.name: each for each in graph.initializer}, [graph.output[0].name]
+    for name in names:
+        if (node := makers.pop(name, None)) is None:
+            continue
+        if node.op_type == "ArrayFeatureExtractor" and node.input[0] in constants:
+            return tuple(onnx.numpy_helper.to_array(constants[node.input[0]]).ravel().tolist())
+        for attribute in node.attribute:
+            if attribute.name.startswith("classlabels_"):
+                return (*(label.decode() for label in attribute.strings), *attribute.ints)
+        names += node.input
+    raise InputError(f"{path} does not list its classes. Give the scikit-learn model itself, as file.py:name.")
+
+
+def _match_columns(table: pd.DataFrame, names: list[str]) -> dict[str, np.ndarray]:
+    """Finds the column that each input takes. skl2onnx writes `_` for all but letters and digits."""
+    columns = {re.sub(r"\W", "_", str(name)): column for name, column in table.items()} | dict(table.items())
+    if lacking := [name for name in names if name not in columns]:
+        raise ColumnError(f"needs {listing(lacking)}, but the columns on offer are {listing(table, 30)}. Add them")
+    return {name: columns[name].to_numpy() for name in names}
 
 
 def _match_inputs(observations: Nest, names: list[str]) -> dict[str, np.ndarray]:
@@ -113,6 +181,8 @@ def _reshape(leaf: np.ndarray, node: Any) -> np.ndarray:
 
 
 def _cast(leaf: np.ndarray, node: Any) -> np.ndarray:
+    if node.type == "tensor(string)":
+        return np.vectorize(lambda cell: "" if cell is None or cell != cell else spelt(cell), [object])(leaf)
     with np.errstate(invalid="ignore"):
         array = leaf.astype(_DTYPES[node.type], copy=False)
     if array.dtype.kind != "f" and not np.array_equal(array, leaf):

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
 from typing import Any, Literal
 
 import numpy as np
 
-PolicyOutput = Literal["actions", "probabilities", "logits", "q_values"]
-"""What a policy for discrete actions returns."""
+PolicyOutput = Literal["actions", "labels", "indices", "probabilities", "logits", "q_values"]
+"""What a policy for discrete actions returns. `labels` are actions as the log writes them."""
 
-Label = str | int | float
-"""What a log calls a discrete action."""
+SCORES = ("probabilities", "logits", "q_values")
 
 OUTPUT_NAMES = ("probabilities", "actions", "action")
 """Among a model's several outputs, the first of these is the policy's."""
@@ -42,53 +41,47 @@ def is_categorical(output: Any) -> bool:
 
 
 def to_array(output: Any, rng: np.random.Generator) -> np.ndarray:
-    """Converts a list, a tensor or a distribution to an array of numbers."""
+    """Converts a list, a tensor, a table or a distribution to an array of numbers, or of labels if any is text."""
     if is_categorical(output):
         output = output.probs_parameter()
     elif hasattr(output, "event_shape_tensor"):  # Any other TFP distribution. A pair of integers is a stateless seed.
         output = output.sample(seed=rng.integers(2**31, size=2, dtype=np.int32))
     elif hasattr(output, "detach"):  # A PyTorch tensor, which may need a gradient or lie on a GPU.
         output = output.detach().cpu()
-    try:
+    with contextlib.suppress(TypeError, ValueError):
         array = np.array(output)  # A copy, as a policy may write its next answer into the same buffer.
-        if array.dtype == object and array.ndim:
-            array = array.astype(np.float64)
         if array.dtype.kind in "biuf":
             return array
-    except (TypeError, ValueError):
-        pass
+        if array.ndim and array.dtype.kind in "OSTU":
+            array = np.array(array.tolist(), object)  # Cells that are tuples become rows.
+            return array if any(isinstance(item, str | bytes) for item in array.flat) else array.astype(np.float64)
     raise OutputError(
         f"returned {repr(output)[:60]}, which is not an array of numbers",
         "Return one array of actions or probabilities, with a row for each observation.",
     )
 
 
-def is_text(output: Any) -> bool:
-    """Whether `output` is a list, an array or a tensor of strings."""
-    if not isinstance(output, list | tuple) and not hasattr(output, "__array__"):
-        return False
-    try:
-        array = np.asarray(output)
-    except (TypeError, ValueError, RuntimeError):  # Ragged, or a tensor that only `to_array` can fetch.
-        return False
-    return array.dtype.kind in "OSTU" and any(isinstance(item, str | bytes) for item in array.flat)
+def as_kind(probabilities: np.ndarray, kind: PolicyOutput | None) -> np.ndarray:
+    """Returns what gives these probabilities when it is read as `kind`."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities) if kind == "logits" else probabilities
 
 
-def read_labels(output: Any, labels: Sequence[Label] | None) -> np.ndarray:
-    """Returns the index of each name in `output`. A label that is a number is named by its text, such as "-1"."""
-    array = np.asarray(output)
-    names = [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in array.flat]
-    indices = {str(label): index for index, label in enumerate(labels or ())}
-    for place, name in enumerate(names):
-        if name not in indices:
-            known = ", ".join(map(repr, list(indices)[:20])) + (", ..." if len(indices) > 20 else "")
-            remedy = f"The log's actions are {known}. Return one of those, or its index."
-            raise OutputError(
-                f"returned the unknown action {name[:60]!r}",
-                remedy if labels else "These actions have no names. Return numbers.",
-                place if array.ndim == 1 else None,
-            )
-    return np.reshape([indices[name] for name in names], array.shape)
+def holds_scores(output: np.ndarray, kind: PolicyOutput | None) -> bool:
+    """Whether an output has a column for each action, where there is no log to say how many those are."""
+    is_matrix = output.dtype.kind == "f" and output.ndim == 2 and output.shape[1] > 1
+    return is_matrix and (kind in SCORES or (kind is None and bool(are_probabilities(output).all())))
+
+
+def as_probabilities(choices: np.ndarray, num_actions: int) -> np.ndarray:
+    """Takes actions `[B]` to probabilities `[B, A]`, and leaves those as they are."""
+    return choices if choices.ndim == 2 else (choices[:, None] == np.arange(num_actions)).astype(np.float32)
+
+
+def draw(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns one action `[B]` for each row of probabilities."""
+    edges = probabilities.cumsum(axis=1)
+    return (edges[:, :-1] <= rng.random((len(edges), 1)) * edges[:, -1:]).sum(axis=1)
 
 
 def read_discrete(output: np.ndarray, batch_size: int, num_actions: int, kind: PolicyOutput | None) -> np.ndarray:
@@ -128,6 +121,8 @@ def read_discrete(output: np.ndarray, batch_size: int, num_actions: int, kind: P
 
 def read_continuous(output: np.ndarray, batch_size: int, shape: tuple[int, ...]) -> np.ndarray:
     """Returns actions `[B, K]`."""
+    if output.dtype == object:
+        raise OutputError(f"returned {output.flat[0]!r}", "These actions have no names. Return numbers.", 0)
     if shape == (1,) and output.shape == (batch_size,):
         output = output[:, None]
     if output.shape != (batch_size, *shape):

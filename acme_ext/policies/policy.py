@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import functools
 import itertools
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import tree
 from dm_env import specs
 
+from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
+from acme_ext.data.schema import LEGAL, Label, Schema, infer
 from acme_ext.errors import InputError, InputWarning, check_choice
-from acme_ext.policies import batches, outputs
+from acme_ext.policies import batches, columns, memory, outputs
+from acme_ext.policies.naming import Naming, keep_legal
 from acme_ext.source import describe_exception, has_parameter
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PolicyInput = Literal["array", "table"]
+"""What a function takes."""
 
 CONTINUOUS_DRAWS = 8
 _DISCRETE_DRAWS = 32
@@ -23,32 +35,50 @@ _ROWS_TO_PROVE_DETERMINISM = 2048
 
 
 class Policy:
-    """A named rule for choosing actions. `load_policy` makes one from a function, a file or a snapshot.
+    """A named rule for choosing actions. `load_policy` makes one from a function, a model, a file or a snapshot.
 
     Args:
-      function: Maps a NumPy batch of observations to integer actions `[B]`, probabilities `[B, A]` or continuous
-        actions `[B, K]`. If it has a parameter named `rng`, that receives a seeded `np.random.Generator`.
+      function: Maps a batch of observations to actions `[B]`, probabilities `[B, A]` or continuous actions `[B, K]`.
+        A parameter named `rng` receives a seeded `np.random.Generator`, and one named `legal_actions` the log's.
       name: What messages and reports call the policy.
-      policy_output: What an output `[B, A]` is, if not probabilities: `logits` to draw from their softmax, or
-        `q_values` to take the largest.
+      policy_output: What it returns, where that does not show.
+      policy_input: Whether it takes NumPy arrays, or a DataFrame of the log's own columns.
+      schema: That of the log or the environment from which it learned.
+      actions: The labels of the indices that it returns, if there is no schema to say.
+      training_episodes: Those from which it learned.
 
     Attributes:
-      name: What messages and reports call the policy.
       is_logged: Whether this stands for the policy that wrote the log, which has no function to run.
+      remembers: Whether its actions depend on earlier observations too.
+      goes_by_position: Whether it may take one of the log's columns for another.
+      is_exported: Whether it is a model that another framework wrote, whose actions may be in other units.
+      log_columns: The columns that it needs of a log, beyond those with a role.
     """
 
-    is_logged = False
+    is_logged = remembers = goes_by_position = is_exported = False
+    log_columns: tuple[str, ...] = ()
 
     def __init__(
-        self, function: Callable[..., Any], name: str, *, policy_output: outputs.PolicyOutput | None = None
+        self,
+        function: Callable[..., Any],
+        name: str,
+        *,
+        policy_output: outputs.PolicyOutput | None = None,
+        policy_input: PolicyInput = "array",
+        schema: Schema | None = None,
+        actions: Sequence[Label] | None = None,
+        training_episodes: memory.Episodes | None = None,
     ) -> None:
         if policy_output is not None:
             check_choice("policy_output", policy_output, outputs.PolicyOutput)
-        self.name = name
-        self._function = function
-        self._policy_output = policy_output
-        self._takes_rng = has_parameter(function, "rng")
-        self._labels: Sequence[outputs.Label] | None = None
+        self.name, self.schema, self.training_episodes = name, schema, training_episodes
+        self.actions = actions if schema is None else schema.actions
+        self.takes_table = check_choice("policy_input", policy_input, PolicyInput) == "table"
+        self._function, self._policy_output = function, policy_output
+        self._takes = {parameter for parameter in ("rng", LEGAL) if has_parameter(function, parameter)}
+        self._naming = Naming(self.actions, None, policy_output)
+        self._log: Schema | None = None
+        self._view: columns.View | None = None
 
     def __repr__(self) -> str:
         return f"Policy({self.name!r})"
@@ -56,23 +86,59 @@ class Policy:
     def __call__(self, observations: Nest, rng: np.random.Generator | None = None) -> np.ndarray:
         """Returns the function's output for a batch, as an array. `distribution` also checks and interprets it."""
         rng = np.random.default_rng(rng)
-        try:
-            result = self._run(observations, rng)
-            return np.array(result) if outputs.is_text(result) else outputs.to_array(result, rng)
-        except outputs.OutputError as error:
-            raise InputError(f"Policy {self.name!r} {error}. {error.remedy}") from None
+        with self._explaining():
+            return outputs.to_array(self._run(observations, rng), rng)
 
-    def renamed(self, name: str) -> Policy:
+    def renamed(self, name: str) -> Self:
         """Returns the same policy under another name."""
         policy = copy.copy(self)
         policy.name = name
         return policy
 
-    def with_labels(self, labels: Sequence[outputs.Label] | None) -> Policy:
-        """Returns the same policy for a log that calls its actions by these names, which the function may return."""
+    def for_log(self, schema: Schema) -> Policy:
+        """Returns the same policy for the observations and the actions of a log, or of an environment."""
         policy = copy.copy(self)
-        policy._labels = labels
+        policy._log, policy._naming = schema, Naming(self.actions, schema.actions, self._policy_output)
+        if (own := self.schema) is not None:
+            with self._explaining():
+                policy._view, by_position = columns.view(schema, own)
+                if own.legal_columns and not schema.legal_columns:
+                    raise columns.ColumnError("needs to know the legal actions. Pass --columns=legal_actions=NAME")
+            are_anonymous = columns.is_generic(own) and columns.is_generic(schema)
+            policy.goes_by_position |= by_position and not are_anonymous
         return policy
+
+    def recommend(self, table: pd.DataFrame, *, columns: Sequence[str] | None = None, seed: int = 0) -> pd.Series:
+        """Returns the action for each row, as the policy's log wrote it.
+
+        Args:
+          table: The policy finds its columns by name, and ignores the others.
+          columns: The features in order, for a policy that knows no names. By default `obs_0`, `obs_1` and the like.
+          seed: Decides the draws of a random policy.
+
+        Returns:
+          A Series with the table's index. An action of several parts is a tuple. `attrs["draws"]` says whether the
+          actions were drawn at random, or are the only ones that the policy takes.
+
+        Raises:
+          InputError: A column is missing, or holds a category or a blank that training never had.
+        """
+        from acme_ext.policies import recommending  # It imports pandas.
+
+        if not (_is_frame(table) and len(table)):
+            raise InputError("recommend takes a pandas DataFrame with at least one row.")
+        rng, rows = np.random.default_rng(seed), range(len(table))
+        with self._explaining():
+            observations, legal = recommending.observations(self, table, columns)
+            parts = [rows] if self.takes_table else batches.chunks(observations)
+            choices = np.concatenate([self._output(observations, part, rng, legal) for part in parts])
+            draws = "rng" in self._takes
+            if self.actions is not None or outputs.holds_scores(choices, self._policy_output):
+                count = len(self.actions) if self.actions is not None else choices.shape[1]
+                choices = keep_legal(self._naming.read(choices, len(rows), count, self._policy_output), legal)
+                if choices.ndim == 2:
+                    draws, choices = draws or bool(choices.max(axis=1).min() < 1), outputs.draw(choices, rng)
+        return recommending.as_series(self, choices, draws, table.index)
 
     def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
         """Runs the policy over any number of observations, a chunk at a time.
@@ -98,8 +164,12 @@ class Policy:
         if first.ndim == 2:
             return first.astype(np.float32)
         draws = _draws(first, passes, _DISCRETE_DRAWS)
-        total = sum(_as_probabilities(draw, action_spec.num_values) for draw in draws)
+        total = sum(outputs.as_probabilities(draw, action_spec.num_values) for draw in draws)
         return np.asarray(total / len(draws), np.float32)
+
+    def along(self, log: Dataset, action_spec: specs.BoundedArray, seed: int) -> np.ndarray | None:
+        """Returns a `distribution` for each row of a log, if that takes more to know than the row's observation."""
+        return None
 
     def start(self, batch_size: int) -> Policy:
         """Returns the policy for so many episodes that begin together. Only one with a state differs from this."""
@@ -107,50 +177,124 @@ class Policy:
 
     def step(self, observations: Nest, action_spec: specs.BoundedArray, rng: np.random.Generator) -> np.ndarray:
         """Runs the policy once, and returns checked actions `[B]`, probabilities `[B, A]` or actions `[B, K]`."""
-        return self._run_chunk(observations, range(batches.size(observations)), action_spec, rng, from_log=False)
+        rows = range(batches.size(observations))
+        result = self._output(observations, rows, rng)
+        return self._interpret([result], [rows], observations, action_spec, from_log=False)[0]
 
-    def _run(self, observations: Nest, rng: np.random.Generator) -> Any:
-        batch = np.array(observations) if isinstance(observations, list) else tree.map_structure(np.array, observations)
-        return self._function(batch, rng=rng) if self._takes_rng else self._function(batch)
+    def has_seen(self, log: Dataset) -> np.ndarray:
+        """Returns whether the policy was trained on each episode of the log, and then on each of its lone cut steps."""
+        assert self.training_episodes is not None and self._view is not None
+        numbers = None
+        if (places := self._naming.places) is not None:
+            numbers = np.full((log.num_actions or 0) + 1, -1)
+            numbers[places] = np.arange(len(places))
+        with self._explaining():
+            return memory.Episodes.digest(log, self._view, numbers).among(self.training_episodes)
+
+    @contextlib.contextmanager
+    def _explaining(self, where: Callable[[int], str] = "row {}".format, from_log: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except columns.ColumnError as error:
+            raise InputError(f"Policy {self.name!r} {error}.") from None
+        except outputs.OutputError as error:
+            place = "" if error.row is None else f" at {where(error.row)}"
+            remedy = f"{error.remedy} {error.log_remedy}".strip() if from_log else error.remedy
+            raise InputError(f"Policy {self.name!r} {error}{place}. {remedy}") from None
+
+    def _legal(self, batch: Nest) -> np.ndarray | None:
+        return batch[LEGAL] if self._log is not None and self._log.legal_columns else None
+
+    def _run(self, batch: Nest, rng: np.random.Generator, legal: np.ndarray | None = None) -> Any:
+        """Calls the function on a copy of the batch, in the form that it takes."""
+        if _is_frame(batch) and self.takes_table:
+            batch = batch.copy()
+        else:
+            batch = np.array(batch) if isinstance(batch, list) else tree.map_structure(np.array, batch)
+            legal = self._legal(batch) if legal is None else legal
+            batch = self._shown(batch, legal)
+        options = {"rng": rng, LEGAL: None if legal is None else legal > 0}
+        index = batch.index if _is_frame(batch) else None
+        result = self._function(batch, **{name: options[name] for name in self._takes})
+        if hasattr(result, "reindex") and index is not None and index.is_unique and index.isin(result.index).all():
+            result = result.reindex(index)  # The rule may have sorted or grouped its rows.
+        return result[self._naming.in_order(result.columns)] if _is_frame(result) else result
+
+    def _shown(self, batch: Nest, legal: np.ndarray | None) -> Any:
+        if self.takes_table:
+            return columns.as_frame(self._log or infer(batch, None), batch, batches.size(batch))
+        if self._view is None or self.schema is None:
+            return batch if self._log is None else self._log.without_mask(batch)
+        if legal is not None and (places := self._naming.places) is not None:
+            legal = legal[:, places] * (places >= 0)
+        return self.schema.with_mask(self._view(batch), legal)
+
+    def _output(
+        self, observations: Nest, rows: range, rng: np.random.Generator, legal: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Returns what the function makes of some rows, and names the row on which it fails."""
+        is_frame = _is_frame(observations)
+        with self._explaining():
+            try:
+                batch = observations if is_frame else batches.take(observations, rows)
+                result = self._run(batch, rng, None if legal is None else legal[rows])
+            except columns.ColumnError:
+                raise
+            except Exception as error:
+                run = functools.partial(self._run, rng=rng)
+                where = "" if is_frame else f" at {batches.locate_failure(run, observations, rows)}"
+                cause = f"{describe_exception(error)}. {self._what_it_gets(observations)}"
+                raise InputError(f"Policy {self.name!r} failed{where}: {cause}") from error
+            array = outputs.to_array(result, rng)
+        return outputs.as_kind(array, self._policy_output) if outputs.is_categorical(result) else array
+
+    def _what_it_gets(self, observations: Nest) -> str:
+        if self.takes_table:
+            names = observations if _is_frame(observations) else self._shown(batches.take(observations, range(1)), None)
+            return f"It must accept a DataFrame with the columns {', '.join(map(str, names))}."
+        plain = self._log.without_mask(observations) if self._log else observations
+        hint = " For a DataFrame of named columns, pass --policy_input=table." * (self.schema is None)
+        return f"It must accept a NumPy batch of observations: {batches.describe_shapes(plain)}.{hint}"
 
     def _run_over(self, observations: Nest, action_spec: specs.BoundedArray, rng: np.random.Generator) -> np.ndarray:
         """Returns one checked output for each observation."""
-        chunks = [
-            self._run_chunk(observations, rows, action_spec, rng, from_log=True)
-            for rows in batches.chunks(observations)
-        ]
+        parts = batches.chunks(observations)
+        results = [self._output(observations, rows, rng) for rows in parts]
+        chunks = self._interpret(results, parts, observations, action_spec, from_log=True)
         if len({chunk.ndim for chunk in chunks}) > 1:  # Actions for some chunks, and probabilities for others.
-            chunks = [_as_probabilities(chunk, action_spec.num_values) for chunk in chunks]
+            chunks = [outputs.as_probabilities(chunk, action_spec.num_values) for chunk in chunks]
         return np.concatenate(chunks)
 
-    def _run_chunk(
-        self, observations: Nest, rows: range, action_spec: specs.BoundedArray, rng: np.random.Generator, from_log: bool
-    ) -> np.ndarray:
-        try:
-            result = self._run(batches.take(observations, rows), rng)
-        except Exception as error:
-            where = batches.locate_failure(lambda batch: self._run(batch, rng), observations, rows)
-            raise InputError(
-                f"Policy {self.name!r} failed at {where}: {describe_exception(error)}."
-                f" It must accept a NumPy batch of observations: {batches.describe_shapes(observations)}."
-            ) from error
-        try:
-            if outputs.is_text(result):
-                result = outputs.read_labels(result, self._labels)
-            output = outputs.to_array(result, rng)
-            if not isinstance(action_spec, specs.DiscreteArray):
-                return outputs.read_continuous(output, len(rows), action_spec.shape)
-            kind = "probabilities" if outputs.is_categorical(result) else self._policy_output
-            checked = outputs.read_discrete(output, len(rows), action_spec.num_values, kind)
-        except outputs.OutputError as error:
-            where = "" if error.row is None else f" at {batches.describe_row(observations, rows[error.row])}"
-            remedy = f"{error.remedy} {error.log_remedy}".strip() if from_log else error.remedy
-            raise InputError(f"Policy {self.name!r} {error}{where}. {remedy}") from None
-        read_as_scores = kind in ("logits", "q_values") and checked.ndim == 2 and not np.allclose(checked, output)
-        if read_as_scores and rows.start == 0 and outputs.are_probabilities(output).all():
+    def _interpret(
+        self,
+        results: Sequence[np.ndarray],
+        parts: Sequence[range],
+        observations: Nest,
+        action_spec: specs.BoundedArray,
+        from_log: bool,
+    ) -> list[np.ndarray]:
+        """Reads what the function returned for each part of the observations as the log's actions."""
+        kind, checked = self._policy_output, []
+        with self._explaining():
+            self._naming.settle(results)
+        for result, rows in zip(results, parts, strict=True):
+            with self._explaining(lambda row, rows=rows: batches.describe_row(observations, rows[row]), from_log):  # type: ignore[misc]
+                if not isinstance(action_spec, specs.DiscreteArray):
+                    checked.append(outputs.read_continuous(result, len(rows), action_spec.shape))
+                    continue
+                choices = self._naming.read(result, len(rows), action_spec.num_values, kind)
+                legal = self._legal(observations)
+                checked.append(keep_legal(choices, None if legal is None else legal[rows.start : rows.stop]))
+        first, was_read = results[0], checked[0]
+        are_scores = kind in ("logits", "q_values") and first.shape == was_read.shape and first.ndim == 2
+        if are_scores and outputs.are_probabilities(first).all() and not np.allclose(first, was_read):
             message = f"Policy {self.name!r} seems to return probabilities, but --policy_output reads them as {kind}."
             warnings.warn(f"{message} Leave that option out if it does.", InputWarning, stacklevel=2)
         return checked
+
+
+def _is_frame(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
 def _draws(first: np.ndarray, passes: Iterator[np.ndarray], count: int) -> list[np.ndarray]:
@@ -160,7 +304,3 @@ def _draws(first: np.ndarray, passes: Iterator[np.ndarray], count: int) -> list[
     if all(np.array_equal(draw, first) for draw in draws[1:]):
         return [first]
     return [*draws, *itertools.islice(passes, count - len(draws))]
-
-
-def _as_probabilities(output: np.ndarray, num_actions: int) -> np.ndarray:
-    return output if output.ndim == 2 else (output[:, None] == np.arange(num_actions)).astype(np.float32)

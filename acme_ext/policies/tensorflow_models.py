@@ -1,8 +1,9 @@
-"""Sonnet modules and SavedModels as functions of NumPy batches."""
+"""Sonnet modules and SavedModels as policies."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,12 @@ import tensorflow_probability as tfp
 import tree
 
 from acme_ext.data.frozen import Nest
+from acme_ext.data.schema import Schema, as_tuples
 from acme_ext.errors import InputError, StorageError
-from acme_ext.policies.outputs import OUTPUT_NAMES
+from acme_ext.policies.memory import Episodes
+from acme_ext.policies.outputs import OUTPUT_NAMES, PolicyOutput
+from acme_ext.policies.policy import Policy
+from acme_ext.policies.special import RecurrentPolicy
 from acme_ext.saving.snapshotter import load_snapshot
 
 
@@ -26,10 +31,31 @@ def load_saved_model(path: Path) -> Any:
         raise InputError(str(error)) from error
 
 
-def as_function(model: Any) -> Callable[..., Any]:
-    """Wraps a module or a loaded SavedModel. Its `probabilities` function is preferred to calling it."""
+def as_policy(model: Any, name: str, policy_output: PolicyOutput | None) -> Policy:
+    """Wraps a module or a loaded SavedModel, with whatever it knows of the log that it learned from.
+
+    What `train` made acts as its plain call does. Of any other model, a `probabilities` function is preferred.
+    """
+    metadata = metadata if isinstance(metadata := getattr(model, "metadata", None), Mapping) else {}
+    schema = Schema.from_json(metadata["schema"]) if "schema" in metadata else getattr(model, "schema", None)
+    schema = schema if isinstance(schema, Schema) else None
+    draws = callable(getattr(model, "probabilities", None)) and (schema is None or policy_output == "probabilities")
+    method, episodes = "probabilities" if draws else "__call__", getattr(model, "training_episodes", None)
+    options: dict[str, Any] = {
+        "policy_output": "probabilities" if draws else policy_output,
+        "schema": schema,
+        "actions": as_tuples(metadata["functions"]["__call__"].get("action_labels")) if metadata else None,
+        "training_episodes": None if episodes is None else Episodes.from_bytes(episodes),
+    }
+    if callable(getattr(model, "initial_state", None)):
+        return RecurrentPolicy(functools.partial(_with_fresh_state, model, method), name, **options)
+    policy = Policy(_as_function(model, method), name, **options)
+    policy.goes_by_position = metadata.get("format_version") == 1
+    return policy
+
+
+def _as_function(model: Any, method: str) -> Callable[..., Any]:
     # A SavedModel's functions hold its variables weakly, so the closures below refer to `model` itself.
-    method = "probabilities" if gives_probabilities(model) else "__call__"
     if traces := getattr(getattr(model, method, None), "concrete_functions", None):
         accepted = [trace.structured_input_signature[0][0] for trace in traces]
         return lambda observations, *state: getattr(model, method)(_feed(observations, accepted), *state)
@@ -41,14 +67,9 @@ def as_function(model: Any) -> Callable[..., Any]:
     return lambda observations, *state: getattr(model, method)(_feed(observations, wanted), *state)
 
 
-def is_recurrent(model: Any) -> bool:
-    """Whether the model takes a state after the observations, and returns the next one after its output."""
-    return callable(getattr(model, "initial_state", None))
-
-
-def with_fresh_state(model: Any, batch_size: int) -> Callable[[Nest], Any]:
+def _with_fresh_state(model: Any, method: str, batch_size: int) -> Callable[[Nest], Any]:
     """Wraps a recurrent model as a function that carries its state from call to call."""
-    function, state = as_function(model), model.initial_state(tf.constant(batch_size))
+    function, state = _as_function(model, method), model.initial_state(tf.constant(batch_size))
 
     def step(observations: Nest) -> Any:
         nonlocal state
@@ -56,11 +77,6 @@ def with_fresh_state(model: Any, batch_size: int) -> Callable[[Nest], Any]:
         return output
 
     return step
-
-
-def gives_probabilities(model: Any) -> bool:
-    """Whether the model has a function for the probability of each action."""
-    return callable(getattr(model, "probabilities", None))
 
 
 def _serve(signature: Any, observations: Nest) -> Any:

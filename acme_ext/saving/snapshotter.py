@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import errno
 import os
 import shutil
@@ -21,9 +22,9 @@ from acme_ext.networks.variables import get_input_signature
 from acme_ext.saving.export import Export
 from acme_ext.saving.saver import Saver, check_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_METADATA = "snapshot.json"
+_METADATA, _EPISODES = "snapshot.json", "training_episodes.npz"
 _EXPORT_LOCK = threading.Lock()  # TensorFlow does not promise that SavedModels can be written concurrently.
 
 
@@ -35,6 +36,7 @@ class Snapshotter(Saver):
 
     A module may define `snapshot_functions()`, which returns further functions to export, by name. Each takes the
     arguments of the call. One whose name starts with `sample` also gets `seed`, two int32 for stateless random ops.
+    Its `schema` and its `training_episodes`, which `train` sets, are stored with it.
     """
 
     def __init__(
@@ -69,7 +71,7 @@ class Snapshotter(Saver):
             with _EXPORT_LOCK:
                 if name not in self._exports:
                     self._exports[name] = Export(module)
-                _write_snapshot(self._exports[name], Path(self.directory, name))
+                _write_snapshot(module, self._exports[name], Path(self.directory, name))
 
 
 def load_snapshot(path: files.PathLike) -> Any:
@@ -96,6 +98,9 @@ def load_snapshot(path: files.PathLike) -> Any:
             "Copy the whole folder again, or write it anew with this version of TensorFlow."
         ) from error
     object.__setattr__(snapshot, "metadata", metadata)
+    if metadata and metadata.get("knows_training_episodes"):
+        with files.storage_errors("read", path / _EPISODES):
+            object.__setattr__(snapshot, "training_episodes", (path / _EPISODES).read_bytes())
     return snapshot
 
 
@@ -117,7 +122,7 @@ def _load(path: Path) -> Any:
         return tf.saved_model.load(shutil.copytree(path, os.path.join(folder, "snapshot")))
 
 
-def _write_snapshot(export: Export, path: Path) -> None:
+def _write_snapshot(module: snt.Module, export: Export, path: Path) -> None:
     try:
         root, serving = export.freeze()
     except ValueError as error:
@@ -130,4 +135,10 @@ def _write_snapshot(export: Export, path: Path) -> None:
         with as_os_errors():
             tf.saved_model.save(root, str(partial), serving, options)
         (partial / "fingerprint.pb").unlink(missing_ok=True)  # Optional, and a second file that would change.
-        files.write_json(partial / _METADATA, {"format_version": FORMAT_VERSION, "functions": export.describe()})
+        metadata = {"format_version": FORMAT_VERSION, "functions": export.describe()}
+        if dataclasses.is_dataclass(schema := getattr(module, "schema", None)) and not isinstance(schema, type):
+            metadata["schema"] = dataclasses.asdict(schema)
+        if isinstance(episodes := getattr(module, "training_episodes", None), bytes):
+            files.write_bytes(partial / _EPISODES, episodes)
+            metadata["knows_training_episodes"] = True
+        files.write_json(partial / _METADATA, metadata)

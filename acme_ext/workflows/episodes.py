@@ -9,6 +9,7 @@ import numpy as np
 
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest, map_nest, seal
+from acme_ext.data.schema import Schema
 from acme_ext.environments import Environment
 from acme_ext.policies.acting import Choice, Chooser
 
@@ -85,8 +86,16 @@ def proposes_the_same(chooser: Chooser, episodes: Sequence[Episode]) -> bool:
     return True
 
 
-def as_dataset(episodes: Sequence[Episode], num_actions: int | None, with_probs: bool) -> Dataset:
+def schema_of(environment: Environment) -> Schema:
+    """Returns what a log of the environment would say of its observations and actions."""
+    count = getattr(environment.action_spec(), "num_values", None)
+    start = int(getattr(getattr(environment.raw, "action_space", None), "start", 0)) if count else 0
+    return Schema.of_specs(environment.observation_spec(), count and range(start, start + count))
+
+
+def as_dataset(episodes: Sequence[Episode], schema: Schema, with_probs: bool) -> Dataset:
     """Returns recorded episodes as a log."""
+    own = np.concatenate([[*each.discounts[:-1], each.discounts[-1] or 1] for each in episodes])
     choices = [choice for episode in episodes for choice in episode.choices]
     return Dataset(
         observations=map_nest(seal, _stack([each for episode in episodes for each in episode.observations[:-1]])),
@@ -96,7 +105,9 @@ def as_dataset(episodes: Sequence[Episode], num_actions: int | None, with_probs:
         episode_lengths=np.array([len(episode.rewards) for episode in episodes]),
         terminated=np.array([episode.terminated for episode in episodes]),
         action_probs=np.array([c.probs for c in choices]) if with_probs and choices[0].probs is not None else None,
-        num_actions=num_actions,
+        num_actions=len(schema.actions) if schema.actions else None,
+        step_discounts=own if (own != 1).any() else None,
+        schema=schema,
     )
 
 

@@ -24,12 +24,14 @@ from acme_ext.ope.question import Question
 from acme_ext.ope.target import Target
 from acme_ext.policies.loading import PolicySpec, name_policies
 from acme_ext.policies.outputs import PolicyOutput
+from acme_ext.policies.policy import PolicyInput
 from acme_ext.workflows import stopping
+from acme_ext.workflows.evaluating import candidates
 from acme_ext.workflows.page.command import as_text, reproduce
 from acme_ext.workflows.provenance import describe_data
 from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report, check_true_values
-from acme_ext.workflows.run_folder import RunFolder
+from acme_ext.workflows.run_folder import RunFolder, write_schema
 
 _BYTES_WORTH_COLLECTING = 2**24
 
@@ -44,6 +46,8 @@ def evaluate(
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
     policy_output: PolicyOutput | None = None,
+    policy_input: PolicyInput = "array",
+    allow_training_episodes: bool = False,
     true_values: Mapping[str, float] | None = None,
     steps: int | None = None,
     warm_start: bool = True,
@@ -63,7 +67,9 @@ def evaluate(
       seed: Decides every random draw.
       out: A folder for the results, the report, curves, checkpoints and snapshots. The same call resumes there.
         By default nothing is written.
-      policy_output: What a policy's output [B, A] is, if not probabilities.
+      policy_output: What a policy returns, where that does not show: scores, or the log's own numbers for its actions.
+      policy_input: Whether a function takes NumPy arrays, or a DataFrame of the log's own columns.
+      allow_training_episodes: Whether to keep the episodes that a policy was trained on, which flatter it.
       true_values: Known values by policy, against which to score the estimates.
       steps: Updates for each fit that starts from random features. By default this follows the discount, and grows
         until the estimate settles.
@@ -92,36 +98,45 @@ def evaluate(
     check_range("checkpoint_interval_minutes", checkpoint_interval_minutes, 0)
     described = None if network is None else read_network(network)
     call = {**options, "network": network if isinstance(network, str | os.PathLike) else described}
-    call |= {"policy_output": policy_output, "true_values": true_values, **reading, "out": out}
+    # None stands for a default, as it does in the folder of a run that did not have the option.
+    meeting = {"policy_output": policy_output, "policy_input": None if policy_input == "array" else policy_input}
+    meeting |= {"allow_training_episodes": allow_training_episodes or None}  # type: ignore[dict-item]
+    call |= {**meeting, "true_values": true_values, **reading, "out": out}
     check_keywords(reading, evaluate, load_dataset)
-    log = read_log(data, progress, **reading)
+    named = name_policies(policies, policy_output=policy_output, policy_input=policy_input)
+    check_true_values(true_values or {}, named)
+    log = read_log(data, progress, **candidates.with_columns(data, reading, named.values()))
+    runnable = {name: policy.for_log(log.schema) for name, policy in named.items() if not policy.is_logged}
+    log, left_out = (log, 0) if allow_training_episodes else candidates.unseen(log, runnable.values())
     completed = complete(in_memory(log), discount)
     sample = completed.log
     if reason := answerable.refusal(sample, estimator, discount, horizon):
         raise InputError(reason)
-    named = name_policies(policies, policy_output=policy_output)
-    check_true_values(true_values or {}, named)
+    for name, policy in runnable.items():
+        if policy.remembers and (reason := answerable.refusal_with_memory(sample, estimator, discount, horizon)):
+            raise InputError(f"Policy {name!r} is recurrent. {reason}")
 
-    targets = {
-        name: Target.run(policy, sample, seed, log.action_spec)
-        for name, policy in named.items()
-        if not policy.is_logged
-    }
+    targets = {name: Target.run(policy, sample, seed, log.action_spec) for name, policy in runnable.items()}
+    caveats = {name: candidates.caveats(policy, targets[name], log.action_spec) for name, policy in runnable.items()}
     with contextlib.ExitStack() as stack:
         folder = None
         if out is not None:
             stack.enter_context(stopping.on_signals())
             config = {"command": "evaluate", **describe_data(data, log), "policies": list(named), **options}
-            config |= {"network": described, "policy_output": policy_output, **reading}
+            config |= {"network": described, **meeting, **reading}
             config |= {"policy": as_text(policies), "true_values": true_values}
-            folder = stack.enter_context(RunFolder(out, config, may_change=["policy", "true_values"])).path
+            folder = stack.enter_context(
+                RunFolder(out, config, may_change=["policy", "true_values", *list(meeting)[1:]])
+            ).path
+            write_schema(folder, log.schema)
 
         # TensorFlow loads only once the input is known good.
         from acme_ext.workflows.evaluating.evaluation import Evaluation
 
         question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed, described, completed)
         options["checkpoint_interval_minutes"] = checkpoint_interval_minutes
-        report = Evaluation(question, folder=folder, progress=progress, **options).run(named, targets)
+        report = Evaluation(question, folder=folder, progress=progress, **options).run(named, targets, caveats)
+        report = dataclasses.replace(report, left_out_episodes=left_out)
         if question.data.num_transitions * row_bytes(question.data) > _BYTES_WORTH_COLLECTING:
             gc.collect()  # The fits hold copies of the log in reference cycles, which would pile up over several calls.
         if true_values:

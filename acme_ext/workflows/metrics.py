@@ -19,7 +19,6 @@ from acme_ext.errors import StorageError
 Row = dict[str, str]
 
 _NUMBER = re.compile(r"-?(\d+(\.\d+)?(e[-+]\d+)?|inf|nan)")
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _MAX_CELL = 32_000  # Spreadsheets hold no more, and the `csv` module stops reading not far beyond.
 
 
@@ -114,8 +113,7 @@ def _cell(value: Any) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     text = re.sub(r"[\x00-\x1f\ufeff]", " ", text)[:_MAX_CELL]
     # Text that looks like a number is marked too, so that a policy named "1" reads back as a name.
-    marked = text.lstrip().startswith((*_FORMULA_STARTS, "'")) or _NUMBER.fullmatch(text)
-    return f"'{text}" if marked else text
+    return f"'{text}" if text.lstrip().startswith("'") or _NUMBER.fullmatch(text) else files.as_cell(text)
 
 
 def _parse(row: Row) -> dict[str, Any]:

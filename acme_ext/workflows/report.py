@@ -76,6 +76,7 @@ class Report(Mapping[str, PolicyReport]):
       self_check: A test of the method on the one policy whose returns are known.
       sampled_episodes: For a large log, the number of episodes on which the networks, the checks and the reweighting
         estimators rest. None if they rest on all, as `fqe` and `dfiv` always do.
+      left_out_episodes: How many episodes were not used, because a policy was trained on them.
       scores: How the values compare with true ones, if those were given.
     """
 
@@ -86,6 +87,7 @@ class Report(Mapping[str, PolicyReport]):
     baseline: Estimate
     self_check: SelfCheck
     sampled_episodes: int | None = None
+    left_out_episodes: int = 0
     scores: Scores | None = None
 
     def __getitem__(self, name: str) -> PolicyReport:
@@ -144,6 +146,8 @@ class Report(Mapping[str, PolicyReport]):
                 f"The log is large, so the networks and the checks rest on {self.sampled_episodes:,} episodes drawn "
                 "from it. The values of fqe and dfiv count every episode."
             )
+        if self.left_out_episodes:
+            parts.append(f"Episodes left out because a policy was trained on them: {self.left_out_episodes:,}.")
         if scores := self.scores:
             cells = [
                 [name, show(true), show(scores.absolute_errors[name])] for name, true in scores.true_values.items()

@@ -23,7 +23,8 @@ from acme_ext.policies import load_policy
 from acme_ext.policies.acting import Chooser
 from acme_ext.policies.loading import PolicySpec
 from acme_ext.policies.outputs import PolicyOutput
-from acme_ext.workflows.episodes import Episode, as_dataset, play, proposes_the_same
+from acme_ext.policies.policy import PolicyInput
+from acme_ext.workflows.episodes import Episode, as_dataset, play, proposes_the_same, schema_of
 from acme_ext.workflows.progress import progress_bar
 
 _MOST_COPIES = 50
@@ -103,6 +104,7 @@ def rollout(
     exploration: float = 0.0,
     time_limit: int | None = None,
     policy_output: PolicyOutput | None = None,
+    policy_input: PolicyInput = "array",
     progress: bool = False,
 ) -> Rollout:
     """Measures a policy's expected sum of discounted rewards by running it.
@@ -119,7 +121,8 @@ def rollout(
         replaced by a uniform one, or the standard deviation of Gaussian noise as a share of half the actions' range.
       exploration: Noise of the same kind in the policy, which the logged actions and probabilities do show.
       time_limit: Cuts episodes after this many steps, in place of the limit of a gymnasium or dm_control ID.
-      policy_output: What the policy's output [B, A] is, if not probabilities.
+      policy_output: What the policy returns, where that does not show.
+      policy_input: Whether a function takes NumPy arrays, or a DataFrame with the columns obs_0, obs_1 and so on.
       progress: Whether to show a progress bar on standard error.
 
     Returns:
@@ -132,12 +135,13 @@ def rollout(
     horizon = horizon if horizon is None else check_count("horizon", horizon)
     starts, acting, checking = np.random.default_rng(check_count("seed", seed, low=0)).spawn(3)
     make = environment_factory(env, action_noise=action_noise, time_limit=time_limit)
-    loaded = load_policy(policy, policy_output=policy_output)
+    loaded = load_policy(policy, policy_output=policy_output, policy_input=policy_input)
 
     played: list[Episode] = []
     knows_probs, record = True, save is not None
     with _copies(env, lambda: make(seed), episodes) as copies, progress_bar("rollout", episodes, progress) as bar:
         spec, limit = copies[0].action_spec(), copies[0].time_limit
+        loaded = loaded.for_log(schema := schema_of(copies[0]))
         if save is not None:
             writing.check_destination(save, copies[0].observation_spec())
         for seeds in np.array_split(starts.integers(2**32, size=episodes), -(-episodes // len(copies))):
@@ -151,8 +155,8 @@ def rollout(
 
     result = _summarize(loaded.name, played, discount, horizon, limit)
     if save is not None:
-        as_dataset(played, getattr(spec, "num_values", None), knows_probs).save(save)
-    for message in _caveats(result, played if record else [], knows_probs):
+        as_dataset(played, schema, knows_probs).save(save)
+    for message in _caveats(result, knows_probs):
         warnings.warn(message, InputWarning, stacklevel=2)
     return result
 
@@ -202,7 +206,7 @@ def _summarize(name: str, played: list[Episode], discount: float, horizon: int |
     )
 
 
-def _caveats(result: Rollout, saved: list[Episode], knows_probs: bool) -> Iterator[str]:
+def _caveats(result: Rollout, knows_probs: bool) -> Iterator[str]:
     if result.stopped and result.horizon is None:
         yield (
             f"The environment has no time limit, so {count(result.stopped, 'episode')} that went on and on stopped "
@@ -218,5 +222,3 @@ def _caveats(result: Rollout, saved: list[Episode], knows_probs: bool) -> Iterat
             f"Policy {result.policy!r} draws its actions itself, so the log has no action probabilities. To log them, "
             "return probabilities [B, A], or return the same action every time and add noise with --exploration."
         )
-    if any(discount != 1 for episode in saved for discount in episode.discounts[:-1]):
-        yield "The environment's own discounts within an episode count towards the value, but a log does not keep them."

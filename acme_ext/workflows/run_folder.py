@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import importlib.metadata
 import platform
 import sys
@@ -14,6 +15,7 @@ from typing import Any, Self
 import filelock
 
 from acme_ext import files
+from acme_ext.data.schema import Schema
 from acme_ext.errors import InputError, InputWarning, StorageError
 from acme_ext.workflows.provenance import BARE_FINGERPRINT, DATA_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT, READING
 
@@ -21,6 +23,7 @@ FORMAT_VERSION = 1
 
 _CONFIG = "config.json"
 _METRICS = "metrics.csv"
+_SCHEMA = "schema.json"
 _WORK = ("checkpoints", "snapshots", "results.json", "report.html")
 _RESERVED = ("format_version", "versions")
 _NOTED = ("data", DATA_FINGERPRINT, BARE_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT)  # Not compared as options are.
@@ -116,7 +119,7 @@ class RunFolder:
             if isinstance(config, dict) and all(name in config for name in _RESERVED):
                 files.check_version(config, FORMAT_VERSION, path)
                 return config
-        if taken := [name for name in (_CONFIG, _METRICS, *_WORK) if _holds_a_file(self.path / name)]:
+        if taken := [name for name in (_CONFIG, _METRICS, _SCHEMA, *_WORK) if _holds_a_file(self.path / name)]:
             raise InputError(
                 f"{self.path} is not a run folder, and a run would overwrite its {', '.join(taken)}. "
                 "Choose another folder."
@@ -160,6 +163,11 @@ class RunFolder:
                 InputWarning,
                 stacklevel=2,
             )
+
+
+def write_schema(folder: Path, schema: Schema) -> None:
+    """Records the names of the run's columns, categories and actions."""
+    files.write_json(folder / _SCHEMA, {"format_version": FORMAT_VERSION, **dataclasses.asdict(schema)})
 
 
 def _holds_a_file(path: Path) -> bool:

@@ -48,7 +48,7 @@ class TrainedPolicy(Policy):
     """
 
     def __init__(self, network: snt.Module, name: str) -> None:
-        super().__init__(load_policy(network), name)
+        vars(self).update(vars(load_policy(network)), name=name)
         self.network = network
         self.evaluation: Rollout | Report | None = None
 
@@ -203,7 +203,7 @@ def _on_log(job: _Job, data: Any, held_out: float, reading: Mapping[str, Any]) -
         raise InputError(f"{data} is an environment, not a log. Give it as --env.")
     whole = read_log(data, job.progress, **reading)
     recipe.check_actions(whole.action_spec, online=False)
-    log, unseen = _split(whole, held_out, seed)
+    log, unseen = _split(whole.with_ids() if isinstance(whole, Dataset) else whole, held_out, seed)
     if unseen is not None and (flaw := answerable.flaw(in_memory(whole))):
         warnings.warn(f"The policy is trained, but not evaluated. {flaw}", InputWarning, stacklevel=3)
         unseen = None
@@ -235,6 +235,7 @@ def _evaluate(policy: TrainedPolicy, log: Dataset | DatasetStream, settings: Set
         discount=settings.discount,
         horizon=int(sample.episode_lengths.max()) if is_open else None,
         seed=settings.seed,
+        allow_training_episodes=True,  # These were held out, however like the others they look.
         out=None if run.folder is None else run.folder / "held_out",
         checkpoint_interval_minutes=job.checkpoint_interval_minutes,
         progress=job.progress,

@@ -53,6 +53,8 @@ def find_layout(file: File) -> Layout:
     declared = _DECLARATION.fullmatch(lines[0]) if lines else None
     splits = {delimiter: _split(lines, delimiter) for delimiter in (declared[1].decode() if declared else _DELIMITERS)}
     found = {d: header for d, (rows, _) in splits.items() if (header := _find_header(rows)) is not None}
+    if not found and _is_one_column(rows := splits.get(",", ([], []))[0]):
+        found = {",": 0}
     if not found:
         raise InputError(
             f"{file.name} has no header. Start it with a row of column names, "
@@ -107,6 +109,13 @@ def _find_header(sample: list[list[str]]) -> int | None:
         return index
     # Rows are fuller than their header if their lists are not in quotes. The reader then points out the first.
     return index - 1 if index and _count_names(sample[index - 1]) > 2 else None
+
+
+def _is_one_column(rows: list[list[str]]) -> bool:
+    """No log has only one, but the table for a policy's recommendations may."""
+    return (
+        len(rows) > 1 and max(map(len, rows)) == 1 and bool(re.fullmatch(r"[^\W\d][\w ()./-]{0,60}", "".join(rows[0])))
+    )
 
 
 def _support(rows: list[list[str]]) -> int:

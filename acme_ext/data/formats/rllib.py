@@ -29,6 +29,10 @@ from acme_ext.errors import InputError
 
 _PACKED = "BCJNG"  # How an LZ4 frame starts, in base64.
 _SIGNS = re.compile(rb'"type":\s*"(Sample|MultiAgent)Batch"|"eps_id":\s*\[|"(new_)?obs":\s*"' + _PACKED.encode())
+_UNITS = (
+    "RLlib logs continuous actions before it clips them to -1 to 1 and scales that to the environment's bounds, unless "
+    "normalize_actions was off. A policy must return those units, and one trained here does."
+)
 _AGENTS = ("agent_index", "agent_id")
 _ALSO_READ = (*_AGENTS, "module_id")
 
@@ -202,4 +206,6 @@ def _settle(shard: Shard) -> Shard:
     columns = {"episode": ["eps_id", agents[0]]} if agents and "eps_id" in names else {}
     if "action_logp" in names and rows["action_logp"].null_count:
         columns["action_log_prob"] = []
-    return dataclasses.replace(shard, options={"columns": columns})
+    kind = rows["actions"].type if "actions" in names else pa.null()
+    are_continuous = pa.types.is_floating(getattr(kind, "value_type", kind))
+    return dataclasses.replace(shard, options={"columns": columns}, warnings=(_UNITS,) * are_continuous)

@@ -14,6 +14,7 @@ from acme_ext.errors import InputWarning
 from acme_ext.networks import create_variables
 from acme_ext.ope import diagnostics, fitting
 from acme_ext.ope.assessment import Assessment, Estimator, assess
+from acme_ext.ope.diagnostics import Caveat
 from acme_ext.ope.fit import Fit
 from acme_ext.ope.intervals import Measurement
 from acme_ext.ope.logging_policy import LoggingPolicy
@@ -52,9 +53,11 @@ class Evaluation:
     checkpoint_interval_minutes: float
     progress: bool
 
-    def run(self, policies: Mapping[str, Policy], targets: Mapping[str, Target]) -> Report:
+    def run(
+        self, policies: Mapping[str, Policy], targets: Mapping[str, Target], caveats: Mapping[str, Sequence[Caveat]]
+    ) -> Report:
         """Answers for each policy. `targets` holds what each but the logging policy does on the question's log."""
-        question = self.question
+        question, self._caveats = self.question, caveats
         if question.network is not None:
             self._check_network()
         self._workers = Workers()
@@ -151,4 +154,5 @@ class Evaluation:
         found = assess(self.question, case.target, self._propensities, affinity, solutions, estimator, whole_log)
         converged, steps = all(fit.converged for fit in fits.values()), max(fit.steps for fit in fits.values())
         moving = diagnostics.not_converged(converged, steps)
-        return dataclasses.replace(found, caveats=(*found.caveats, moving)) if moving else found
+        more = (*self._caveats.get(case.name, ()), *filter(None, [moving]))
+        return dataclasses.replace(found, caveats=(*found.caveats, *more))

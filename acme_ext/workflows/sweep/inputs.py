@@ -24,7 +24,7 @@ def named_by(options: Mapping[str, Any]) -> Iterator[str]:
     specs = [*options.get("policy", ()), options.get("env", "")]
     for spec in (*specs, *(spec.partition("=")[2] for spec in specs)):
         match = source.REFERENCE.fullmatch(spec)
-        yield match["location"] if match and match["location"].endswith(".py") else spec
+        yield match["location"] if match and match["location"].endswith((".py", ".onnx")) else spec
 
 
 def imported() -> list[str]:

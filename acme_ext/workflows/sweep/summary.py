@@ -20,7 +20,7 @@ Labels = tuple[tuple[str, str], ...]  # Names in the grid, each with a value as 
 
 # The options that change what is asked. All others but the seed change only how it is answered.
 _OF_THE_WORLD = ("data", "columns", "time_limit", "action_type", "num_actions", "env", "action_noise", "held_out")
-_OF_THE_VALUE = ("discount", "horizon", "policy", "policy_output")
+_OF_THE_VALUE = ("discount", "horizon", "policy", "policy_output", "policy_input")
 _VOIDING = {"poor_coverage", "out_of_range"}
 
 

@@ -42,8 +42,7 @@ def rollout_size(env: Any, time_limit: int | None, steps: int) -> dict[str, Any]
 
 def compile_policy(network: snt.Module) -> Policy:
     """Returns a policy that follows the network's weights, and acts as a rollout of its snapshot would."""
-    acting = getattr(network, "probabilities", network)
-    return Policy(tf.function(acting, input_signature=get_input_signature(network), autograph=False), "policy")
+    return Policy(tf.function(network, input_signature=get_input_signature(network), autograph=False), "policy")
 
 
 class Champion:

@@ -16,6 +16,7 @@ from acme_ext.data import Dataset, DatasetStream
 from acme_ext.data.completion import transitions
 from acme_ext.data.stream import in_memory
 from acme_ext.networks.images import layout, thumbnails
+from acme_ext.policies.memory import Episodes
 from acme_ext.replay import InMemoryBatches
 from acme_ext.workflows import stopping
 from acme_ext.workflows.training.run import Row, Run
@@ -42,6 +43,8 @@ def train_offline(run: Run, algorithm: Algorithm, log: Dataset | DatasetStream, 
     # Inside a loop that XLA compiles, a CPU takes seven times as long over the gradients of convolutions.
     convolves = has_images and not settings.reads_thumbnails
     parts = algorithm.build(shapes, settings, batches, counter=counter, jit_compile=False if convolves else None)
+    parts.policy.schema = log.schema
+    parts.policy.training_episodes = Episodes.of([log] if isinstance(log, Dataset) else log.parts()).to_bytes()
     stride = _IMAGE_UPDATES_AT_ONCE if convolves else _UPDATES_IN_A_ROW
 
     def advance(done: int) -> Row:

@@ -17,6 +17,7 @@ from acme_ext.saving import Snapshotter
 from acme_ext.saving.guarded import GuardedCheckpointer
 from acme_ext.workflows import stopping
 from acme_ext.workflows.progress import progress_bar
+from acme_ext.workflows.run_folder import write_schema
 from acme_ext.workflows.training.curves import Curves
 
 Row = Mapping[str, Any]
@@ -58,6 +59,9 @@ class Run:
         checkpointer = GuardedCheckpointer({**state, "counter": counter}, enable_checkpointing=saving, **options)
         snapshotter = Snapshotter({"policy": policy} if saving else {}, **options)
         self._announce(done := counter.get_counts().get("steps", 0))
+
+        if self.folder is not None:
+            write_schema(self.folder, policy.schema)
 
         def record(row: Row) -> int:
             steps = counter.get_counts()["steps"]

@@ -17,6 +17,7 @@ from acme_ext.agents import Agent, make_agent
 from acme_ext.environments import Environment
 from acme_ext.policies import Policy
 from acme_ext.workflows import stopping
+from acme_ext.workflows.episodes import schema_of
 from acme_ext.workflows.rollout import rollout
 
 _LONGEST_EPISODE = 30_000  # Saving waits for an episode to end, so one with no limit of its own is cut here.
@@ -47,7 +48,9 @@ class Task:
     def make_agent(self, environment: Environment, counter: counting.Counter | None = None) -> Agent:
         """Builds the agent, whose updates `counter` counts as `learner_steps`."""
         spec, updates = acme.make_environment_spec(environment), counting.Counter(counter, "learner", time_delta=0)
-        return make_agent(self.algorithm, spec, replay=self.replay, counter=updates, **self.settings)
+        agent = make_agent(self.algorithm, spec, replay=self.replay, counter=updates, **self.settings)
+        agent.policy.schema = schema_of(environment)
+        return agent
 
     def test(self, policy: Policy, part: int = 0, parts: int = 1) -> list[float]:
         """Returns the returns of one part of a test. Each test starts from the same states."""

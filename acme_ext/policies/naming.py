@@ -1,0 +1,120 @@
+"""Turns what a policy calls its actions into the numbers that a log gives them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from acme_ext.data.notes import listing
+from acme_ext.data.schema import Label, spelt
+from acme_ext.data.tables.roles import normalize
+from acme_ext.policies import outputs
+from acme_ext.policies.outputs import OutputError, PolicyOutput
+
+
+class Naming:
+    """How one policy's actions are found among one log's.
+
+    Args:
+      own: The labels of the policy's indices, if it knows them. Otherwise it speaks of the log's actions.
+      offered: The log's labels, if there is a log.
+      kind: What the user says that the policy returns.
+
+    Attributes:
+      places: The log's number for each of the policy's own actions, or -1.
+    """
+
+    def __init__(self, own: Sequence[Label] | None, offered: Sequence[Label] | None, kind: PolicyOutput | None) -> None:
+        self._own, self._offered = own, offered or own or ()
+        self._numbers = {spelt(label): place for place, label in enumerate(self._offered)}
+        self.places = None if own is None or offered is None else _places(own, offered, self._numbers)
+        are_numbers = all(isinstance(label, int | float) for label in self._offered)
+        may_be_labels = own is None and are_numbers and not _counts(self._offered)
+        self._are_labels = {"labels": True, "indices": False}.get(kind or "") if may_be_labels else False
+
+    def settle(self, results: Sequence[np.ndarray]) -> None:
+        """Decides, from all that a policy returned, whether its numbers are the log's own or count from 0."""
+        columns = [each.ravel() for each in results if each.dtype.kind in "biuf" and each.size == len(each)]
+        if self._are_labels is not None or not columns:
+            return
+        values = np.unique(np.concatenate(columns)).tolist()
+        as_labels = [self._numbers.get(spelt(value)) for value in values]
+        if as_labels == values:
+            return
+        if None not in as_labels and set(values) <= set(range(len(self._offered))):
+            raise OutputError(
+                f"returned only {listing(values)}, and the log's actions are {listing(self._offered)}",
+                "Pass --policy_output=labels if it means those, or --policy_output=indices if it counts them from 0.",
+            )
+        self._are_labels = not set(values) <= set(range(len(self._offered)))
+
+    def read(self, result: np.ndarray, rows: int, count: int, kind: PolicyOutput | None) -> np.ndarray:
+        """Returns the log's numbers `[B]`, or a probability for each of its `count` actions `[B, A]`."""
+        width = len(self._offered[0]) if self._offered and isinstance(self._offered[0], tuple) else 0
+        if width and result.shape == (rows, width) and self._own is None and kind not in outputs.SCORES:
+            result = self._indices([tuple(row) for row in result.tolist()])
+        elif result.dtype.kind not in "biuf" or (self._are_labels and result.size == len(result)):
+            result = self._indices(result.ravel().tolist()).reshape(result.shape)
+        if self._own is None or self.places is None:
+            return outputs.read_discrete(result, rows, count, kind)
+        own = outputs.read_discrete(result, rows, len(self._own), kind)
+        taken = own[:, None] == np.arange(len(self._own)) if own.ndim == 1 else own > 0
+        if (lacking := np.argwhere(taken & (self.places < 0))).size:
+            raise OutputError(
+                f"takes the action {self._own[lacking[0, 1]]!r}, which is not among {listing(self._offered)},",
+                "A log says nothing of an action that it never takes.",
+                lacking[0, 0],
+            )
+        if own.ndim == 1:
+            return self.places[own]
+        chances = np.zeros((rows, count))
+        chances[:, self.places[self.places >= 0]] = own[:, self.places >= 0]
+        return chances
+
+    def in_order(self, names: Sequence[Any]) -> list[Any]:
+        """Returns a table's columns, such as `p_call` and `p_wait`, in the actions' order if their names show it."""
+        found = [
+            [x for x in names if f"_{normalize(str(label))}_" in f"_{normalize(str(x))}_"]
+            for label in self._own or self._offered
+        ]
+        ordered = [min(own, key=lambda name: len(str(name))) for own in found if own]
+        return ordered if len(ordered) == len(names) and set(ordered) == set(names) else list(names)
+
+    def _indices(self, labels: list[Any]) -> np.ndarray:
+        places = np.array([-1 if label is None else self._numbers.get(spelt(label), -1) for label in labels])
+        if (unknown := np.flatnonzero(places < 0)).size:
+            remedy = f"The log's actions are {listing(self._offered, 20)}. Return one of those, or its index."
+            raise OutputError(
+                f"returned the unknown action {repr(spelt(labels[unknown[0]] or ''))[:60]}",
+                remedy if self._offered else "These actions have no names. Return numbers.",
+                int(unknown[0]),
+            )
+        return places
+
+
+def keep_legal(choices: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+    """Shares the chances of illegal actions among the others, and refuses a policy that leaves none."""
+    if legal is None:
+        return choices
+    allowed = legal[np.arange(len(choices)), choices] if choices.ndim == 1 else (choices * legal).sum(axis=1)
+    if (wrong := np.flatnonzero(allowed <= 0)).size:
+        remedy = "Give the function a parameter named `legal_actions`, and make it keep to those."
+        raise OutputError("chose an action that is not allowed", remedy, int(wrong[0]))
+    return choices if choices.ndim == 1 else choices * legal / allowed[:, None]
+
+
+def _counts(labels: Sequence[Label]) -> bool:
+    return list(labels) == list(range(len(labels)))
+
+
+def _places(own: Sequence[Label], offered: Sequence[Label], numbers: dict[Any, int]) -> np.ndarray:
+    """Goes by name. Where one side only counts its actions, as an environment does, it goes by their order."""
+    places = np.array([numbers.get(spelt(label), -1) for label in own])
+    are_indices = _counts(own) or (all(isinstance(x, int) for x in own) and all(isinstance(x, str) for x in offered))
+    if places.min() >= 0:
+        return places
+    if are_indices and not _counts(offered):
+        return np.array([index if index in range(len(offered)) else -1 for index in own])
+    return np.arange(len(own)) if _counts(offered) and len(own) == len(offered) else places

@@ -1,0 +1,89 @@
+"""Brings the policies and the log together: the columns they need, the episodes they know, and their units."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from dm_env import specs
+
+from acme_ext.data import Dataset, DatasetStream
+from acme_ext.data.notes import count, listing
+from acme_ext.errors import InputError, InputWarning
+from acme_ext.ope.diagnostics import Caveat
+from acme_ext.ope.target import Target
+from acme_ext.policies import Policy, memory
+
+_MOST_OUTSIDE = 0.25
+
+
+def with_columns(data: Any, reading: Mapping[str, Any], policies: Iterable[Policy]) -> dict[str, Any]:
+    """Returns the options for reading the log, so that the columns which the policies need are kept."""
+    names, given = [name for policy in policies for name in policy.log_columns], reading.get("columns") or {}
+    if not names or isinstance(data, Dataset | DatasetStream) or not isinstance(given, Mapping):
+        return dict(reading)
+    extra = extra.split(",") if isinstance(extra := given.get("extra", []), str) else extra
+    return {**reading, "columns": {**given, "extra": list(dict.fromkeys([*extra, *names]))}}
+
+
+def caveats(policy: Policy, target: Target, spec: specs.BoundedArray) -> list[Caveat]:
+    """Returns what speaks against the way that a policy met the log. An export in the wrong units is refused."""
+    found = []
+    if policy.goes_by_position:
+        message = (
+            "It holds no column names, so it was given the log's columns by position. Check that they are in the "
+            "order that it was trained on, or train it again."
+        )
+        found.append(Caveat("matched_by_position", message))
+    if not isinstance(spec, specs.DiscreteArray) and (seen := _other_units(target.choices, spec)):
+        message = f"{seen} If its actions are in other units than the log's, scale and clip them inside the policy."
+        if policy.is_exported:
+            raise InputError(f"Policy {policy.name!r}: {message} If they are right, pass --policy_output=actions.")
+        found.append(Caveat("action_range", message))
+    return found
+
+
+def _other_units(choices: np.ndarray, spec: specs.BoundedArray) -> str | None:
+    """Finds actions that lie far outside the log's, or that fill -1 to 1 as a tanh does where the log's are wider."""
+    actions = choices.reshape(-1, choices.shape[-1])
+    low, high = (np.broadcast_to(bound, spec.shape) for bound in (spec.minimum, spec.maximum))
+    least, most, margin = actions.min(0), actions.max(0), 0.05 * (high - low)
+    outside = ((actions < low - margin) | (actions > high + margin)).mean(0) > _MOST_OUTSIDE
+    reach = np.maximum(-least, most)
+    squashed = (least < most) & (reach > 0.95) & (reach <= 1) & (np.maximum(-low, high) > 1.25) & (reach.max() <= 1)
+    if not (wrong := np.flatnonzero(outside | squashed)).size:
+        return None
+    i = wrong[0]
+    return (
+        f"Its action {i} runs from {least[i]:.3g} to {most[i]:.3g}, and the log's from {low[i]:.3g} to {high[i]:.3g}."
+    )
+
+
+def unseen(log: Dataset | DatasetStream, policies: Iterable[Policy]) -> tuple[Dataset | DatasetStream, int]:
+    """Returns what is left of the log, and how many episodes are not."""
+    if not (trained := [policy for policy in policies if policy.training_episodes is not None]):
+        return log, 0
+    parts = (lambda: [log]) if isinstance(log, Dataset) else log.parts
+    masks, names, left_out = [], {}, 0
+    for part in parts():
+        seen = {policy.name: policy.has_seen(part) for policy in trained}
+        names |= {name: None for name, mask in seen.items() if mask.any()}
+        masks.append(np.any(list(seen.values()), axis=0))
+        left_out += int(masks[-1][: part.num_episodes].sum())
+    if not left_out:
+        return log, 0
+    why = "A policy has learned the luck of its training episodes, so their verdict flatters it."
+    if left_out == log.num_episodes:
+        raise InputError(
+            f"{listing(names)} was trained on every episode of this log. {why} Evaluate it on another log, or train "
+            "it with --held_out. To do so all the same, pass --allow_training_episodes."
+        )
+    message = f"Left out {left_out:,} of {count(log.num_episodes, 'episode')}, on which {listing(names)} was trained."
+    warnings.warn(f"{message} {why}", InputWarning, stacklevel=3)
+
+    def rest() -> Iterator[Dataset]:
+        return (kept for pair in zip(parts(), masks, strict=True) if (kept := memory.without(*pair)) is not None)
+
+    return next(rest()) if isinstance(log, Dataset) else DatasetStream(rest), left_out

@@ -1,0 +1,73 @@
+"""Writes what a policy would do for each row of a file."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from acme_ext import files
+from acme_ext.data.formats import joining
+from acme_ext.data.formats.sources import Source
+from acme_ext.errors import InputError
+from acme_ext.policies import load_policy
+from acme_ext.policies.loading import PolicySpec
+from acme_ext.policies.outputs import PolicyOutput
+from acme_ext.policies.policy import PolicyInput
+
+
+def recommend(
+    policy: PolicySpec,
+    data: files.PathLike,
+    out: files.PathLike,
+    *,
+    columns: Sequence[str] | None = None,
+    sheet: str | None = None,
+    seed: int = 0,
+    policy_input: PolicyInput = "array",
+    policy_output: PolicyOutput | None = None,
+) -> pd.Series:
+    """Writes a table as CSV, with the policy's action in a last column, and returns those actions.
+
+    Args:
+      policy: Anything that `load_policy` reads.
+      data: A table in any format that a log may have.
+      out: The CSV file.
+      columns: The features in order, for a policy that knows no names.
+      sheet: The sheet to read in a workbook that has several.
+      seed: Decides the draws of a random policy.
+      policy_input: Whether a function takes NumPy arrays, or the table as a DataFrame.
+      policy_output: What the policy returns, where that does not show.
+    """
+    target, source = Path(out).expanduser(), Path(data).expanduser()
+    if target.is_dir() or target.resolve() == source.resolve():
+        raise InputError(f"--out={os.fspath(out)} is a folder, or the table itself. Name a new CSV file.")
+    table = _read(os.fspath(data), sheet)
+    loaded = load_policy(policy, policy_input=policy_input, policy_output=policy_output)
+    actions = loaded.recommend(table, columns=columns, seed=seed)
+    parts = pd.DataFrame(actions.tolist())
+    names = str(actions.name).split(",") if parts.shape[1] > 1 else [str(actions.name)]
+    names = names if len(names) == parts.shape[1] else [f"{actions.name}_{index}" for index in parts]
+    parts.columns = [f"recommended_{name}" if name in table else name for name in names]
+    written = pd.concat([table, parts], axis=1).map(files.as_cell).rename(columns=files.as_cell)
+    with files.atomic_file(target) as partial:
+        written.to_csv(partial, index=False)
+    return actions
+
+
+def _read(location: str, sheet: str | None) -> pd.DataFrame:
+    with contextlib.closing(Source(location, sheet)) as source:
+        table = joining.join(list(source))
+    frame = pd.DataFrame({name: table.columns[name].to_pandas(integer_object_nulls=True) for name in table.columns})
+    for name, column in frame.items():  # Where a file has thousands separators, its numbers are still text.
+        if (
+            not table.typed
+            and pd.api.types.is_string_dtype(column.dropna())
+            and not column.str.match(r"0\d|\d{16}").any()
+        ):
+            with contextlib.suppress(ValueError):
+                frame[name] = pd.to_numeric(column)
+    return frame

@@ -68,7 +68,10 @@ def test_a_trained_policy_loads_and_trains_on(name, unpack, capsys):
     unpack(name)
     stored, curve = read("expected.json"), Path("run/metrics.csv").read_text()
     np.testing.assert_allclose(probe(name), stored, rtol=1e-4, atol=1e-6)
-    assert acme_ext.load_policy("run").name == "run"
+    policy, observations = acme_ext.load_policy("run"), np.linspace(-1, 1, 12).reshape(len(stored), -1)
+    acts = np.argmax(stored, axis=1) if name in ("dqn", "cql", "distributed") else stored
+    assert policy.name == "run"
+    np.testing.assert_allclose(policy(observations), acts, rtol=1e-4, atol=1e-6)
 
     train(name, 21)
     assert "Resuming from step 20." in capsys.readouterr().err

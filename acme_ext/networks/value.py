@@ -28,15 +28,21 @@ class StateActionFeatures(snt.Module):
     """
 
     def __init__(
-        self, data: Dataset, hidden_sizes: Hidden = (64, 64), *, seed: layers.Seed = 0, name: str | None = None
+        self,
+        data: Dataset,
+        hidden_sizes: Hidden = (64, 64),
+        *,
+        seed: layers.Seed = 0,
+        name: str | None = None,
+        scaling: Scaling | None = None,
     ) -> None:
-        """Takes the shapes and the scaling from the log `data`.
+        """Takes the shapes from the log `data`, and by default the `scaling` of its observations too.
 
         `hidden_sizes` is the layers' widths, or a description as for `get_layer` with short type names only. Described
         layers are followed by one of `solvable_width`, since the cost of a solve grows with the cube of the features.
         """
         super().__init__(name=name)
-        rng, scaling = np.random.default_rng(seed), Scaling.fit(data.observations, expect_blanks=True)
+        rng, scaling = np.random.default_rng(seed), scaling or Scaling.fit(data.observations)
         self._num_actions, self.takes_probabilities = data.num_actions, data.num_actions is not None
         self.input_layer: InputLayer | None = None
         self._action_input: Any = Scaling.fit(data.actions) if data.num_actions is None else None

@@ -97,6 +97,7 @@ def assess(
     ):  # Blurred ratios bias the sum of rewards, but hardly of residuals.
         suited += REWEIGHTING if unblurred else ["dr"]
     sound = estimates | {name: others[name] for name in suited}
+    chosen: str
     if target.remembers:
         chosen, reason = estimator if estimator in REWEIGHTING else "dr", "Only importance sampling follows a memory."
         estimates = sound = {name: others[name] for name in REWEIGHTING}

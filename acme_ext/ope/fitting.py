@@ -13,7 +13,7 @@ import tensorflow as tf
 from acme_ext.learners import DFIVLearner, FQELearner
 from acme_ext.learners.optimizers import annealed
 from acme_ext.learners.targets import update_target
-from acme_ext.networks import StateActionFeatures
+from acme_ext.networks import Scaling, StateActionFeatures
 from acme_ext.networks.normalization import BatchNorm
 from acme_ext.networks.randomness import Dropout
 from acme_ext.networks.value import solvable_width
@@ -104,7 +104,8 @@ class _DFIVTraining(Training):
 
 def new_features(question: Question, seed: Any) -> StateActionFeatures:
     """Returns random features of the question's data."""
-    return StateActionFeatures(question.data, question.network or (64, solvable_width(question.data)), seed=seed)
+    data, scaling = question.data, Scaling.fit(question.data.observations, expect_blanks=True)
+    return StateActionFeatures(data, question.network or (64, solvable_width(data)), seed=seed, scaling=scaling)
 
 
 def has_modes(network: tf.Module) -> bool:

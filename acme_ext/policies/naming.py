@@ -32,11 +32,12 @@ class Naming:
         self.places = None if own is None or offered is None else _places(own, offered, self._numbers)
         are_numbers = all(isinstance(label, int | float) for label in self._offered)
         may_be_labels = own is None and are_numbers and not _counts(self._offered)
+        self._has_names = not _counts(self._offered)
         self._are_labels = {"labels": True, "indices": False}.get(kind or "") if may_be_labels else False
 
     def settle(self, results: Sequence[np.ndarray]) -> None:
         """Decides, from all that a policy returned, whether its numbers are the log's own or count from 0."""
-        columns = [each.ravel() for each in results if each.dtype.kind in "biuf" and each.size == len(each)]
+        columns = [each.ravel() for each in results if each.dtype.kind in "biuf" and each.shape[:1] == (each.size,)]
         if self._are_labels is not None or not columns:
             return
         values = np.unique(np.concatenate(columns)).tolist()
@@ -55,7 +56,7 @@ class Naming:
         width = len(self._offered[0]) if self._offered and isinstance(self._offered[0], tuple) else 0
         if width and result.shape == (rows, width) and self._own is None and kind not in outputs.SCORES:
             result = self._indices([tuple(row) for row in result.tolist()])
-        elif result.dtype.kind not in "biuf" or (self._are_labels and result.size == len(result)):
+        elif result.dtype.kind not in "biuf" or (self._are_labels and result.size == rows):
             result = self._indices(result.ravel().tolist()).reshape(result.shape)
         if self._own is None or self.places is None:
             return outputs.read_discrete(result, rows, count, kind)
@@ -88,7 +89,7 @@ class Naming:
             remedy = f"The log's actions are {listing(self._offered, 20)}. Return one of those, or its index."
             raise OutputError(
                 f"returned the unknown action {repr(spelt(labels[unknown[0]] or ''))[:60]}",
-                remedy if self._offered else "These actions have no names. Return numbers.",
+                remedy if self._has_names else "These actions have no names. Return numbers.",
                 int(unknown[0]),
             )
         return places

@@ -17,7 +17,7 @@ from acme_ext.data.schema import Label, Schema
 from acme_ext.environments.spaces import legal_actions
 from acme_ext.errors import InputError
 from acme_ext.policies import batches, columns
-from acme_ext.policies.outputs import as_probabilities
+from acme_ext.policies.outputs import PolicyOutput, as_probabilities
 from acme_ext.policies.policy import CONTINUOUS_DRAWS, Policy
 
 if TYPE_CHECKING:
@@ -92,8 +92,8 @@ class ConstantPolicy(Policy):
 class ColumnPolicy(Policy):
     """`column:NAME`: the log itself holds each row's action, or in several columns its probabilities or its parts."""
 
-    def __init__(self, names: str, **options: Any) -> None:
-        super().__init__(self._read, f"column:{names}", **options | {"policy_input": "table"})
+    def __init__(self, names: str, policy_output: PolicyOutput | None = None) -> None:
+        super().__init__(self._read, f"column:{names}", policy_output=policy_output, policy_input="table")
         self.log_columns = tuple(names.split(","))
 
     def along(self, log: Dataset, action_spec: specs.BoundedArray, seed: int) -> np.ndarray:

@@ -144,9 +144,9 @@ def evaluate(
         if folder is not None:
             files.write_json(folder / "results.json", report.to_json())
             _write_page(folder, report, log, reproduce(data, policies, named, call))
-    for policy in report.policies:
-        for caveat in policy.warnings:
-            warnings.warn(f"{policy.name}: {caveat.code}: {caveat.message}", InputWarning, stacklevel=2)
+    for answer in report.policies:
+        for caveat in answer.warnings:
+            warnings.warn(f"{answer.name}: {caveat.code}: {caveat.message}", InputWarning, stacklevel=2)
     return report
 
 

@@ -8,6 +8,7 @@ import pytest
 from dm_env import specs
 from scipy import special
 
+from acme_ext import evaluate
 from acme_ext.errors import InputError
 from acme_ext.policies import load_policy
 from acme_ext.policies.loading import name_policies
@@ -117,8 +118,8 @@ def test_the_output_is_chosen_by_name(export, outputs, policy_output, expected):
 @pytest.mark.parametrize(
     ("graph", "message"),
     [
-        ("(float[B] x) => (float[B] a, float[B] b) { a = Neg(x) b = Abs(x) }", r"outputs \['a', 'b'\].*`actions`"),
-        (identity("string[B]"), "tensors of numbers"),
+        ("(float[B] x) => (float[B] a, float[B] b) { a = Neg(x) b = Abs(x) }", r"outputs \['a', 'b'\].*model.onnx:a"),
+        (identity("seq(float[B])"), "tensors of numbers"),
         ("(float[B] x) => (float[B] y) { y = Unheard(x) }", "Cannot load .*Unheard"),
     ],
 )
@@ -163,3 +164,17 @@ def test_tensorflow_is_not_imported(export):
     )
     printed = subprocess.check_output([sys.executable, "-c", code, export(identity("float[B]"))], text=True)
     assert printed == "[1.] False\n"
+
+
+def test_an_output_can_be_chosen_and_an_actor_critic_needs_no_names(export):
+    nodes = f"a = {ARGMAX} b = ReduceMax <axes = [1]> (x) c = ReduceMin <axes = [1], keepdims = 0> (x)"
+    file = export(f"(float[B, 3] x) => (int64[B] a, float[B, 1] b, float[B] c) {{ {nodes} }}")
+    np.testing.assert_array_equal(load_policy(file).distribution(OBS, ACTIONS), GREEDY)
+    np.testing.assert_allclose(load_policy(f"{file}:c")(OBS), OBS.min(axis=1), rtol=1e-6)
+
+
+def test_an_export_that_skips_unscaling_is_refused(export):
+    file, states = export("(float[B, 1] x) => (float[B, 1] y) { y = Tanh(x) }"), np.linspace(-3, 3, 50)
+    log = {"obs": states, "action": 2 * np.sin(9 * states), "reward": states, "terminated": [1] * 50}
+    with pytest.raises(InputError, match="other units.*--policy_output=actions"):
+        evaluate(log, file)

@@ -252,7 +252,7 @@ def test_loading_errors_are_explained(tmp_path):
     (path / "saved_model.pb").write_bytes(b"damaged")
     with pytest.raises(StorageError, match="Cannot load the snapshot"):
         load_snapshot(path)
-    (path / "snapshot.json").write_text('{"format_version": 2}')
+    (path / "snapshot.json").write_text('{"format_version": 3}')
     with pytest.raises(StorageError, match="Upgrade"):
         load_snapshot(path)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from acme_ext import evaluate, load_dataset, load_policy
+from acme_ext import load_dataset, load_policy
 from acme_ext.errors import InputError, InputWarning
 from acme_ext.workflows.rollout import rollout
 from tests.environments import toys
@@ -132,7 +132,7 @@ def test_a_policy_that_draws_for_itself_logs_no_probabilities(tmp_path):
     assert load_dataset(tmp_path / "log").action_probs is None
 
 
-def test_a_recurrent_snapshot_starts_each_episode_afresh_and_is_not_evaluated(tmp_path):
+def test_a_recurrent_snapshot_starts_each_episode_afresh(tmp_path):
     import sonnet as snt
     import tensorflow as tf
 
@@ -153,8 +153,6 @@ def test_a_recurrent_snapshot_starts_each_episode_afresh_and_is_not_evaluated(tm
         rollout(toys.Echo, policy, episodes=51, horizon=4, save=tmp_path / "log")
         log = load_dataset(tmp_path / "log")
         assert (log.actions.tolist(), set(log.action_probs)) == ([0, 1, 2, 0] * 51, {1})
-        with pytest.raises(InputError, match="is recurrent.*rollout"):
-            evaluate(log, policy)
 
 
 @pytest.mark.parametrize(

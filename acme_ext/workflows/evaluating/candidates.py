@@ -66,7 +66,7 @@ def unseen(log: Dataset | DatasetStream, policies: Iterable[Policy]) -> tuple[Da
     if not (trained := [policy for policy in policies if policy.training_episodes is not None]):
         return log, 0
     parts = (lambda: [log]) if isinstance(log, Dataset) else log.parts
-    masks, names, left_out = [], {}, 0
+    masks, names, left_out = [], dict[str, None](), 0
     for part in parts():
         seen = {policy.name: policy.has_seen(part) for policy in trained}
         names |= {name: None for name, mask in seen.items() if mask.any()}

@@ -11,6 +11,7 @@ import errno
 import json
 import math
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -24,6 +25,8 @@ from acme_ext.errors import StorageError
 PathLike = str | os.PathLike[str]
 
 _PARTIAL = ".partial-"
+
+_FORMULA = re.compile(r"\s*([=@]|[-+](?![\d.,]+([eE][-+]?\d+)?\s*$))")
 
 
 @contextlib.contextmanager
@@ -101,7 +104,7 @@ def write_json(path: PathLike, value: Any) -> None:
 
 def as_cell(value: Any) -> Any:
     """Marks text that a spreadsheet would run as a formula, so that it stays text."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def to_json(value: Any, indent: int | None = 2) -> str:

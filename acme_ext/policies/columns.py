@@ -76,6 +76,10 @@ def as_frame(source: Schema, observations: Nest, rows: int) -> pd.DataFrame:
         values = _decode(each, array)
         if each.spellings:
             spellings = dict(zip(cells.numbers(pa.array(each.spellings)).tolist(), each.spellings, strict=True))
+            if len(spellings) < len(each.spellings):
+                raise ColumnError(
+                    f"cannot tell apart all of {listing(each.spellings)} in {each.name!r}. Spell each in one way"
+                )
             values = np.array([spellings.get(value) for value in values.tolist()], object)
         elif values.dtype != object and not np.isnan(values).any():
             values = values.astype(each.dtype)

@@ -24,11 +24,13 @@ class Episodes:
       ids: Each episode's `[E]`.
       lengths: How many of its first steps have a digest `[E]`.
       digests: For each of those steps, one of all the observations and actions up to there.
+      openings: One of each episode's first step with its reward `[E]`, which tells apart more of them.
     """
 
     ids: np.ndarray
     lengths: np.ndarray
     digests: np.ndarray
+    openings: np.ndarray
 
     @classmethod
     def of(cls, parts: Iterable[Dataset]) -> Episodes:
@@ -39,7 +41,7 @@ class Episodes:
     @classmethod
     def digest(cls, log: Dataset, view: Callable[[Nest], Nest], numbers: np.ndarray | None = None) -> Episodes:
         """Digests a log's episodes, and then its lone cut steps, with a policy's `view` and `numbers` for actions."""
-        line = log.with_ids().timeline(["observations", "actions", "ids"])
+        line = log.with_ids().timeline(["observations", "actions", "rewards", "ids"])
         rows, lengths = np.flatnonzero(steps_of(line.lengths) < _MOST_STEPS), np.minimum(line.lengths, _MOST_STEPS)
         sums = []
         for block in np.array_split(rows, len(rows) // 1024 + 1):
@@ -52,7 +54,9 @@ class Episodes:
         steps = steps_of(lengths)
         totals = np.append(np.uint64(0), np.cumsum(_mixed(np.concatenate(sums) + steps.astype(np.uint64))))
         digests = totals[1:] - totals[np.arange(len(rows)) - steps]
-        return cls(line.arrays["ids"][np.cumsum(line.lengths) - 1], lengths, digests)
+        ends = np.cumsum(line.lengths)
+        rewards = line.arrays["rewards"][ends - line.lengths].astype(np.float32).view(np.uint32)
+        return cls(line.arrays["ids"][ends - 1], lengths, digests, _mixed(digests[steps == 0] + rewards))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Episodes:
@@ -68,12 +72,14 @@ class Episodes:
     def among(self, known: Episodes) -> np.ndarray:
         """Returns whether each of these episodes begins as a known one does, or is the beginning of one `[E]`.
 
-        Where first rows recur, that happens by chance too. Then the ids have to agree as well, and far more often
-        than chance would have it, since unrelated logs also count their episodes from 0.
+        Where first rows recur, rewards and all, that happens by chance too. Then the ids have to agree as well, and
+        far more often than chance would have it, since unrelated logs also count their episodes from 0.
         """
         firsts = known.digests[np.cumsum(known.lengths) - known.lengths]
-        if len(np.unique(firsts)) >= 0.998 * len(firsts):
+        if _seldom_recur(firsts):
             return self._meet(self.digests, known, known.digests)
+        if _seldom_recur(known.openings) and (found := np.isin(self.openings, known.openings)).mean() > 0.01:
+            return found
         shared, theirs = np.isin(self.ids, known.ids), known._with_ids(known.ids)
         found = self._meet(self._with_ids(self.ids), known, theirs)
         if not shared.any():
@@ -100,6 +106,10 @@ def without(log: Dataset, seen: np.ndarray) -> Dataset | None:
     alone = cut.take(np.flatnonzero(cut.alone)[~seen[log.num_episodes :]])
     parts = [alone] if kept.cut_steps is None else [kept.cut_steps, alone]
     return dataclasses.replace(kept, cut_steps=CutSteps.join(parts, log.step_arrays))
+
+
+def _seldom_recur(digests: np.ndarray) -> bool:
+    return len(np.unique(digests)) >= 0.998 * len(digests)
 
 
 def _mixed(values: np.ndarray) -> np.ndarray:

@@ -24,14 +24,18 @@ class Naming:
 
     Attributes:
       places: The log's number for each of the policy's own actions, or -1.
+      refuses_flags: Whether True and False may not stand for indices.
     """
 
     def __init__(self, own: Sequence[Label] | None, offered: Sequence[Label] | None, kind: PolicyOutput | None) -> None:
         self._own, self._offered = own, offered or own or ()
         self._numbers = {spelt(label): place for place, label in enumerate(self._offered)}
-        self.places = None if own is None or offered is None else _places(own, offered, self._numbers)
+        self.places = (
+            None if own is None or offered is None else _places(own, offered, self._numbers, kind == "indices")
+        )
         are_numbers = all(isinstance(label, int | float) for label in self._offered)
         may_be_labels = own is None and are_numbers and not _counts(self._offered)
+        self.refuses_flags = False
         self._has_names = not _counts(self._offered)
         self._are_labels = {"labels": True, "indices": False}.get(kind or "") if may_be_labels else False
 
@@ -53,6 +57,8 @@ class Naming:
 
     def read(self, result: np.ndarray, rows: int, count: int, kind: PolicyOutput | None) -> np.ndarray:
         """Returns the log's numbers `[B]`, or a probability for each of its `count` actions `[B, A]`."""
+        if result.dtype == bool and self.refuses_flags and result.ndim == 1:
+            raise OutputError("returned True or False", f"Return the actions' names: {listing(self._offered)}.")
         width = len(self._offered[0]) if self._offered and isinstance(self._offered[0], tuple) else 0
         if width and result.shape == (rows, width) and self._own is None and kind not in outputs.SCORES:
             result = self._indices([tuple(row) for row in result.tolist()])
@@ -65,7 +71,8 @@ class Naming:
         if (lacking := np.argwhere(taken & (self.places < 0))).size:
             raise OutputError(
                 f"takes the action {self._own[lacking[0, 1]]!r}, which is not among {listing(self._offered)},",
-                "A log says nothing of an action that it never takes.",
+                "A log says nothing of an action that it never takes. If those are its actions "
+                f"{listing(self._own)} in that order, pass --policy_output=indices.",
                 lacking[0, 0],
             )
         if own.ndim == 1:
@@ -74,21 +81,32 @@ class Naming:
         chances[:, self.places[self.places >= 0]] = own[:, self.places >= 0]
         return chances
 
-    def in_order(self, names: Sequence[Any]) -> list[Any]:
-        """Returns a table's columns, such as `p_call` and `p_wait`, in the actions' order if their names show it."""
-        found = [
-            [x for x in names if f"_{normalize(str(label))}_" in f"_{normalize(str(x))}_"]
-            for label in self._own or self._offered
-        ]
+    def in_order(self, names: Sequence[Any], parts: Sequence[str] = ()) -> list[Any]:
+        """Orders columns such as `p_call` and `p_wait` as the actions are, or as the `parts` of an action are."""
+        if set(names) == set(parts):
+            return list(parts)
+        labels = self._own or self._offered
+        found = [[x for x in names if f"_{normalize(str(label))}_" in f"_{normalize(str(x))}_"] for label in labels]
         ordered = [min(own, key=lambda name: len(str(name))) for own in found if own]
-        return ordered if len(ordered) == len(names) and set(ordered) == set(names) else list(names)
+        if len(ordered) == len(names) and set(ordered) == set(names):
+            return ordered
+        if ordered and len(names) == len(labels) and isinstance(labels[0], str):
+            raise OutputError(f"has the columns {listing(names)}", f"Name them after the actions {listing(labels)}.")
+        return list(names)
+
+    def _number(self, label: Any) -> int:
+        """The log reads `01` and `True` as numbers."""
+        if label is None or (place := self._numbers.get(spelt(label), -1)) >= 0:
+            return -1 if label is None else place
+        text = {"true": "1", "false": "0"}.get(str(label).lower(), str(label))
+        return self._numbers.get(text.lstrip("0") or "0", -1) if text.isdecimal() else -1
 
     def _indices(self, labels: list[Any]) -> np.ndarray:
-        places = np.array([-1 if label is None else self._numbers.get(spelt(label), -1) for label in labels])
+        places = np.array([self._number(label) for label in labels])
         if (unknown := np.flatnonzero(places < 0)).size:
-            remedy = f"The log's actions are {listing(self._offered, 20)}. Return one of those, or its index."
+            remedy = f"The log's actions are {listing(self._offered, 20)}. Return one of those."
             raise OutputError(
-                f"returned the unknown action {repr(spelt(labels[unknown[0]] or ''))[:60]}",
+                f"returned the unknown action {repr(labels[unknown[0]])[:60]}",
                 remedy if self._has_names else "These actions have no names. Return numbers.",
                 int(unknown[0]),
             )
@@ -110,12 +128,11 @@ def _counts(labels: Sequence[Label]) -> bool:
     return list(labels) == list(range(len(labels)))
 
 
-def _places(own: Sequence[Label], offered: Sequence[Label], numbers: dict[Any, int]) -> np.ndarray:
-    """Goes by name. Where one side only counts its actions, as an environment does, it goes by their order."""
+def _places(own: Sequence[Label], offered: Sequence[Label], numbers: dict[Any, int], by_order: bool) -> np.ndarray:
+    """Goes by name. If some are not found, it goes by order where that is asked for, or where numbers meet words."""
     places = np.array([numbers.get(spelt(label), -1) for label in own])
-    are_indices = _counts(own) or (all(isinstance(x, int) for x in own) and all(isinstance(x, str) for x in offered))
-    if places.min() >= 0:
+    are_indices = all(isinstance(x, int) for x in own) and all(isinstance(x, str) for x in offered)
+    if places.min() >= 0 or not (by_order or are_indices):
         return places
-    if are_indices and not _counts(offered):
-        return np.array([index if index in range(len(offered)) else -1 for index in own])
-    return np.arange(len(own)) if _counts(offered) and len(own) == len(offered) else places
+    indices = own if are_indices else range(len(own))
+    return np.array([index if index in range(len(offered)) else -1 for index in indices])

@@ -38,7 +38,8 @@ def as_policy(path: Path, output: str | None, policy_output: PolicyOutput | None
     has_scores = model.output.name in _PROBABILITIES or (output in SCORES and policy_output is None)
     kind: Any = (output if output in SCORES else "probabilities") if has_scores else policy_output
     policy = Policy(model, path.stem, policy_output=kind, policy_input=model.takes, actions=model.classes)
-    policy.is_exported = policy_output != "actions"
+    policy.is_exported, policy.goes_by_position = True, model.has_one_array
+    policy.is_vouched_for = policy_output == "actions"
     return policy
 
 
@@ -48,6 +49,7 @@ class _Model:
     Attributes:
       output: The node whose value a call returns.
       classes: The labels of a scikit-learn classifier, in the order of its probabilities.
+      has_one_array: Whether all features go into one input, which does not name them.
       takes: A table, if it is a scikit-learn pipeline with an input for each column.
     """
 
@@ -61,6 +63,7 @@ class _Model:
         is_sklearn = self._session.get_modelmeta().producer_name == "skl2onnx"
         self.classes = _classes(path) if is_sklearn and outputs[0].name in _LABELS else None
         has_columns = len(self._inputs) > 1 or self._inputs[0].type == "tensor(string)"
+        self.has_one_array = not has_columns
         self.takes: Any = "table" if is_sklearn and has_columns else "array"
         batch_axes = [node.shape[0] for node in self._inputs if node.shape]
         self._batch_size = next((size for size in batch_axes if isinstance(size, int)), None)

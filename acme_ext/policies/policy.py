@@ -8,7 +8,7 @@ import functools
 import itertools
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -52,10 +52,12 @@ class Policy:
       remembers: Whether its actions depend on earlier observations too.
       goes_by_position: Whether it may take one of the log's columns for another.
       is_exported: Whether it is a model that another framework wrote, whose actions may be in other units.
+      is_vouched_for: Whether the user has said that its output is the log's actions.
+      column_types: The pandas types that its table's columns had in the user's own.
       log_columns: The columns that it needs of a log, beyond those with a role.
     """
 
-    is_logged = remembers = goes_by_position = is_exported = False
+    is_logged = remembers = goes_by_position = is_exported = is_vouched_for = False
     log_columns: tuple[str, ...] = ()
 
     def __init__(
@@ -77,6 +79,7 @@ class Policy:
         self._function, self._policy_output = function, policy_output
         self._takes = {parameter for parameter in ("rng", LEGAL) if has_parameter(function, parameter)}
         self._naming = Naming(self.actions, None, policy_output)
+        self.column_types: Mapping[str, Any] = {}
         self._log: Schema | None = None
         self._view: columns.View | None = None
 
@@ -98,7 +101,12 @@ class Policy:
     def for_log(self, schema: Schema) -> Policy:
         """Returns the same policy for the observations and the actions of a log, or of an environment."""
         policy = copy.copy(self)
-        policy._log, policy._naming = schema, Naming(self.actions, schema.actions, self._policy_output)
+        by_order = self.goes_by_position and not self.takes_table and not self.is_exported  # A snapshot of format 1.
+        kind = "indices" if by_order and self.actions and schema.actions == tuple(range(len(self.actions))) else None
+        policy._log, policy._naming = schema, Naming(self.actions, schema.actions, kind or self._policy_output)
+        policy._naming.refuses_flags = self.takes_table and isinstance((schema.actions or [0])[0], str)
+        if self.is_exported and (columns.is_generic(schema) or len(schema.features) < 2):
+            policy.goes_by_position = False
         if (own := self.schema) is not None:
             with self._explaining():
                 policy._view, by_position = columns.view(schema, own)
@@ -131,14 +139,16 @@ class Policy:
         with self._explaining():
             observations, legal = recommending.observations(self, table, columns)
             parts = [rows] if self.takes_table else batches.chunks(observations)
-            choices = np.concatenate([self._output(observations, part, rng, legal) for part in parts])
-            draws = "rng" in self._takes
-            if self.actions is not None or outputs.holds_scores(choices, self._policy_output):
-                count = len(self.actions) if self.actions is not None else choices.shape[1]
+            results = [self._result(observations, part, rng, legal) for part in parts]
+            choices = recommending.joined([self._array(result, rng) for result in results], len(rows))
+            labels, draws = self.actions, "rng" in self._takes
+            if labels is not None or outputs.holds_scores(choices, self._policy_output):
+                labels = labels or tuple(getattr(results[0], "columns", range(choices.shape[1])))
+                count = len(labels)
                 choices = keep_legal(self._naming.read(choices, len(rows), count, self._policy_output), legal)
                 if choices.ndim == 2:
                     draws, choices = draws or bool(choices.max(axis=1).min() < 1), outputs.draw(choices, rng)
-        return recommending.as_series(self, choices, draws, table.index)
+            return recommending.as_series(self, choices, labels, draws, table)
 
     def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
         """Runs the policy over any number of observations, a chunk at a time.
@@ -208,7 +218,7 @@ class Policy:
     def _run(self, batch: Nest, rng: np.random.Generator, legal: np.ndarray | None = None) -> Any:
         """Calls the function on a copy of the batch, in the form that it takes."""
         if _is_frame(batch) and self.takes_table:
-            batch = batch.copy()
+            batch = batch.reset_index(drop=True)
         else:
             batch = np.array(batch) if isinstance(batch, list) else tree.map_structure(np.array, batch)
             legal = self._legal(batch) if legal is None else legal
@@ -216,42 +226,56 @@ class Policy:
         options = {"rng": rng, LEGAL: None if legal is None else legal > 0}
         index = batch.index if _is_frame(batch) else None
         result = self._function(batch, **{name: options[name] for name in self._takes})
-        if hasattr(result, "reindex") and index is not None and index.is_unique and index.isin(result.index).all():
+        if (
+            hasattr(result, "reindex")
+            and index is not None
+            and len(result) == len(index)
+            and index.isin(result.index).all()
+        ):
             result = result.reindex(index)  # The rule may have sorted or grouped its rows.
-        return result[self._naming.in_order(result.columns)] if _is_frame(result) else result
+        parts = self._log.action_columns if self._log else ()
+        return result[self._naming.in_order(result.columns, parts)] if _is_frame(result) else result
 
     def _shown(self, batch: Nest, legal: np.ndarray | None) -> Any:
         if self.takes_table:
-            return columns.as_frame(self._log or infer(batch, None), batch, batches.size(batch))
+            table = columns.as_frame(self._log or infer(batch, None), batch, batches.size(batch))
+            return table.astype({name: kind for name, kind in self.column_types.items() if name in table})
         if self._view is None or self.schema is None:
             return batch if self._log is None else self._log.without_mask(batch)
         if legal is not None and (places := self._naming.places) is not None:
             legal = legal[:, places] * (places >= 0)
         return self.schema.with_mask(self._view(batch), legal)
 
-    def _output(
+    def _output(self, observations: Nest, rows: range, rng: np.random.Generator) -> np.ndarray:
+        return self._array(self._result(observations, rows, rng), rng)
+
+    def _array(self, result: Any, rng: np.random.Generator) -> np.ndarray:
+        with self._explaining():
+            array = outputs.to_array(result, rng)
+        return outputs.as_kind(array, self._policy_output) if outputs.is_categorical(result) else array
+
+    def _result(
         self, observations: Nest, rows: range, rng: np.random.Generator, legal: np.ndarray | None = None
-    ) -> np.ndarray:
+    ) -> Any:
         """Returns what the function makes of some rows, and names the row on which it fails."""
         is_frame = _is_frame(observations)
         with self._explaining():
             try:
                 batch = observations if is_frame else batches.take(observations, rows)
-                result = self._run(batch, rng, None if legal is None else legal[rows])
-            except columns.ColumnError:
+                return self._run(batch, rng, None if legal is None else legal[rows])
+            except (columns.ColumnError, outputs.OutputError):
                 raise
             except Exception as error:
                 run = functools.partial(self._run, rng=rng)
                 where = "" if is_frame else f" at {batches.locate_failure(run, observations, rows)}"
                 cause = f"{describe_exception(error)}. {self._what_it_gets(observations)}"
                 raise InputError(f"Policy {self.name!r} failed{where}: {cause}") from error
-            array = outputs.to_array(result, rng)
-        return outputs.as_kind(array, self._policy_output) if outputs.is_categorical(result) else array
 
     def _what_it_gets(self, observations: Nest) -> str:
         if self.takes_table:
             names = observations if _is_frame(observations) else self._shown(batches.take(observations, range(1)), None)
-            return f"It must accept a DataFrame with the columns {', '.join(map(str, names))}."
+            more = "" if _is_frame(observations) else " For others, list them in --columns=observation=NAME,NAME."
+            return f"It must accept a DataFrame with the columns {', '.join(map(str, names))}.{more}"
         plain = self._log.without_mask(observations) if self._log else observations
         hint = " For a DataFrame of named columns, pass --policy_input=table." * (self.schema is None)
         return f"It must accept a NumPy batch of observations: {batches.describe_shapes(plain)}.{hint}"

@@ -16,6 +16,8 @@ from acme_ext.data.tables.roles import assign_roles
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
 from acme_ext.policies import columns
+from acme_ext.policies.naming import keep_legal
+from acme_ext.policies.outputs import OutputError
 
 if TYPE_CHECKING:
     from acme_ext.policies.policy import Policy
@@ -23,9 +25,11 @@ if TYPE_CHECKING:
 
 def observations(policy: Policy, frame: pd.DataFrame, names: Sequence[str] | None) -> tuple[Nest, np.ndarray | None]:
     """Returns the rows as the policy takes them, and the actions that each allows if the table says."""
-    table, schema = Table.from_frame(frame.reset_index(drop=True)), policy.schema
+    table, schema = Table.from_frame(frame), policy.schema
+    if lacking := [name for name in names or () if name not in table.columns]:
+        raise columns.ColumnError(f"is to be given {listing(lacking)}, but the table has {listing(table.columns, 30)}")
     mask = _legal(table, schema, policy.actions)
-    if policy.takes_table:
+    if policy.takes_table and (names is not None or not policy.goes_by_position):
         return frame if names is None else frame[list(names)], mask
     if schema is not None and names is None and not columns.is_generic(schema):
         return schema.with_mask(columns.from_table(table, schema), mask), mask
@@ -35,6 +39,8 @@ def observations(policy: Policy, frame: pd.DataFrame, names: Sequence[str] | Non
         raise columns.ColumnError(
             f"knows no columns by name. List its features in order, from {listing(table.columns, 30)}, as `columns`"
         )
+    if policy.takes_table:
+        return frame[list(chosen)], mask
     if schema is not None and any(each.categories and not each.categories[0].isdecimal() for each in schema.features):
         return schema.with_mask(columns.from_table(table, schema), mask), mask
     arrays = features.gather(table, chosen, {})
@@ -44,13 +50,27 @@ def observations(policy: Policy, frame: pd.DataFrame, names: Sequence[str] | Non
     return schema.with_mask(columns.view(source, schema)[0](arrays), mask), mask
 
 
-def as_series(policy: Policy, choices: np.ndarray, draws: bool, index: pd.Index) -> pd.Series:
+def joined(results: Sequence[np.ndarray], rows: int) -> np.ndarray:
+    """Returns the outputs for all parts of a table as one, and refuses any row without an action."""
+    if any(not result.ndim for result in results) or len(choices := np.concatenate(results)) != rows:
+        raise OutputError(f"returned shape {list(results[0].shape)} for {rows} rows", "Return one action a row.")
+    if (blank := np.flatnonzero(pd.isna(choices).reshape(rows, -1).any(axis=1))).size:
+        raise OutputError("returned a blank", "Make it return an action for every row.", int(blank[0]))
+    return choices
+
+
+def as_series(
+    policy: Policy, choices: np.ndarray, labels: Sequence[Label] | None, draws: bool, frame: pd.DataFrame
+) -> pd.Series:
     """Returns indices as the labels that they stand for, and several numbers a row as a tuple."""
     values: Any = choices[:, 0] if choices.shape[1:] == (1,) else choices
-    if policy.actions is not None:
-        values = pd.Series(policy.actions).to_numpy()[values]
+    if labels is not None:
+        values = pd.Series(labels).to_numpy()[values]
+    if policy.actions is None and LEGAL in frame and values.dtype == object and values.ndim == 1:
+        indices, names = pd.factorize(values)
+        keep_legal(indices, legal.read(Table.from_frame(frame[[LEGAL]]), [LEGAL], list(names), by_name=True))
     name = "action" if policy.schema is None else ",".join(policy.schema.action_columns)
-    series = pd.Series(values if values.ndim == 1 else list(map(tuple, values.tolist())), index, name=name)
+    series = pd.Series(values if values.ndim == 1 else list(map(tuple, values.tolist())), frame.index, name=name)
     series.attrs["draws"] = draws
     return series
 

@@ -109,7 +109,8 @@ class ColumnPolicy(Policy):
             values, own = log.extras[name], labels[name]
             return np.array([*own, None], object)[np.nan_to_num(values, nan=-1).astype(int)] if own else values
 
-        arrays = [cells(name) for name in self._naming.in_order(names)]
+        with self._explaining():
+            arrays = [cells(name) for name in self._naming.in_order(names, log.schema.action_columns)]
         result = arrays[0] if len(arrays) == 1 else np.column_stack(arrays)
         (choices,) = self._interpret([result], [range(len(result))], log.observations, action_spec, from_log=True)
         return _as_distribution(choices, action_spec)

@@ -106,7 +106,7 @@ def evaluate(
     named = name_policies(policies, policy_output=policy_output, policy_input=policy_input)
     check_true_values(true_values or {}, named)
     log = read_log(data, progress, **candidates.with_columns(data, reading, named.values()))
-    runnable = {name: policy.for_log(log.schema) for name, policy in named.items() if not policy.is_logged}
+    runnable = {name: candidates.for_log(policy, data, log) for name, policy in named.items() if not policy.is_logged}
     log, left_out = (log, 0) if allow_training_episodes else candidates.unseen(log, runnable.values())
     completed = complete(in_memory(log), discount)
     sample = completed.log

@@ -7,11 +7,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from acme_ext import files
-from acme_ext.data.formats import joining
+from acme_ext.data.formats import delimited, joining
+from acme_ext.data.formats.file import File
 from acme_ext.data.formats.sources import Source
+from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 from acme_ext.policies import load_policy
 from acme_ext.policies.loading import PolicySpec
@@ -46,13 +49,20 @@ def recommend(
     if target.is_dir() or target.resolve() == source.resolve():
         raise InputError(f"--out={os.fspath(out)} is a folder, or the table itself. Name a new CSV file.")
     table = _read(os.fspath(data), sheet)
+    texts = _as_written(source, table)
     loaded = load_policy(policy, policy_input=policy_input, policy_output=policy_output)
+    for feature in loaded.schema.features if loaded.schema else ():
+        if feature.categories and feature.name in table:  # Alone, a code such as NA looks like a blank.
+            table[feature.name] = texts[feature.name].where(
+                texts[feature.name].isin(feature.categories), table[feature.name]
+            )
     actions = loaded.recommend(table, columns=columns, seed=seed)
     parts = pd.DataFrame(actions.tolist())
     names = str(actions.name).split(",") if parts.shape[1] > 1 else [str(actions.name)]
     names = names if len(names) == parts.shape[1] else [f"{actions.name}_{index}" for index in parts]
     parts.columns = [f"recommended_{name}" if name in table else name for name in names]
-    written = pd.concat([table, parts], axis=1).map(files.as_cell).rename(columns=files.as_cell)
+    written = pd.concat([texts, parts], axis=1).astype(object).rename(columns=files.as_cell)
+    written[:] = np.frompyfunc(files.as_cell, 1, 1)(written.to_numpy())
     with files.atomic_file(target) as partial:
         written.to_csv(partial, index=False)
     return actions
@@ -61,7 +71,7 @@ def recommend(
 def _read(location: str, sheet: str | None) -> pd.DataFrame:
     with contextlib.closing(Source(location, sheet)) as source:
         table = joining.join(list(source))
-    frame = pd.DataFrame({name: table.columns[name].to_pandas(integer_object_nulls=True) for name in table.columns})
+    frame = pd.DataFrame({name: cells.plain(column).to_pandas() for name, column in table.columns.items()})
     for name, column in frame.items():  # Where a file has thousands separators, its numbers are still text.
         if (
             not table.typed
@@ -71,3 +81,12 @@ def _read(location: str, sheet: str | None) -> pd.DataFrame:
             with contextlib.suppress(ValueError):
                 frame[name] = pd.to_numeric(column)
     return frame
+
+
+def _as_written(source: Path, table: pd.DataFrame) -> pd.DataFrame:
+    """Returns the cells to copy into the result. An id such as `12E3` must not come back as a number."""
+    if source.is_file() and source.suffix.lower() in (".csv", ".tsv", ".txt"):
+        texts = delimited.as_written(File(source)).to_pandas().dropna(how="all").reset_index(drop=True)
+        if len(texts) == len(table) and list(texts) == list(table):
+            return texts
+    return table.convert_dtypes(convert_string=False)

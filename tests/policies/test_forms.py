@@ -152,3 +152,36 @@ def test_a_random_policy_says_that_it_draws():
     assert coin.attrs["draws"] and coin.mean() == pytest.approx(0.8, abs=0.04)
     chosen = load_policy(classifier()).recommend(LOG[::-1])
     assert not chosen.attrs["draws"] and comfort(LOG, chosen.sort_index()).sum() == comfort(LOG, by_zone(LOG)).sum()
+
+
+def test_a_rule_acts_alike_when_it_is_valued_and_when_it_recommends():
+    rng = np.random.default_rng(0)
+    grades = pd.Categorical(rng.choice(["lo", "mid", "hi"], len(LOG)), ["lo", "mid", "hi"], ordered=True)
+    log = with_chances(LOG).assign(obs_grade=grades, obs_zip=[f"{x:05}" for x in rng.integers(20_000, size=len(LOG))])
+
+    def rule(table):
+        table = table.sort_values("obs_temp")
+        heats = (table.obs_grade >= "mid") & table.obs_zip.str.startswith("0")
+        return pd.DataFrame({"idle": 0.0, "heat": 1.0 * heats, "cool": 1.0 - heats})
+
+    actions = load_policy(rule, policy_input="table").recommend(log.set_axis([7] * len(log)))
+    assert (actions == "heat").tolist() == ((grades >= "mid") & (log.obs_zip < "1")).tolist()
+    assert value(log, rule, policy_input="table") == exact(log, actions)
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        ("always:heat", "not allowed"),
+        (lambda table: ["cool"], "for 1500 rows"),
+        (lambda t: t.obs_temp * np.nan, "blank"),
+    ],
+)
+def test_recommendations_are_checked(policy, message):
+    with pytest.raises(InputError, match=message):
+        load_policy(policy, policy_input="table").recommend(LOG.assign(legal_actions="cool|idle"))
+
+
+def test_flags_do_not_stand_for_named_actions():
+    with pytest.raises(InputError, match="True or False.*'cool'"):
+        value(LOG, lambda table: table.obs_temp > 0, policy_input="table")

@@ -163,3 +163,26 @@ def test_a_snapshot_of_version_2_keeps_its_names_and_its_episodes():
     with pytest.raises(InputError, match="trained on every episode"):
         evaluate(GOLDEN / "snapshot_v2" / "log.csv", stored)
     assert [feature.name for feature in stored.schema.features] == FEATURES
+
+
+def test_training_rows_are_known_with_no_ids_and_in_any_order():
+    log = rooms(400).assign(obs_temp=0.0, obs_wind=1.0, reward=np.random.default_rng(0).normal(size=400))
+    with pytest.raises(InputError, match="trained on every episode"):
+        evaluate(log[:0:-1], train("bc", data=log, steps=1, held_out=0))
+
+
+def test_actions_are_never_shifted_to_fit_another_log():
+    log = TODAY.assign(action=(np.arange(len(TODAY)) % 9 == 0) * (1 + np.arange(len(TODAY)) % 2))
+    trained, other = train("bc", data=log, steps=50, held_out=0), rooms(seed=3, actions=(1, 2))
+    with pytest.raises(InputError, match="takes the action 0.*policy_output=indices"):
+        evaluate(other, trained, action_type="discrete")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_command_copies_other_columns_as_they_are(run, tmp_path, suffix):
+    ids, file = ["+4412345", "12E3", "1.10", "-7"], tmp_path / f"today.{suffix}"
+    table = TODAY[FEATURES][:4].assign(key=ids, count=pd.array([1, None, 3, 4])).astype({"obs_zone": "category"})
+    getattr(table, f"to_{suffix}")(file, index=False)
+    assert main(["recommend", f"--policy={run}", f"--data={file}", f"--out={tmp_path / 'out.csv'}"]) == 0
+    written = pd.read_csv(tmp_path / "out.csv", dtype=str).fillna("")
+    assert (written.key.tolist(), written["count"].tolist()) == (ids, ["1", "", "3", "4"])

@@ -45,6 +45,14 @@ def read(file: File) -> Iterator[Shard]:
         yield parser.shard(block)
 
 
+def as_written(file: File) -> pa.Table:
+    """Returns every cell as its text."""
+    layout = find_layout(file)
+    parser = _Parser(file.name, layout)
+    blocks = text.blocks(file, layout.start, functools.partial(_end_of_rows, delimiter=layout.delimiter))
+    return pa.concat_tables(map(parser.texts, blocks)).select(layout.names)
+
+
 def _end_of_rows(content: bytes, delimiter: str) -> int:
     """Returns the end of the last line that does not end within a quotation, or 0."""
     end = text.end_of_lines(content)
@@ -132,6 +140,10 @@ class _Parser:
         table = pa.Table.from_arrays(columns[: len(layout.names)], layout.names)
         first_row, self._first_row = self._first_row, self._first_row + rows.num_rows
         return Shard(self._name, table, first_row, typed=False, notes=tuple(notes))
+
+    def texts(self, block: bytes) -> pa.Table:
+        """Reads a block without interpreting any cell."""
+        return self._parse(block, self._names, [""])
 
     def _with_codes(self, block: bytes, rows: pa.Table) -> pa.Table:
         """Keeps `NA` as a word in columns of codes in capitals, such as `EU`. Elsewhere it is a blank."""

@@ -40,6 +40,8 @@ class Shard:
 
     def compacted(self) -> Shard:
         """Copies each batch of rows into one buffer. Arrow's allocator wastes half as much again on many small ones."""
+        if "dictionary<" in str(self.rows.schema.types):  # A batch alone does not hold its categories.
+            return self
         batches = [pa.ipc.read_record_batch(batch.serialize(), batch.schema) for batch in self.rows.to_batches()]
         return dataclasses.replace(self, rows=pa.Table.from_batches(batches, self.rows.schema))
 

@@ -13,7 +13,7 @@ from acme_ext.data.notes import Notes, listing
 from acme_ext.data.options import Options
 from acme_ext.data.schema import Label, Schema
 from acme_ext.data.steps import actions, clock, features, legal
-from acme_ext.data.steps.categories import BLANK, Tally, check_spelling
+from acme_ext.data.steps.categories import BLANK, MOST_TALLIED, Tally, check_spelling
 from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.tables.table import Path, Table, spell
 from acme_ext.errors import InputError
@@ -108,7 +108,7 @@ def _is_spelt(tally: Tally, typed: bool) -> bool:
     if tally.words:
         return not tally.numerals
     is_code = typed or any(re.match(r"0\d", text) for text in tally.numerals)
-    return is_code and len(tally.numerals) <= _MOST_CATEGORIES and not any(text[0] in "[({" for text in tally.numerals)
+    return is_code and len(tally.numerals) <= MOST_TALLIED and not any(text[0] in "[({" for text in tally.numerals)
 
 
 def _with_legal_columns(schema: Schema, head: Table, columns: ColumnRoles) -> Schema:

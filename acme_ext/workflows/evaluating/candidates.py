@@ -28,6 +28,14 @@ def with_columns(data: Any, reading: Mapping[str, Any], policies: Iterable[Polic
     return {**reading, "columns": {**given, "extra": list(dict.fromkeys([*extra, *names]))}}
 
 
+def for_log(policy: Policy, data: Any, log: Dataset | DatasetStream) -> Policy:
+    """Returns the policy for a log that was read from `data`, whose ordered categories a rule may compare."""
+    policy = policy.for_log(log.schema)
+    types = data.dtypes.items() if hasattr(data, "dtypes") else ()
+    policy.column_types = {name: kind for name, kind in types if kind == "category"}
+    return policy
+
+
 def caveats(policy: Policy, target: Target, spec: specs.BoundedArray) -> list[Caveat]:
     """Returns what speaks against the way that a policy met the log. An export in the wrong units is refused."""
     found = []
@@ -39,7 +47,7 @@ def caveats(policy: Policy, target: Target, spec: specs.BoundedArray) -> list[Ca
         found.append(Caveat("matched_by_position", message))
     if not isinstance(spec, specs.DiscreteArray) and (seen := _other_units(target.choices, spec)):
         message = f"{seen} If its actions are in other units than the log's, scale and clip them inside the policy."
-        if policy.is_exported:
+        if policy.is_exported and not policy.is_vouched_for:
             raise InputError(f"Policy {policy.name!r}: {message} If they are right, pass --policy_output=actions.")
         found.append(Caveat("action_range", message))
     return found

@@ -102,7 +102,9 @@ class Policy:
         """Returns the same policy for the observations and the actions of a log, or of an environment."""
         policy = copy.copy(self)
         by_order = self.goes_by_position and not self.takes_table and not self.is_exported  # A snapshot of format 1.
-        kind = "indices" if by_order and self.actions and schema.actions == tuple(range(len(self.actions))) else None
+        kind: Any = (
+            "indices" if by_order and self.actions and schema.actions == tuple(range(len(self.actions))) else None
+        )
         policy._log, policy._naming = schema, Naming(self.actions, schema.actions, kind or self._policy_output)
         policy._naming.refuses_flags = self.takes_table and isinstance((schema.actions or [0])[0], str)
         if self.is_exported and (columns.is_generic(schema) or len(schema.features) < 2):

@@ -65,6 +65,7 @@ setuptools.setup(
     python_requires=">=3.11",
     install_requires=CORE,
     extras_require={
+        "acme": ["gym", "trfl"],  # For acme.wrappers and acme.tf.networks, which we do not use ourselves.
         "atari": ["ale-py>=0.10"],
         "dm_control": ['dm-control; python_version < "3.13"'],  # It needs labmaze, which has no later wheel.
         "onnx": ["onnx", "onnxruntime"],

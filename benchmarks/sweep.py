@@ -50,7 +50,7 @@ def _plan(name: str, grid: str, folder: Path, seeds: int) -> Plan:
     acme_ext.load_dataset(task.log(seed=0)).save(log)
     policies.write_text(f"from benchmarks.tasks import TASKS\n\nglobals().update(TASKS[{name!r}].candidates)\n")
     specs = [f"{policies}:{candidate}" for candidate in task.candidates]
-    options = {"data": str(log), "policy": specs, "discount": task.discount, "warm_start": False}
+    options = {"data": str(log), "policy": specs, "discount": task.discount}
     if grid == "estimators":
         return Plan(
             "evaluate", options, {"estimator": ["fqe", "dfiv", "pdis"], "steps": [20, 1000], "seed": [*range(seeds)]}

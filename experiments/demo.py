@@ -23,12 +23,11 @@ def main(argv: Sequence[str]) -> None:
     warnings.simplefilter("ignore", InputWarning)  # They are in the report, and are printed under the table.
     report = acme_ext.evaluate(log, reservoir.CANDIDATES, discount=reservoir.DISCOUNT, out=OUT.value, progress=True)
 
-    print(f"{report.question}\n\n{'policy':10}{'dfiv':>8}{'fqe':>8}{'truth':>8}   95% interval, and the decision")
+    print(f"{report.question}\n\n{'policy':10}{'value':>8}{'truth':>8}   95% interval, and the decision")
     for name, policy in reservoir.CANDIDATES.items():
-        dfiv, fqe = (report[name].estimates[estimator].value for estimator in ("dfiv", "fqe"))
         low, high = report[name].interval
         verdict = f"{low:.2f} to {high:.2f}, {report[name].decision}"
-        print(f"{name:10}{dfiv:8.2f}{fqe:8.2f}{reservoir.true_value(policy):8.2f}   {verdict}")
+        print(f"{name:10}{report[name].value:8.2f}{reservoir.true_value(policy):8.2f}   {verdict}")
     print("\nThe truth comes from the simulator, which the estimators never saw.")
     for name, answer in report.items():
         for caveat in answer.warnings:

@@ -18,7 +18,7 @@ flags.DEFINE_integer("time_limit", None, "The length at which the log's episodes
 flags.DEFINE_float("discount", 0.99, "What a reward one step later is worth.")
 flags.DEFINE_integer("horizon", None, "Counts only this many steps.")
 flags.DEFINE_integer("steps", None, "Updates for each fit. By default, until the estimate settles.")
-flags.DEFINE_bool("warm_start", True, "Whether to start from the features that FQE learns.")
+flags.DEFINE_bool("warm_start", False, "Whether to start from the features that FQE learns.")
 flags.DEFINE_integer("seed", 0, "Decides every random draw.")
 flags.DEFINE_string("out", None, "A folder for results, curves, checkpoints and snapshots.")
 FLAGS = flags.FLAGS

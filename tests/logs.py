@@ -33,6 +33,39 @@ def treadmill(episodes=40):
     )
 
 
+def both_ends(episodes=100):
+    """Half of the episodes stay in state 0 with reward 1, and are cut. The rest get 2 in state 1, and terminate."""
+    state = np.tile([0.0, 0, 1], episodes)[:, None]
+    return Dataset(
+        observations=state,
+        actions=np.resize([0, 0, 0, 0, 1, 1, 1, 0, 0, 1, 1, 1], len(state)),
+        rewards=1 + state[:, 0],
+        next_observations=state,
+        episode_lengths=[2, 1] * episodes,
+        terminated=[False, True] * episodes,
+        action_probs=np.full(len(state), 0.5),
+        num_actions=2,
+    )
+
+
+def drift(episodes=600, length=4):
+    """x' = x/2 + a with reward x + 2. Returns a log, a policy that draws a ~ N(0.15, 0.4²), and its value at γ = ½."""
+    rng = np.random.default_rng(0)
+    actions, states = rng.normal(0, 0.5, (length, episodes)), [np.linspace(-1, 1, episodes)]
+    for action in actions:
+        states.append(states[-1] / 2 + action)
+    now, following, actions = (np.transpose(part).reshape(-1, 1) for part in (states[:-1], states[1:], actions))
+    log = Dataset(
+        observations=now,
+        actions=actions,
+        rewards=now[:, 0] + 2,
+        next_observations=following,
+        episode_lengths=[length] * episodes,
+        terminated=[False] * episodes,
+    )
+    return log, lambda x, rng: rng.normal(0.15, 0.4, x.shape), sum(0.5**t * (2.3 - 0.3 * 0.5**t) for t in range(60))
+
+
 def lottery(episodes=2000):
     """One step, which pays 100 in exactly one episode of ten, whichever the action."""
     index = np.arange(episodes)

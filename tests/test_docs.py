@@ -80,7 +80,7 @@ def test_the_examples_run(page, folder):
 @pytest.mark.slow
 def test_the_readmes_commands_run(folder):
     for words in commands("README"):
-        assert main(words if words[0] == "inspect" else [*words, "--steps=50"]) == 0
+        assert main(words if words[0] in ("inspect", "recommend") else [*words, "--steps=50"]) == 0
     assert (folder / "runs/first/report.html").is_file()
     assert (folder / "runs/better/snapshots/policy").is_dir()
 

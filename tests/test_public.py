@@ -22,7 +22,7 @@ RETURNED = {
     "TrainedPolicy": "workflows.train",
     "PolicyReport": "workflows.report",
     "SelfCheck": "workflows.report",
-    "Estimate": "workflows.report",
+    "Estimate": "ope.inference",
     "Caveat": "ope.diagnostics",
     "Coverage": "ope.diagnostics",
     "Scores": "ope.scores",

@@ -5,7 +5,6 @@
 
 import contextlib
 import json
-import re
 import shutil
 import tempfile
 import zipfile
@@ -17,6 +16,7 @@ import tensorflow as tf
 
 import acme_ext
 from acme_ext.cli.main import main
+from acme_ext.saving import load_snapshot
 from tests import logs
 
 GOLDEN = Path(__file__).parent / "golden" / "runs_v1"
@@ -81,20 +81,18 @@ def test_a_trained_policy_loads_and_trains_on(name, unpack, capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EVALUATIONS)
-def test_an_evaluation_gives_its_answer_again_without_training(name, unpack, capsys):
+def test_an_evaluation_opens_with_its_results_and_snapshots_and_runs_again(name, unpack):
+    """Its fits are a cache, which need not survive."""
     unpack(name)
-    stored = read("run/results.json")
-    Path("run/results.json").unlink()
+    stored, truth = read("run/results.json"), sum(0.9**step for step in range(5))
+    (old,), q = stored["policies"], load_snapshot("run/snapshots/uniform/value_func")
+    assert [old["value"], float(q(np.zeros((1, 1), np.float32), [0])[0, 0])] == pytest.approx([truth] * 2, rel=0.05)
     assert main(EVALUATIONS[name].split()) == 0
-    # The baseline may be fitted again, since its policy is a network whose last bits depend on the machine.
-    finished = re.findall(r"Resuming (\w+) for uniform from step \d+, where it had finished", capsys.readouterr().err)
-    assert finished == ["fqe", "dfiv"]
     again = read("run/results.json")
-    (old,), (new,) = stored["policies"], again["policies"]
+    (new,) = again["policies"]
     assert stored.keys() <= again.keys() and old.keys() <= new.keys()
-    for estimator, estimate in old["estimates"].items():
-        assert new["estimates"][estimator]["value"] == pytest.approx(estimate["value"], rel=1e-3)
-    assert old["value"] == pytest.approx(sum(0.9**step for step in range(5)), rel=0.02)
+    assert new["value"] == pytest.approx(truth, rel=0.02)
+    assert Path("run/snapshots/uniform/instrumental_feature/saved_model.pb").is_file()
 
 
 def write(name):

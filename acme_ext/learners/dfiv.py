@@ -40,6 +40,7 @@ class DFIVLearner(Learner):
       value_feature: φ.
       instrumental_feature: ψ.
       stage1_weight: The solution of stage 1, `[ψ's features, φ's features]`.
+      policy: The `policy_net`. The discount, the penalties and the numbers of updates are kept under their own names.
     """
 
     metric_names = ("stage1_loss", "stage2_loss")
@@ -104,21 +105,21 @@ class DFIVLearner(Learner):
             checkpoint_interval_minutes=checkpoint_interval_minutes,
             **options,
         )
-        self._discount = check_range("discount", discount, 0, 1)
-        self._value_reg = check_range("value_reg", value_reg, 0)
-        self._instrumental_reg = check_range("instrumental_reg", instrumental_reg, 0)
-        self._stage1_reg = check_range("stage1_reg", stage1_reg, 0)
-        self._stage2_reg = check_range("stage2_reg", stage2_reg, 0)
-        self._instrumental_iter = check_count("instrumental_iter", instrumental_iter)
-        self._value_iter = check_count("value_iter", value_iter)
+        self.discount = check_range("discount", discount, 0, 1)
+        self.value_reg = check_range("value_reg", value_reg, 0)
+        self.instrumental_reg = check_range("instrumental_reg", instrumental_reg, 0)
+        self.stage1_reg = check_range("stage1_reg", stage1_reg, 0)
+        self.stage2_reg = check_range("stage2_reg", stage2_reg, 0)
+        self.instrumental_iter = check_count("instrumental_iter", instrumental_iter)
+        self.value_iter = check_count("value_iter", value_iter)
         self._terminal_weight = check_range("d_tm1_weight", d_tm1_weight, 0)
         self._predicts_difference = check_choice("stage1_target", stage1_target, Stage1Target) == "difference"
-        self._policy = TargetPolicy(policy_net, self.spec)
+        self.policy, self._policy = policy_net, TargetPolicy(policy_net, self.spec)
 
         inputs = [self.spec.observation, self.spec.action]
         create_variables(value_func, inputs)
         self.value_func, self.instrumental_feature = value_func, instrumental_feature
-        self.value_feature, self._weight = _split(value_func)
+        self.value_feature, self._weight = split_value_func(value_func)
         shape = [create_variables(net, inputs).shape[0] for net in (instrumental_feature, self.value_feature)]
         self.stage1_weight = tf.Variable(tf.zeros(shape), trainable=False)
         self._value_optimizer, self._instrumental_optimizer = (
@@ -164,11 +165,11 @@ class DFIVLearner(Learner):
     def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         """Updates ψ and then φ. ψ's last update and φ's first share their forward passes."""
         next_action = self._policy.choose(batch, seed)
-        for turn in range(1 - self._instrumental_iter, self._value_iter):
+        for turn in range(1 - self.instrumental_iter, self.value_iter):
             with tf.GradientTape(persistent=True) as tape:
                 stage1_loss, stage2_loss = self._losses(*self._columns(batch, next_action))
-                stage1_objective = stage1_loss + _penalty(self.instrumental_feature, self._instrumental_reg)
-                stage2_objective = stage2_loss + _penalty(self.value_feature, self._value_reg)
+                stage1_objective = stage1_loss + _penalty(self.instrumental_feature, self.instrumental_reg)
+                stage2_objective = stage2_loss + _penalty(self.value_feature, self.value_reg)
             updates = [(self._instrumental_optimizer, stage1_objective)] if turn <= 0 else []
             updates += [(self._value_optimizer, stage2_objective)] if turn >= 0 else []
             for optimizer, objective in updates:
@@ -189,10 +190,10 @@ class DFIVLearner(Learner):
         return [root_weight * column for column in columns]
 
     def _stage1_target(self, phi: tf.Tensor, next_phi: tf.Tensor) -> tf.Tensor:
-        return phi - self._discount * next_phi if self._predicts_difference else next_phi
+        return phi - self.discount * next_phi if self._predicts_difference else next_phi
 
     def _regressors(self, phi: tf.Tensor, prediction: tf.Tensor) -> tf.Tensor:
-        return prediction if self._predicts_difference else phi - self._discount * prediction
+        return prediction if self._predicts_difference else phi - self.discount * prediction
 
     def _solve_stages(
         self, psi: tf.Tensor, phi: tf.Tensor, next_phi: tf.Tensor, reward: tf.Tensor
@@ -200,7 +201,7 @@ class DFIVLearner(Learner):
         """Stores and returns both solutions. They need no gradient in the losses that they minimise."""
         psi, phi, next_phi = (tf.stop_gradient(column) for column in (psi, phi, next_phi))
         gram = mean_product(psi, psi)
-        stage1 = Ridge(gram, self._stage1_reg)
+        stage1 = Ridge(gram, self.stage1_reg)
         exact_v = stage1.solve(mean_product(psi, self._stage1_target(phi, next_phi)))
         v = tf.cast(exact_v, psi.dtype)
         if self._predicts_difference:  # The regressors are ψ·V, so their moments follow from those of ψ.
@@ -208,7 +209,7 @@ class DFIVLearner(Learner):
         else:
             regressors = self._regressors(phi, psi @ v)
             moments = [mean_product(regressors, each) for each in (regressors, reward)]
-        w = tf.cast(Ridge(moments[0], self._stage2_reg).solve(moments[1]), psi.dtype)
+        w = tf.cast(Ridge(moments[0], self.stage2_reg).solve(moments[1]), psi.dtype)
         self.stage1_weight.assign(tf.cast(v, tf.float32))
         self._weight.assign(tf.reshape(tf.cast(w, self._weight.dtype), self._weight.shape))
         return stage1, v, w
@@ -229,7 +230,7 @@ def _penalty(network: snt.Module, l2_weight: float) -> tf.Tensor:
     return losses.regularization(network) + (l2_weight * losses.l2(network) if l2_weight else 0.0)
 
 
-def _split(value_func: snt.Module) -> tuple[snt.Module, tf.Variable]:
+def split_value_func(value_func: snt.Module) -> tuple[snt.Module, tf.Variable]:
     """Returns φ and w."""
     feature = getattr(value_func, "feature", None) or getattr(value_func, "_feature", None)
     inner = set() if feature is None else {id(variable) for variable in all_variables(feature)}

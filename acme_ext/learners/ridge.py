@@ -14,15 +14,19 @@ def mean_product(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
 
 
 class Ridge:
-    """Minimises mean |y - x·w|² + penalty·|w|² over w, for one x and any number of y."""
+    """Minimises mean |y - x·w|² + penalty·|w|² over w, for one x and any number of y.
+
+    Attributes:
+      whiten: The inverse of the Cholesky factor of the penalised Gram matrix.
+    """
 
     def __init__(self, gram: tf.Tensor, penalty: float) -> None:
         """Factorises `gram`, which is `mean_product(x, x)`."""
         rounding = 1e-13 * tf.linalg.trace(gram)  # Keeps collinear features solvable when the penalty is 0.
         identity = tf.eye(gram.shape[0], dtype=gram.dtype)
         # With the factor inverted once, each solve and its gradient are two products.
-        self._whiten = tf.linalg.triangular_solve(tf.linalg.cholesky(gram + (penalty + rounding) * identity), identity)
+        self.whiten = tf.linalg.triangular_solve(tf.linalg.cholesky(gram + (penalty + rounding) * identity), identity)
 
     def solve(self, cross: tf.Tensor) -> tf.Tensor:
         """Returns w, given `mean_product(x, y)`."""
-        return tf.matmul(self._whiten, self._whiten @ cross, transpose_a=True)
+        return tf.matmul(self.whiten, self.whiten @ cross, transpose_a=True)

@@ -26,24 +26,34 @@ class Soap(tf.Module):
         beta1: float = 0.95,
         beta2: float = 0.99,
         period: int = 20,
+        weight_decay: float = 0.0,
+        optimism: float = 0.0,
     ) -> None:
-        """Finds the eigenbases anew every `period` updates."""
+        """Finds the eigenbases anew every `period` updates.
+
+        `weight_decay` is decoupled, and only on matrices. `optimism` is the share of each step's difference from the
+        one before that is added to it.
+        """
         super().__init__(name="soap")
         self.targets = tuple(variables)
         self._rate = learning_rate if callable(learning_rate) else check_range("learning_rate", learning_rate, 0)
         self._beta1, self._beta2, self._period = beta1, beta2, period
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self.slots = [_Slots(variable) for variable in variables]
+        self._weight_decay = weight_decay
+        self.slots = [_Slots(variable, optimism) for variable in variables]
 
     def apply(self, gradients: Sequence[tf.Tensor | None]) -> None:
         """Takes one step down `gradients`, which match `self.targets`."""
         live = [each for each in zip(self.targets, self.slots, gradients, strict=True) if each[2] is not None]
         done = tf.cast(self.updates, tf.float32)
         rate = (self._rate(done) if callable(self._rate) else self._rate) * tf.minimum(1.0, (done + 1) / self._period)
-        rate *= tf.sqrt(1 - self._beta2 ** (done + 1)) / (1 - self._beta1 ** (done + 1))
+        correction = tf.sqrt(1 - self._beta2 ** (done + 1)) / (1 - self._beta1 ** (done + 1))
         for variable, slots, gradient in live:
             direction = slots.direction(tf.cast(tf.convert_to_tensor(gradient), tf.float32), self._beta1, self._beta2)
-            variable.assign_sub(tf.cast(tf.reshape(rate * direction, variable.shape), variable.dtype))
+            step = tf.cast(tf.reshape(rate * correction * direction, variable.shape), variable.dtype)
+            if self._weight_decay and sum(size > 1 for size in variable.shape) > 1:
+                step += tf.cast(rate * self._weight_decay, variable.dtype) * variable
+            variable.assign_sub(step)
         tf.cond(self.updates % self._period == 0, lambda: tf.group([each[1].turn() for each in live]), tf.no_op)
         constrain(self.targets)
         self.updates.assign_add(1)
@@ -52,7 +62,7 @@ class Soap(tf.Module):
 class _Slots(tf.Module):
     """The moments of one variable, seen as a matrix. The second moment is kept in the rotated coordinates."""
 
-    def __init__(self, variable: tf.Variable) -> None:
+    def __init__(self, variable: tf.Variable, optimism: float) -> None:
         super().__init__(name="slots")
         columns = variable.shape[-1] if variable.shape.rank else 1
         self._shape = (variable.shape.num_elements() // max(1, columns), columns)
@@ -60,6 +70,10 @@ class _Slots(tf.Module):
         self.mean, self.square = (tf.Variable(tf.zeros(self._shape), trainable=False) for _ in range(2))
         self.covariances = [tf.Variable(tf.zeros([self._shape[axis]] * 2), trainable=False) for axis in self._axes]
         self.bases = [tf.Variable(tf.eye(self._shape[axis]), trainable=False) for axis in self._axes]
+        self._optimism, self.previous = (
+            optimism,
+            tf.Variable(tf.zeros(self._shape), trainable=False) if optimism else None,
+        )
 
     def direction(self, gradient: tf.Tensor, beta1: float, beta2: float) -> tf.Tensor:
         gradient = tf.reshape(gradient, self._shape)
@@ -67,7 +81,12 @@ class _Slots(tf.Module):
             covariance.assign(beta2 * covariance + tf.matmul(gradient, gradient, axis == 1, axis == 0))
         mean = self.mean.assign(beta1 * self.mean + (1 - beta1) * gradient)
         square = self.square.assign(beta2 * self.square + (1 - beta2) * tf.square(self._rotate(gradient, self.bases)))
-        return self._rotate(self._rotate(mean, self.bases) * tf.math.rsqrt(square + 1e-24), self.bases, back=True)
+        direction = self._rotate(self._rotate(mean, self.bases) * tf.math.rsqrt(square + 1e-24), self.bases, back=True)
+        if self.previous is None:
+            return direction
+        change = direction - self.previous
+        self.previous.assign(direction)
+        return direction + self._optimism * change
 
     def turn(self) -> list[tf.Tensor]:
         """Moves to the latest eigenbases, and takes the second moment along."""

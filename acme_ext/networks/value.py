@@ -35,11 +35,13 @@ class StateActionFeatures(snt.Module):
         seed: layers.Seed = 0,
         name: str | None = None,
         scaling: Scaling | None = None,
+        ramps: bool = True,
     ) -> None:
         """Takes the shapes from the log `data`, and by default the `scaling` of its observations too.
 
         `hidden_sizes` is the layers' widths, or a description as for `get_layer` with short type names only. Described
         layers are followed by one of `solvable_width`, since the cost of a solve grows with the cube of the features.
+        `ramps` is whether the first layer also sees ramps between each column's quantiles.
         """
         super().__init__(name=name)
         rng, scaling = np.random.default_rng(seed), scaling or Scaling.fit(data.observations)
@@ -54,7 +56,7 @@ class StateActionFeatures(snt.Module):
         if not hidden_sizes or min(hidden_sizes) < 1:
             raise InputError(f"hidden_sizes is {hidden_sizes}. Give one or more widths above 0, such as (64, 64).")
         self._width = hidden_sizes[-1] + 1
-        self.input_layer = InputLayer(scaling, hidden_sizes[0], rng)
+        self.input_layer = InputLayer(scaling, hidden_sizes[0], rng, ramps=ramps)
         self._hidden = layers.hidden_layers(hidden_sizes[1:], rng)
         if data.num_actions is None:
             self._action_input = snt.Sequential([self._action_input, layers.linear(hidden_sizes[0], rng, 0.5)])

@@ -9,19 +9,15 @@ from acme_ext.data import Dataset
 from acme_ext.data.dataset import present_values
 from acme_ext.ope.target import loose_ends
 
-REWEIGHTING = ("dr", "wis", "pdis")
-
 _MOST_GAPS = 0.002
 _MOST_BEYOND = 0.1
 _WIDEST = 4096  # A wider array is an image, which holds no clock.
 
 
-def refusal(log: Dataset, estimator: str, discount: float, horizon: int | None) -> str | None:
+def refusal(log: Dataset, discount: float, horizon: int | None) -> str | None:
     """Returns why any value would be wrong, and what to do instead."""
     if reason := flaw(log):
         return f"No value from this log would be right. {reason}"
-    if estimator in REWEIGHTING and has_gaps(log):
-        return f"{estimator} follows whole episodes, but steps are missing within this log's. Use --estimator=auto."
     if horizon is None and _is_endless(log, discount):
         return (
             "With discount 1 the sum of rewards has no end, since no episode of the log terminates. "
@@ -37,10 +33,8 @@ def refusal(log: Dataset, estimator: str, discount: float, horizon: int | None) 
     return None
 
 
-def refusal_with_memory(log: Dataset, estimator: str, discount: float, horizon: int | None) -> str | None:
+def refusal_with_memory(log: Dataset, discount: float, horizon: int | None) -> str | None:
     """Returns why a policy that remembers cannot be valued. Q is no function of the observation alone for it."""
-    if estimator not in ("auto", "all", *REWEIGHTING):
-        return f"{estimator} takes each observation alone. Use --estimator=auto, dr, wis or pdis."
     if log.num_actions is None or has_gaps(log):
         return "That takes importance sampling, and so discrete actions and whole episodes. Use `rollout`."
     cut = log.last_rows[log.truncated & (log.episode_lengths < (horizon or np.inf))]

@@ -1,24 +1,18 @@
-"""All the estimates for one policy, the choice among them, and the reasons to doubt it."""
+"""All the estimates for one policy, the one that answers, and the reasons to doubt it."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from acme_ext.ope import answerable, diagnostics, direct
-from acme_ext.ope.answerable import REWEIGHTING
+from acme_ext.ope import diagnostics, estimators, nuisances, selection
 from acme_ext.ope.diagnostics import Caveat, Coverage
-from acme_ext.ope.importance import ImportanceWeights
-from acme_ext.ope.intervals import Measurement
-from acme_ext.ope.propensities import Propensities
-from acme_ext.ope.question import Question
-from acme_ext.ope.solution import Solution
-from acme_ext.ope.target import Target
-
-Estimator = Literal["auto", "all", "fqe", "dfiv", "mis", "dr", "wis", "pdis"]
+from acme_ext.ope.estimators.base import Estimator
+from acme_ext.ope.inference import Measurement
+from acme_ext.ope.measuring import measure
+from acme_ext.ope.q_on_log import FittedQ
+from acme_ext.ope.request import Request
+from acme_ext.ope.task import EvaluationTask
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,6 +25,8 @@ class Assessment:
       reason: Why that one, in a sentence.
       coverage: How well the log shows what the policy would do.
       caveats: Reasons to doubt the answer.
+      q: The Q function on which the answer rests, if any.
+      titles: What the estimators' names stand for.
     """
 
     estimates: Mapping[str, Measurement]
@@ -38,6 +34,8 @@ class Assessment:
     reason: str
     coverage: Coverage
     caveats: tuple[Caveat, ...]
+    q: FittedQ | None = None
+    titles: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def answer(self) -> Measurement:
@@ -45,89 +43,43 @@ class Assessment:
 
     @property
     def grave_caveats(self) -> list[Caveat]:
-        """Those that void the interval: it means nothing beyond the log's reach."""
-        return [caveat for caveat in self.caveats if caveat.code in ("poor_coverage", "out_of_range")]
+        return [caveat for caveat in self.caveats if caveat.is_grave]
 
 
-def assess(
-    question: Question,
-    target: Target,
-    propensities: Propensities,
-    affinity: np.ndarray,
-    fits: Mapping[str, Solution],
-    estimator: Estimator,
-    whole_log: Mapping[str, Measurement] | None = None,
-) -> Assessment:
-    """Runs the estimators over the fits. Those that need a Q function take the first fit's.
+def assess(task: EvaluationTask, request: Request) -> Assessment:
+    """Runs what was asked for, and nothing else."""
+    asked = request.to_run(task)
+    chosen, reason, shown = selection.choose(task) if request.chooses else (asked[0], "It was asked for.", asked)
+    run = {each.name: each for each in (*shown, *asked)} | {each.name: each for each in shown}
+    estimates = {name: measure(task, each) for name, each in run.items()}
+    for name, each in run.items():
+        if (parent := each.builds_on(task)) in run:
+            reason += f" {name} starts from the fit of {parent}, so it is no check of it."
 
-    Args:
-      question: What is asked.
-      target: The policy.
-      propensities: The logging policy.
-      affinity: That of the `Problem` that was fitted.
-      fits: Each method's `Solution.mean` of its members.
-      estimator: The one to answer with.
-      whole_log: Where the question's log is a sample, each fit's value from every episode.
-    """
-    estimates = {name: direct.fitted_value(question, mean, affinity) for name, mean in fits.items()}
-    first = next(iter(fits))
-    solution, fitted = fits[first], estimates[first]
-    estimates |= whole_log or {}
-    for name in list(fits)[1:]:
-        if len(fits[name].member_values) == 1:  # It started from a member of the first fit, and shares their spread.
-            own, parent = estimates[name], estimates[first]
-            variance = own.fit_variance + parent.fit_variance + (own.value - parent.value) ** 2
-            estimates[name] = dataclasses.replace(own, fit_variance=variance, fit_freedom=parent.fit_freedom)
-
-    fault = propensities.fault
-    weights = ImportanceWeights(question, propensities.ratios(target, trust_log=fault is None))
-    coverage = Coverage.measure(question, solution, propensities.unsupported(target), weights.effective_episodes)
-    others = {
-        "mis": direct.marginalised_weighting(question, solution, fitted),
-        "dr": weights.doubly_robust(solution, fitted),
-        "wis": weights.weighted(solution, fitted),
-        "pdis": weights.per_decision(solution, fitted),
-    }
-    unblurred = target.is_logged or question.log.num_actions is not None
-    exact_ratios = target.is_logged or (unblurred and question.log.action_probs is not None and fault is None)
-    suited = ["mis"]
-    has_gaps = answerable.has_gaps(question.log)
-    if (
-        diagnostics.can_reweight(coverage) and not has_gaps
-    ):  # Blurred ratios bias the sum of rewards, but hardly of residuals.
-        suited += REWEIGHTING if unblurred else ["dr"]
-    sound = estimates | {name: others[name] for name in suited}
-    chosen: str
-    if target.remembers:
-        chosen, reason = estimator if estimator in REWEIGHTING else "dr", "Only importance sampling follows a memory."
-        estimates = sound = {name: others[name] for name in REWEIGHTING}
-    elif estimator in ("auto", "all"):
-        chosen, reason = _choose(sound, exact_ratios)
-        if has_gaps:
-            reason = "Importance sampling was left out, since steps are missing within episodes."
-        estimates = sound if estimator == "auto" or has_gaps else estimates | others
-    else:
-        chosen, reason = estimator, "It was asked for."
-        estimates |= {name: each for name, each in others.items() if name == chosen}
-
-    # Plain importance sampling is skewed, so its interval misses too often to accuse another estimator.
-    witnesses = {name: each for name, each in sound.items() if name != "pdis"} | {chosen: estimates[chosen]}
+    q = chosen.q_function(task)
+    coverage = _coverage(task, chosen, q)
+    witnesses = {each.name: estimates[each.name] for each in _witnesses(task, chosen, shown)}
     caveats = (
-        diagnostics.poor_coverage(question, coverage, chosen in REWEIGHTING),
-        diagnostics.out_of_range(question, estimates[chosen]),
-        diagnostics.estimators_disagree(question, chosen, witnesses),
-        diagnostics.bad_propensities(fault),
+        diagnostics.poor_coverage(task, coverage, chosen.follows_episodes),
+        diagnostics.out_of_range(task, estimates[chosen.name]),
+        diagnostics.estimators_disagree(task, chosen.name, witnesses),
+        diagnostics.bad_propensities(nuisances.propensities(task).fault),
+        *(q.caveats if q else ()),
     )
-    return Assessment(estimates, chosen, reason, coverage, tuple(filter(None, caveats)))
+    titles = {name: each.title for name, each in run.items()}
+    return Assessment(estimates, chosen.name, reason, coverage, tuple(filter(None, caveats)), q, titles)
 
 
-def _choose(sound: Mapping[str, Measurement], exact_ratios: bool) -> tuple[str, str]:
-    """Prefers the doubly robust estimate, which survives a wrong Q, wherever it costs no precision or contradicts Q."""
-    if "dr" not in sound:
-        return "fqe", "Importance sampling was left out, since too few episodes keep any weight."
-    fitted, robust = sound["fqe"].interval(), sound["dr"].interval()
-    if robust[0] > fitted[1] or robust[1] < fitted[0]:
-        return "dr", "It contradicts the fitted value, and leans less on the fit."
-    if exact_ratios and np.ptp(robust) < np.ptp(fitted):
-        return "dr", "It leans less on the fit, and its interval is the narrower."
-    return "fqe", "The doubly robust estimate agrees with it, and is no better."
+def _witnesses(task: EvaluationTask, chosen: Estimator, shown: Sequence[Estimator]) -> list[Estimator]:
+    """Plain importance sampling is skewed, so its interval misses too often to accuse another estimator."""
+    can_reweight = diagnostics.can_reweight(nuisances.importance_weights(task).effective_episodes)
+    return [chosen, *(each for each in shown if each.name != "pdis" and (can_reweight or not each.follows_episodes))]
+
+
+def _coverage(task: EvaluationTask, chosen: Estimator, q: FittedQ | None) -> Coverage:
+    """Goes by the answer's own density ratio, or by a linear fit's if it has none."""
+    weights, unsupported = nuisances.importance_weights(task), nuisances.propensities(task).unsupported(task.target)
+    if q is None and not chosen.follows_episodes and (linear := estimators.find("linear")).unsuited(task) is None:
+        q = linear.q_function(task)
+    ratios, outflow = (weights.density_ratios, 1.0) if q is None else (q.on_log.density_ratios, q.on_log.outflow)
+    return Coverage.measure(task, ratios, outflow, unsupported, weights.effective_episodes)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
-from typing import TYPE_CHECKING
+import threading
+from collections.abc import Callable
 
 import numpy as np
 import tree
@@ -17,8 +18,7 @@ from acme_ext.data.frozen import Nest
 from acme_ext.ope import chunks
 from acme_ext.policies import Policy
 
-if TYPE_CHECKING:
-    from acme_ext.ope.logging_policy import LoggingPolicy
+_ONE_AT_A_TIME = threading.Lock()  # Estimators run on several threads, which a user's policy may not expect.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,13 +29,13 @@ class Target:
       choices: In each row's observation.
       next_choices: In each row's next observation.
       is_logged: Whether this is the policy that wrote the log, whose choices are the logged actions.
-      remembers: Whether the choices depend on the episode's earlier rows too.
+      in_log_only: Whether it has no answer for other observations, as a column of the log has none.
     """
 
     choices: np.ndarray
     next_choices: np.ndarray
     is_logged: bool = False
-    remembers: bool = False
+    in_log_only: bool = False
 
     @classmethod
     def run(cls, policy: Policy, log: Dataset, seed: int = 0, action_spec: specs.BoundedArray | None = None) -> Target:
@@ -43,36 +43,51 @@ class Target:
         count, policy, spec = log.num_transitions, policy.for_log(log.schema), action_spec or log.action_spec
         # A terminal state may hold anything, and what the policy would do there plays no part.
         unseen = np.flatnonzero(~_leads_to_next_row(log) & (log.discounts > 0))
-        if (choices := policy.along(log, spec, seed)) is not None:
-            next_choices = np.roll(choices, -1, axis=0)
+        with _ONE_AT_A_TIME:
+            found = policy.along(log, spec, seed)
+        if found is not None:
+            following = np.roll(found, -1, axis=0)
             if unseen.size:  # It is known only in the log's rows, so the likest of those stands in.
                 asked = matching.flat(chunks.take(log.next_observations, unseen))
-                next_choices[unseen] = choices[matching.nearest(matching.flat(log.observations), asked)]
-            return cls(choices, next_choices, remembers=policy.remembers)
+                following[unseen] = found[matching.nearest(matching.flat(log.observations), asked)]
+            return cls(found, following, in_log_only=True)
         states = tree.map_structure(functools.partial(_Joined, rows=unseen), log.observations, log.next_observations)
-        choices = policy.distribution(states, spec, seed=seed)
-        next_choices = np.roll(choices[:count], -1, axis=0)
-        next_choices[unseen] = choices[count:]
-        return cls(choices[:count], next_choices)
+        found = choices(policy, states, spec, seed)
+        following = np.roll(found[:count], -1, axis=0)
+        following[unseen] = found[count:]
+        return cls(found[:count], following)
 
     @classmethod
-    def logged(cls, log: Dataset, model: LoggingPolicy, seed: int = 0) -> Target:
+    def logged(cls, log: Dataset, model: Callable[[Nest], np.ndarray]) -> Target:
         """Takes the logged actions, and asks `model` for those that would have followed the `loose_ends`."""
-        rows = loose_ends(log)
-        final = chunks.take(log.next_observations, rows)
+        found = log.actions[:, None]
         if log.num_actions:
-            choices, last = np.eye(log.num_actions, dtype=np.float32)[log.actions], model.probabilities(final)
-        else:
-            drawn = np.random.default_rng(seed).normal(*model.gaussian(final))
-            choices, last = log.actions[:, None], drawn.clip(log.actions.min(0), log.actions.max(0))[:, None]
-        next_choices = np.roll(choices, -1, axis=0)
-        next_choices[rows] = np.nan_to_num(last)
-        return cls(choices, next_choices, is_logged=True)
+            found = (found == np.arange(log.num_actions)).astype(np.float32)
+        following, rows = np.roll(found, -1, axis=0), loose_ends(log)
+        if (rows := rows[log.discounts[rows] > 0]).size:
+            following[rows] = model(chunks.take(log.next_observations, rows))
+        return cls(found, following, is_logged=True)
 
     def fingerprint(self, discounts: np.ndarray | None = None) -> str:
         """Returns a short digest, which changes if the policy does, or the steps' own discounts."""
         arrays = (x.tobytes() for x in (self.choices, self.next_choices, discounts) if x is not None)
         return hashlib.sha256(b"".join(arrays)).hexdigest()[:12]
+
+
+def choices(
+    policy: Policy, observations: Nest, action_spec: specs.BoundedArray, seed: int, once: bool = False
+) -> np.ndarray:
+    """Returns the policy's `distribution`."""
+    with _ONE_AT_A_TIME:
+        return policy.distribution(observations, action_spec, seed=seed, once=once)
+
+
+def expected(function: Callable[[Nest, np.ndarray], np.ndarray], observations: Nest, choices: np.ndarray) -> np.ndarray:
+    """Returns the mean over a policy's choices of a function that takes probabilities, or one continuous action."""
+    if choices.ndim == 2:
+        return function(observations, choices)
+    values = (function(observations, sample) for sample in choices.swapaxes(0, 1))
+    return functools.reduce(np.add, values) / np.float32(choices.shape[1])
 
 
 def loose_ends(log: Dataset) -> np.ndarray:

@@ -1,54 +1,43 @@
 """Brings a fit on a sample of the episodes to bear on all of them, one part at a time.
 
-The start values are averaged over every episode, and corrected by the mean of ω·residual over every row. That is one
-Newton step from the sample's solve toward the whole log's. What it leaves is the error of Q times the error of ω.
+The start values are averaged over every episode, and corrected by the mean of ω·δ over every row. That is one Newton
+step from the sample's solve toward the whole log's. What it leaves is the error of Q times the error of ω.
 """
 
 from __future__ import annotations
 
+import threading
+
 import numpy as np
 
-from acme_ext.ope import direct
-from acme_ext.ope.fit import Fit
-from acme_ext.ope.intervals import Measurement
-from acme_ext.ope.problem import Problem, Solver
-from acme_ext.ope.solution import Solution
+from acme_ext.ope.inference import Measurement
+from acme_ext.ope.q_on_log import FittedQ, mean_of_members
+from acme_ext.ope.task import EvaluationTask
+
+_ONE_AT_A_TIME = threading.Lock()  # Each pass holds a part of the log in memory.
 
 
-class WholeLogValue:
-    """Keeps one fit's sums for each of the question's units."""
-
-    def __init__(self, problem: Problem, fit: Fit) -> None:
-        """Takes the problem on the sample, and its fit."""
-        question = problem.question
-        self._members = [(Solver(problem, member.features), member) for member in fit.members]
-        self._rows_per_start = question.data.num_transitions / question.log.num_episodes
-        self._episodes, self._rows = np.zeros((2, question.num_units))
-        self._starts, self._corrections = np.zeros((2, len(fit.members), question.num_units))
-        self._unbalanced, self._seen = 0.0, 0
-
-    def add(self, part: Problem) -> None:
-        """Takes the stream's next episodes."""
-        question, count = part.question, len(self._episodes)
-        episode_units = (self._seen + np.arange(question.log.num_episodes) % question.num_logged) % count
-        self._seen += question.num_logged
-        row_units = question.repeat(episode_units[question.log.episode_indices[question.sources]])
-        solutions = [solver.apply(part, member.weight, member.alpha) for solver, member in self._members]
-        self._episodes += np.bincount(episode_units, minlength=count)
-        self._rows += np.bincount(row_units, minlength=count)
-        self._starts += [np.bincount(episode_units, each.start_values, count) for each in solutions]
-        self._corrections += [np.bincount(row_units, each.density_ratios * each.residuals, count) for each in solutions]
-
-        mean, start_mass = Solution.mean(solutions), self._rows_per_start * (question.start_mass() > 0)
-        carried = direct.carried_ratios(question, mean, part.affinity, start_mass)
-        self._unbalanced += (carried - mean.density_ratios) @ mean.residuals
-
-    def result(self) -> Measurement:
-        """Returns what `direct.fitted_value` does for a log in memory."""
-        terms = [(self._starts, self._episodes), (self._corrections, self._rows)]
-        values = np.sum([sums.sum(1) / counts.sum() for sums, counts in terms], axis=0)
-        influence = np.sum([_influence(sums.mean(0), counts) for sums, counts in terms], axis=0)
-        return direct.mean_of_members(values.tolist(), influence, (self._unbalanced / self._rows.sum()) ** 2)
+def fitted_value(task: EvaluationTask, q: FittedQ) -> Measurement:
+    """Returns what `q_on_log.fitted_value` does for a log in memory."""
+    assert task.stream is not None
+    count, seen, unbalanced = task.num_units, 0, 0.0
+    episodes, rows = np.zeros((2, count))
+    starts, corrections = np.zeros((2, len(q.members), count))
+    with _ONE_AT_A_TIME:
+        for part in task.parts():
+            task.options.monitor.advance("whole log", seen / task.stream.num_episodes)
+            episode_units = (seen + np.arange(part.log.num_episodes) % part.num_logged) % count
+            row_units, members = episode_units[part.log.episode_indices[part.sources]], q.on(part)
+            seen += part.num_logged
+            episodes += np.bincount(episode_units, minlength=count)
+            rows += np.bincount(row_units, minlength=count)
+            starts += [np.bincount(episode_units, member.start_values, count) for member in members]
+            corrections += [np.bincount(row_units, member.errors, count) for member in members]
+            unbalanced += float(np.mean([member.unbalanced.sum() for member in members]))
+    terms = [(starts, episodes), (corrections, rows)]
+    values = np.sum([sums.sum(1) / counts.sum() for sums, counts in terms], axis=0)
+    influence = np.sum([_influence(sums.mean(0), counts) for sums, counts in terms], axis=0)
+    return mean_of_members(values.tolist(), influence, (unbalanced / rows.sum()) ** 2)
 
 
 def _influence(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -152,13 +152,16 @@ class Policy:
                     draws, choices = draws or bool(choices.max(axis=1).min() < 1), outputs.draw(choices, rng)
             return recommending.as_series(self, choices, labels, draws, table)
 
-    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
+    def distribution(
+        self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0, once: bool = False
+    ) -> np.ndarray:
         """Runs the policy over any number of observations, a chunk at a time.
 
         Args:
           observations: Arrays `[N, ...]`. They are never written to.
           action_spec: A `DiscreteArray`, or the box of continuous actions.
           seed: Seeds the function's `rng`, and draws from a distribution that it returns.
+          once: Whether one draw will do, so that the policy is called only once.
 
         Returns:
           For discrete actions, float32 probabilities `[N, A]`; those of a function that draws integers are
@@ -172,10 +175,10 @@ class Policy:
         passes = (self._run_over(observations, action_spec, rng) for _ in itertools.count())
         first = next(passes)
         if not isinstance(action_spec, specs.DiscreteArray):
-            return np.stack(_draws(first, passes, CONTINUOUS_DRAWS), axis=1)
+            return np.stack([first] if once else _draws(first, passes, CONTINUOUS_DRAWS), axis=1)
         if first.ndim == 2:
             return first.astype(np.float32)
-        draws = _draws(first, passes, _DISCRETE_DRAWS)
+        draws = [first] if once else _draws(first, passes, _DISCRETE_DRAWS)
         total = sum(outputs.as_probabilities(draw, action_spec.num_values) for draw in draws)
         return np.asarray(total / len(draws), np.float32)
 

@@ -32,7 +32,9 @@ class UniformPolicy(Policy):
     def __init__(self) -> None:
         super().__init__(_refuse("`uniform` depends on the actions on offer. Call its distribution()."), "uniform")
 
-    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
+    def distribution(
+        self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0, once: bool = False
+    ) -> np.ndarray:
         """Returns equal probabilities `[N, A]`, or samples `[N, 8, K]`."""
         count = batches.size(observations)
         if isinstance(action_spec, specs.DiscreteArray):
@@ -61,7 +63,9 @@ class LoggedPolicy(Policy):
     def __init__(self) -> None:
         super().__init__(_refuse("`logged` is known only through its log. It can be evaluated, but not run."), "logged")
 
-    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
+    def distribution(
+        self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0, once: bool = False
+    ) -> np.ndarray:
         """Raises `InputError`: there is no function to run."""
         return self(observations)
 
@@ -139,7 +143,9 @@ class RecurrentPolicy(Policy):
         super().__init__(self._refuse, name, **options)
         self._begin = begin
 
-    def distribution(self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0) -> np.ndarray:
+    def distribution(
+        self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0, once: bool = False
+    ) -> np.ndarray:
         """Raises `InputError`: an observation alone does not decide the action."""
         return self._refuse(observations)
 

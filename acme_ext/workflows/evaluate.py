@@ -13,20 +13,18 @@ from typing import Any
 
 from acme_ext import files
 from acme_ext.data import Dataset, DatasetStream, load_dataset
-from acme_ext.data.completion import complete
-from acme_ext.data.stream import in_memory, row_bytes
+from acme_ext.data.stream import row_bytes
 from acme_ext.data.summary import summarize
 from acme_ext.descriptions import Network, read_network
-from acme_ext.errors import InputError, InputWarning, check_choice, check_count, check_keywords, check_range
-from acme_ext.ope import answerable
-from acme_ext.ope.assessment import Estimator
-from acme_ext.ope.question import Question
-from acme_ext.ope.target import Target
+from acme_ext.errors import InputError, InputWarning, check_count, check_keywords, check_range
+from acme_ext.ope import EvaluationTask, answerable
+from acme_ext.ope.request import EstimatorSpec, Request
 from acme_ext.policies.loading import PolicySpec, name_policies
 from acme_ext.policies.outputs import PolicyOutput
 from acme_ext.policies.policy import PolicyInput
 from acme_ext.workflows import stopping
 from acme_ext.workflows.evaluating import candidates
+from acme_ext.workflows.evaluating.evaluation import Evaluation
 from acme_ext.workflows.page.command import as_text, reproduce
 from acme_ext.workflows.provenance import describe_data
 from acme_ext.workflows.reading import read_log
@@ -40,7 +38,7 @@ def evaluate(
     data: Any,
     policies: PolicySpec | Sequence[PolicySpec] | Mapping[str, PolicySpec],
     *,
-    estimator: Estimator = "auto",
+    estimator: EstimatorSpec = "auto",
     discount: float = 0.99,
     horizon: int | None = None,
     seed: int = 0,
@@ -50,7 +48,7 @@ def evaluate(
     allow_training_episodes: bool = False,
     true_values: Mapping[str, float] | None = None,
     steps: int | None = None,
-    warm_start: bool = True,
+    warm_start: bool = False,
     network: Network | None = None,
     checkpoint_interval_minutes: float = 10.0,
     progress: bool = False,
@@ -61,7 +59,10 @@ def evaluate(
     Args:
       data: A `Dataset`, a `DatasetStream`, or anything that `load_dataset` reads. A large log streams.
       policies: One policy, several, or a dict of them by name. Each is a function or anything that `load_policy` reads.
-      estimator: `auto` runs those that suit the log, and says which it answers with. `all` also shows the rest.
+      estimator: `auto` tries those that suit the log, and says which it answers with. `all` also shows the rest.
+        Otherwise one or several of tabular, linear, model, fqe, dfiv, kiv, deep_iv, deep_gmm, agmm, asem, brm, mis,
+        dr, wis and pdis, or `file.py:name` for your own. The first answers, and may be `auto`. In Python, also an
+        `Estimator`.
       discount: What a reward one step later is worth, from 0 to 1.
       horizon: Counts only this many steps. By default all count, beyond any time limit of the log.
       seed: Decides every random draw.
@@ -71,9 +72,8 @@ def evaluate(
       policy_input: Whether a function takes NumPy arrays, or a DataFrame of the log's own columns.
       allow_training_episodes: Whether to keep the episodes that a policy was trained on, which flatter it.
       true_values: Known values by policy, against which to score the estimates.
-      steps: Updates for each fit that starts from random features. By default this follows the discount, and grows
-        until the estimate settles.
-      warm_start: Whether DFIV starts from the features that FQE learned. Without that it is far less accurate.
+      steps: Updates for each Q network. By default this follows the discount, and grows until the estimate settles.
+      warm_start: Whether DFIV starts from the features that FQE learned. It is then no check of FQE.
       network: A JSON or YAML file that describes the hidden layers of Q. In Python, also a dict.
       checkpoint_interval_minutes: The longest that a fit trains without saving. It also saves after each of its
         cycles, and when it is interrupted.
@@ -87,8 +87,9 @@ def evaluate(
       InputError: The log, a policy or an option cannot be used, or `out` holds a different run.
       DivergenceError: A loss was NaN.
     """
+    request = Request.parse(estimator)
     options: dict[str, Any] = {
-        "estimator": check_choice("estimator", estimator, Estimator),
+        "estimator": request.label,
         "discount": float(check_range("discount", discount, 0, 1)),
         "horizon": horizon if horizon is None else check_count("horizon", horizon),
         "seed": check_count("seed", seed, low=0),
@@ -106,18 +107,18 @@ def evaluate(
     named = name_policies(policies, policy_output=policy_output, policy_input=policy_input)
     check_true_values(true_values or {}, named)
     log = read_log(data, progress, **candidates.with_columns(data, reading, named.values()))
-    runnable = {name: candidates.for_log(policy, data, log) for name, policy in named.items() if not policy.is_logged}
-    log, left_out = (log, 0) if allow_training_episodes else candidates.unseen(log, runnable.values())
-    completed = complete(in_memory(log), discount)
-    sample = completed.log
-    if reason := answerable.refusal(sample, estimator, discount, horizon):
+    named = {
+        name: policy if policy.is_logged else candidates.for_log(policy, data, log) for name, policy in named.items()
+    }
+    runnable = [policy for policy in named.values() if not policy.is_logged]
+    log, left_out = (log, 0) if allow_training_episodes else candidates.unseen(log, runnable)
+    fitting = {name: each for name, each in options.items() if name != "estimator"}
+    task = EvaluationTask.create(
+        log, **fitting, network=described, checkpoint_interval_minutes=checkpoint_interval_minutes
+    )
+    if reason := answerable.refusal(task.log, discount, horizon):
         raise InputError(reason)
-    for name, policy in runnable.items():
-        if policy.remembers and (reason := answerable.refusal_with_memory(sample, estimator, discount, horizon)):
-            raise InputError(f"Policy {name!r} is recurrent. {reason}")
-
-    targets = {name: Target.run(policy, sample, seed, log.action_spec) for name, policy in runnable.items()}
-    caveats = {name: candidates.caveats(policy, targets[name], log.action_spec) for name, policy in runnable.items()}
+    evaluation = Evaluation(task, named, request)
     with contextlib.ExitStack() as stack:
         folder = None
         if out is not None:
@@ -126,33 +127,31 @@ def evaluate(
             config |= {"network": described, **meeting, **reading}
             config |= {"policy": as_text(policies), "true_values": true_values}
             folder = stack.enter_context(
-                RunFolder(out, config, may_change=["policy", "true_values", *list(meeting)[1:]])
+                RunFolder(out, config, may_change=["policy", "true_values", "warm_start", *list(meeting)[1:]])
             ).path
             write_schema(folder, log.schema)
 
-        # TensorFlow loads only once the input is known good.
-        from acme_ext.workflows.evaluating.evaluation import Evaluation
-
-        question = Question.ask(log, options.pop("discount"), options.pop("horizon"), seed, described, completed)
-        options["checkpoint_interval_minutes"] = checkpoint_interval_minutes
-        report = Evaluation(question, folder=folder, progress=progress, **options).run(named, targets, caveats)
-        report = dataclasses.replace(report, left_out_episodes=left_out)
-        if question.data.num_transitions * row_bytes(question.data) > _BYTES_WORTH_COLLECTING:
+        report = dataclasses.replace(evaluation.run(folder, progress), left_out_episodes=left_out)
+        titles = evaluation.titles
+        if task.log.num_transitions * row_bytes(task.log) > _BYTES_WORTH_COLLECTING:
+            del task, evaluation
             gc.collect()  # The fits hold copies of the log in reference cycles, which would pile up over several calls.
         if true_values:
             report = dataclasses.replace(report, scores=report.score(true_values))
         if folder is not None:
             files.write_json(folder / "results.json", report.to_json())
-            _write_page(folder, report, log, reproduce(data, policies, named, call))
+            _write_page(folder, report, log, reproduce(data, policies, named, call), titles)
     for answer in report.policies:
         for caveat in answer.warnings:
             warnings.warn(f"{answer.name}: {caveat.code}: {caveat.message}", InputWarning, stacklevel=2)
     return report
 
 
-def _write_page(folder: Path, report: Report, log: Dataset | DatasetStream, command: str) -> None:
+def _write_page(
+    folder: Path, report: Report, log: Dataset | DatasetStream, command: str, titles: Mapping[str, str]
+) -> None:
     from acme_ext.workflows.metrics import MetricsLogger  # Both are slow to import.
     from acme_ext.workflows.page.render import render
 
     metrics = MetricsLogger(folder / "metrics.csv").rows()
-    files.write_text(folder / "report.html", render(report, summarize(log), metrics, command))
+    files.write_text(folder / "report.html", render(report, summarize(log), metrics, command, titles))

@@ -6,24 +6,15 @@ import dataclasses
 import math
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from acme_ext import files
 from acme_ext.errors import InputError, check_range
 from acme_ext.ope.diagnostics import Caveat, Coverage
+from acme_ext.ope.inference import Decision, Estimate
 from acme_ext.ope.scores import Scores
 
 FORMAT_VERSION = 1
-
-Decision = Literal["better", "worse", "cannot_tell"]
-
-
-@dataclasses.dataclass(frozen=True)
-class Estimate:
-    """A value and its 95% interval."""
-
-    value: float
-    interval: tuple[float, float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,8 +65,8 @@ class Report(Mapping[str, PolicyReport]):
       policies: The answers.
       baseline: The logging policy's value, against which they are judged.
       self_check: A test of the method on the one policy whose returns are known.
-      sampled_episodes: For a large log, the number of episodes on which the networks, the checks and the reweighting
-        estimators rest. None if they rest on all, as `fqe` and `dfiv` always do.
+      sampled_episodes: For a large log, the number of episodes on which the fits and the checks rest. None if they
+        rest on all.
       left_out_episodes: How many episodes were not used, because a policy was trained on them.
       scores: How the values compare with true ones, if those were given.
     """
@@ -143,8 +134,8 @@ class Report(Mapping[str, PolicyReport]):
             )
         if self.sampled_episodes:
             parts.append(
-                f"The log is large, so the networks and the checks rest on {self.sampled_episodes:,} episodes drawn "
-                "from it. The values of fqe and dfiv count every episode."
+                f"The log is large, so the fits and the checks rest on {self.sampled_episodes:,} episodes drawn "
+                "from it. The values of fqe, dfiv and linear count every episode."
             )
         if self.left_out_episodes:
             parts.append(f"Episodes left out because a policy was trained on them: {self.left_out_episodes:,}.")

@@ -26,7 +26,7 @@ def wide(observations):
 """
 SEEK = logs.two_state_value([[0, 1], [1, 0]], 0.9)
 COMMAND = ["evaluate", "--data=log.csv", "--policy=uniform", "--policy=mine.py:seek", "--discount=0.9", "--out=run"]
-COMMAND += ["--steps=100", f"--true_values=seek={SEEK}"]
+COMMAND += ["--estimator=auto,dfiv", "--steps=100", f"--true_values=seek={SEEK}"]
 
 
 def prepare(folder):
@@ -79,7 +79,7 @@ print(float(load("value_func")[0, 0]), load("instrumental_feature").shape[0], "a
 @pytest.mark.slow
 def test_the_same_command_resumes_and_another_is_refused_by_name(ran, monkeypatch, capsys):
     curves = (ran.run / "metrics.csv").read_text()
-    assert {row["policy"] for row in csv.DictReader(curves.splitlines())} == {"seek", "uniform", "(baseline)"}
+    assert {row["policy"] for row in csv.DictReader(curves.splitlines())} == {"seek", "uniform"}
     monkeypatch.chdir(ran.folder)
     assert main(COMMAND) == 0
     again = capsys.readouterr()
@@ -112,14 +112,13 @@ def test_bad_input_exits_2_names_the_cause_and_writes_nothing(tmp_path, monkeypa
 
 
 @pytest.mark.slow
-def test_more_steps_refit_both_estimators(tmp_path):
-    options = {"discount": 0.9, "out": tmp_path, "estimator": "dfiv"}
+def test_a_warm_start_follows_fqe_when_that_trains_on_and_is_no_check_of_it(tmp_path):
+    options = {"discount": 0.9, "out": tmp_path, "estimator": "fqe,dfiv", "warm_start": True}
     log = logs.two_states(episodes=40)
     with warnings.catch_warnings(action="ignore"):
         short, long = (acme_ext.evaluate(log, "logged", steps=steps, **options)["logged"] for steps in (2, 40))
     assert all(short.estimates[name] != long.estimates[name] for name in ("fqe", "dfiv"))
-    rows = list(csv.DictReader((tmp_path / "metrics.csv").read_text().splitlines()))
-    assert {row["steps"] for row in rows if row["estimator"] == "dfiv"} == {"41"}  # It goes on from FQE's last step.
+    assert "dfiv starts from the fit of fqe, so it is no check of it" in long.reason
 
 
 def test_a_folder_refuses_fewer_steps_than_it_took_and_refits_what_is_damaged(tmp_path):

@@ -47,7 +47,7 @@ def test_required_flags_may_be_in_the_grid_alone_and_values_may_hold_any_sign():
         (f"--grid=seed=0,,1 {EVALUATE}", "lacks a name or a value"),
         (f"--grid=seed=,1 {EVALUATE}", "lacks a name or a value"),
         (f"--grid=seed=0,x {EVALUATE}", "--seed: expected a whole number, not 'x'"),
-        (f"--grid=estimator=fqe,best {EVALUATE}", "not 'best'"),
+        (f"--grid=estimator=fqe,best {EVALUATE}", "estimator is 'best'"),
         (f"--grid=gamma=0.9 {EVALUATE}", "did you mean --discount"),
         (f"--grid=discount=0.9,.90 {EVALUATE}", "discount=0.9 twice"),
         (f"--grid=seed=0 --grid=seed=1 {EVALUATE}", "has seed twice"),

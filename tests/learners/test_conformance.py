@@ -16,6 +16,7 @@ from acme.tf import savers
 from acme.utils import counting
 from dm_env import specs
 
+from acme_ext import learners
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.learners import BCLearner, CQLLearner, DDPGLearner, DQNLearner, FQELearner, PGLearner, TD3BCLearner
 from acme_ext.networks import CriticNetwork, PolicyNetwork, QNetwork, StateActionFeatures, ValueFunction, layers
@@ -38,6 +39,20 @@ def make_dfiv(stage1_target, data, **options):
     return dfiv(ValueFunction(features()), features(1), coin, data, stage1_target=stage1_target, **options)
 
 
+def make_game(kind, data, **options):
+    return kind(ValueFunction(features()), ValueFunction(features(1)), coin, 0.9, data, **options)
+
+
+def make_jackknife_dfiv(data, **options):
+    return learners.JackknifeDFIVLearner(ValueFunction(features()), features(1), coin, 0.9, data, **options)
+
+
+def make_deep_iv(data, **options):
+    return learners.DeepIVLearner(
+        ValueFunction(features()), lambda batch, seed: [batch] * 2, coin, 0.9, data, **options
+    )
+
+
 def q_networks(hidden=()):
     return QNetwork(2, hidden), QNetwork(2, hidden)
 
@@ -58,6 +73,12 @@ LEARNERS = {
     "fqe": lambda data, **options: FQELearner(ValueFunction(features()), coin, 0.9, data, **options),
     "dfiv_difference": functools.partial(make_dfiv, "difference"),
     "dfiv_next_feature": functools.partial(make_dfiv, "next_feature"),
+    "jackknife_dfiv": make_jackknife_dfiv,
+    "agmm": functools.partial(make_game, learners.AGMMLearner),
+    "deep_gmm": functools.partial(make_game, learners.DeepGMMLearner),
+    "asem": functools.partial(make_game, learners.ASEMLearner),
+    "brm": lambda data, **options: learners.BRMLearner(ValueFunction(features()), coin, 0.9, data, **options),
+    "deep_iv": make_deep_iv,
     "bc": lambda data, **options: BCLearner(snt.Sequential([layers.linear(2, 0)]), data, **options),
     "dqn": lambda data, **options: DQNLearner(*q_networks(), 0.9, 0.4, 0.01, 2, data, **options),
     "cql": lambda data, **options: CQLLearner(*q_networks(), 0.9, data, target_update_period=2, **options),

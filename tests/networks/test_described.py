@@ -9,7 +9,8 @@ from acme_ext.errors import InputError
 from acme_ext.learners import BCLearner, FQELearner
 from acme_ext.networks import CriticNetwork, QNetwork, StateActionFeatures, ValueFunction
 from acme_ext.networks.inputs import Scaling
-from acme_ext.ope.question import Question
+from acme_ext.ope import EvaluationTask
+from acme_ext.ope.neural.rows import Rows
 from tests.learners.problems import coin, random_log
 from tests.networks.builders.specs import NOISY, sequence, spec
 
@@ -25,8 +26,7 @@ def test_an_image_reaches_the_convolution_whole_and_the_rest_joins_after_it():
     critic(observation, tf.zeros([60, 1]))
     assert {(4, 4, 2, 2), (16 * 15 * 2 + 1 + 1, 3)} < {tuple(variable.shape) for variable in critic.variables}
     log = random_log(observations=FRAMES, next_observations=FRAMES)
-    question = Question.ask(log, 0.9, network=SEEING)
-    assert question.data.observations.shape == question.about(log, 0).data.observations.shape == FRAMES.shape
+    assert Rows.of(EvaluationTask.create(log, network=SEEING)).data.observations.shape == FRAMES.shape
 
 
 @pytest.mark.parametrize("name", ["Conv1D", "Conv2D"])

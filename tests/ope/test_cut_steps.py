@@ -152,8 +152,10 @@ def test_steps_of_unequal_length(role):
     log = {"episode": np.arange(3000) // 4, "action": actions, "action_prob": np.full(3000, 0.5), "reward": 1 + actions}
     log["days"] = days if role == "duration" else 0.8 ** (days - 1)
     columns = {role: "days", "observation": ""}
-    found = value(log, lambda x: np.ones(len(x), int), discount=0.8, columns=columns, estimator="all")
-    for name in ("fqe", "dr", "wis"):
+    found = value(
+        log, lambda x: np.ones(len(x), int), discount=0.8, columns=columns, estimator="fqe,dr,wis,tabular,linear,model"
+    )
+    for name in found.estimates:
         assert found.estimates[name].value == pytest.approx(2 / (1 - 0.8**3), rel=0.02)
 
 

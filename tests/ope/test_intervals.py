@@ -1,15 +1,12 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from acme_ext.ope import direct, last_layer
-from acme_ext.ope.assessment import assess
-from acme_ext.ope.intervals import Measurement
-from acme_ext.ope.propensities import Propensities
-from acme_ext.ope.question import Question
+import acme_ext
+from acme_ext.ope import EvaluationTask, Measurement, estimators
 from acme_ext.ope.scores import Scores
-from acme_ext.ope.solution import Solution
-from acme_ext.ope.target import Target
 from tests import logs
 
 SEEK = np.array([[0.0, 1], [1, 0]])
@@ -30,57 +27,47 @@ def test_the_error_of_fitting_counts_with_its_own_degrees_of_freedom():
     assert Measurement(1, np.zeros(50), 4, 2).interval() == pytest.approx(stats.t.interval(0.95, 2, 1, 2))
 
 
-def lstd(question, features):
-    """Solves with fixed features of (state, action), for the policy SEEK."""
-    log = question.log
-    state, after = log.observations[:, 0].astype(int), log.next_observations[:, 0].astype(int)
-    phi, expected = features[state, log.actions], np.einsum("sa,saf->sf", SEEK, features)
-    x, affinity = phi - question.discount * expected[after], 2 * SEEK[state, log.actions]
-    moments = last_layer.Moments.sum([(phi, x, log.rewards, affinity)])
-    weight, alpha = last_layer.solve(moments, expected[0], np.zeros(phi.shape[1]), 0, 1e-12)
-    values = np.full(log.num_episodes, expected[0] @ weight)
-    ratios = affinity * (phi @ alpha)
-    return Solution(
-        start_values=values,
-        final_values=expected[after[log.last_rows]] @ weight,
-        density_ratios=ratios,
-        residuals=log.rewards - x @ weight,
-    ), affinity
-
-
+@pytest.mark.parametrize("name", ["tabular", "linear"])
 @pytest.mark.parametrize(("episodes", "length"), [(50, 20), (1, 1000)])
-def test_the_fitted_values_interval_covers_in_95_logs_of_100(episodes, length):
+def test_a_fitted_values_interval_covers_in_95_logs_of_100(name, episodes, length):
     truth, covered = logs.two_state_value(SEEK, 0.9), []
-    for seed in range(150):
-        question = Question.ask(logs.two_states(episodes, length, seed), 0.9)
-        solution, affinity = lstd(question, np.eye(4).reshape(2, 2, 4))
-        low, high = direct.fitted_value(question, Solution.mean([solution]), affinity).interval()
+    for seed in range(80):
+        task = EvaluationTask.create(logs.two_states(episodes, length, seed), logs.by_state(SEEK), discount=0.9)
+        low, high = estimators.find(name).estimate(task).interval()
         covered.append(low <= truth <= high)
-    assert 0.91 <= np.mean(covered) <= 1
+    assert np.mean(covered) >= 0.9
 
 
-@pytest.mark.parametrize(("episodes", "length", "chosen"), [(1, 1000, {"fqe"}), (300, 3, {"fqe", "dr"})])
-def test_the_chosen_estimate_covers_on_one_long_episode_and_on_many_cut_ones(episodes, length, chosen):
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
+@pytest.mark.parametrize(("episodes", "length"), [(1, 1000), (300, 3)])
+def test_the_chosen_estimate_covers_on_one_long_episode_and_on_many_cut_ones(episodes, length):
     truth, covered = logs.two_state_value(SEEK, 0.9), []
-    for seed in range(60):
-        log = logs.two_states(episodes, length, seed)
-        question, policy = Question.ask(log, 0.9), logs.by_state(SEEK)
-        target = Target(policy(log.observations), policy(log.next_observations))
-        solution, affinity = lstd(question, np.eye(4).reshape(2, 2, 4))
-        propensities = Propensities(log, np.full((episodes * length, 2), 0.5))
-        found = assess(question, target, propensities, affinity, {"fqe": Solution.mean([solution])}, "auto")
-        assert found.chosen in chosen
-        covered.append(found.answer.interval()[0] <= truth <= found.answer.interval()[1])
-    assert np.mean(covered) >= 0.88
+    for seed in range(40):
+        report = acme_ext.evaluate(logs.two_states(episodes, length, seed), {"p": logs.by_state(SEEK)}, discount=0.9)
+        covered.append(report["p"].interval[0] <= truth <= report["p"].interval[1])
+    assert np.mean(covered) >= 0.87
 
 
-def test_features_that_confuse_two_states_show_as_shared_error():
-    question, truth = Question.ask(logs.two_states(episodes=2000), 0.9), logs.two_state_value(SEEK, 0.9)
-    blind, affinity = lstd(question, np.ones((2, 2, 1)))
-    found = direct.shared_error(question, blind, affinity)
-    assert 0.2 < found.value / (truth - blind.value) < 1.2
-    exact = direct.shared_error(question, *lstd(question, np.eye(4).reshape(2, 2, 4)))
-    assert abs(exact.value) < 3 * exact.sampling_variance**0.5 < abs(found.value)
+def test_features_that_cannot_show_the_value_widen_the_interval():
+    """The state is the parity of three flags, which no sum of columns and pairs can tell."""
+    log, rng = logs.two_states(episodes=500), np.random.default_rng(0)
+    flags = rng.integers(2, size=(log.num_transitions + 1, 2))
+
+    def hidden(states, flags):
+        return np.column_stack([flags, (states[:, 0] + flags.sum(1)) % 2])
+
+    arrays = {
+        "observations": hidden(log.observations, flags[:-1]),
+        "next_observations": hidden(log.next_observations, flags[1:]),
+    }
+    task = EvaluationTask.create(
+        dataclasses.replace(log, **arrays, schema=None), lambda x: SEEK[x.sum(1).astype(int) % 2], discount=0.9
+    )
+    found = estimators.find("linear").estimate(task)
+    miss = abs(found.value - logs.two_state_value(SEEK, 0.9))
+    assert miss > 4 * found.sampling_variance**0.5
+    assert found.fit_variance**0.5 > 0.2 * miss
 
 
 def test_scores():

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext.ope import last_layer
-from acme_ext.ope.question import sums_to_go
+from acme_ext.ope.neural import last_layer
+from acme_ext.ope.recurrences import sums_to_go
 
 
 @given(seed=st.integers(0, 1000), size=st.integers(1, 5), cut=st.integers(1, 79))

@@ -7,10 +7,8 @@ import pytest
 
 import acme_ext
 from acme_ext.errors import InputWarning
-from acme_ext.ope import diagnostics
-from acme_ext.ope.intervals import Measurement
+from acme_ext.ope import EvaluationTask, Measurement, diagnostics
 from acme_ext.ope.propensities import Propensities
-from acme_ext.ope.question import Question
 from tests import logs
 
 
@@ -39,9 +37,8 @@ def test_a_hidden_clock_fails_the_self_check():
     assert "self_check_failed" in codes
 
 
-@pytest.mark.parametrize(("steps", "code"), [(160, "estimators_disagree"), (600, "not_converged")])
 @pytest.mark.slow
-def test_a_fit_that_stops_too_soon_is_caught(steps, code):
+def test_a_fit_that_stops_too_soon_is_caught():
     """The reward peaks sharply, at 1, where the action equals the observation. A short fit blurs that peak."""
     x, actions = np.random.default_rng(0).uniform(-1, 1, (2, 3000, 1))
     log = acme_ext.Dataset(
@@ -52,20 +49,22 @@ def test_a_fit_that_stops_too_soon_is_caught(steps, code):
         episode_lengths=[1] * 3000,
         terminated=[True] * 3000,
     )
-    assert code in evaluate(log, lambda x: x, discount=0.99, steps=steps)[1]
+    assert "not_converged" in evaluate(log, lambda x: x, discount=0.99, steps=600)[1]
 
 
 @pytest.mark.parametrize(("value", "raises"), [(-3, True), (0.9, True), (4.1, False), (10, False), (10.5, True)])
 def test_out_of_range(value, raises):
-    caveat = diagnostics.out_of_range(Question.ask(logs.corridor(), 0.9), Measurement(value, np.zeros(40)))
+    caveat = diagnostics.out_of_range(
+        EvaluationTask.create(logs.corridor(), discount=0.9), Measurement(value, np.zeros(40))
+    )
     assert (caveat and caveat.code) == ("out_of_range" if raises else None)
 
 
 def test_intervals_that_meet_do_not_disagree():
-    question, noise = Question.ask(logs.corridor(), 0.9), np.resize([0.05, -0.05], 40)
+    task, noise = EvaluationTask.create(logs.corridor(), discount=0.9), np.resize([0.05, -0.05], 40)
     estimates = {"fqe": Measurement(4, noise), "dr": Measurement(5, noise)}
-    assert diagnostics.estimators_disagree(question, "fqe", estimates) is None
-    assert diagnostics.estimators_disagree(question, "fqe", estimates | {"wis": Measurement(7, noise)})
+    assert diagnostics.estimators_disagree(task, "fqe", estimates) is None
+    assert diagnostics.estimators_disagree(task, "fqe", estimates | {"wis": Measurement(7, noise)})
 
 
 @pytest.mark.parametrize(

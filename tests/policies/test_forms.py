@@ -143,7 +143,7 @@ def test_a_recurrent_policy_is_followed_along_each_episode():
     assert answer.estimator == "dr" and answer.value == pytest.approx(truth, abs=0.1)
     with pytest.raises(InputError, match="recurrent.*--horizon=3"):
         evaluate(log, core)
-    with pytest.raises(InputError, match="recurrent.*fqe takes each observation alone"):
+    with pytest.raises(InputError, match="fqe cannot value.*recurrent"):
         evaluate(log, core, horizon=3, estimator="fqe")
 
 

@@ -5,14 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from acme_ext.ope import EvaluationTask, Measurement, inference
 from acme_ext.ope.assessment import Assessment
 from acme_ext.ope.diagnostics import Coverage
-from acme_ext.ope.intervals import Measurement
-from acme_ext.ope.question import Question
-from acme_ext.workflows.evaluating import answers
+from acme_ext.workflows.evaluating import evaluation
 from tests import logs
 
-QUESTION, NOISE = Question.ask(logs.corridor(), 0.9), np.resize([1.0, -1.0], 40)
+TASK, NOISE = EvaluationTask.create(logs.corridor(), discount=0.9), np.resize([1.0, -1.0], 40)
 
 
 def found(value, noise=0.0):
@@ -20,7 +19,7 @@ def found(value, noise=0.0):
 
 
 def compare(candidate, baseline):
-    return answers.describe(QUESTION, "candidate", candidate, baseline, None)
+    return evaluation.describe(TASK, "candidate", candidate, baseline)
 
 
 def test_a_difference_within_the_range_is_the_paired_one():
@@ -46,5 +45,5 @@ def test_a_difference_is_that_of_the_reported_values(value, noise, other_value, 
     baseline = found(other_value, other_noise)
     answer = compare(found(value, noise), baseline)
     low, high = answer.difference.interval
-    assert answer.difference.value == answer.value - answers.feasible(QUESTION, baseline.answer).value
+    assert answer.difference.value == answer.value - inference.feasible(TASK, baseline.answer).value
     assert -9.01 < low <= answer.difference.value <= high < 9.01

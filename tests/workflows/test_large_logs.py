@@ -41,7 +41,7 @@ def test_training_draws_on_all_of_a_stream_and_resumes_in_a_later_pool(tmp_path,
     )
     options = {"steps": 60, "held_out": 0, "learning_rate": 0.03, "checkpoint_interval_minutes": 0}
     whole = acme_ext.train("bc", log, **options)
-    assert whole(np.array([[0.0], [1.0]])).argmax(1).tolist() == [0, 1]
+    assert whole(np.array([[0.0], [1.0]])).tolist() == [0, 1]
 
     def interrupted(self, seed, pool=DatasetStream.pool):
         if seed[1] == 2:

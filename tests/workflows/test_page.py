@@ -63,7 +63,7 @@ def page(*policies, column="x", true_values=None, metrics=(), command="acme-ext 
         report = dataclasses.replace(report, scores=report.score(true_values))
     steps = {column: [0.5, 1.5, 2.5, 3.5], "action": [0, 1, 1, 1], "reward": [1, 2, 3, 4], "terminated": [0, 1, 0, 1]}
     log = acme_ext.load_dataset(steps, columns={"observation": [column]})
-    return render(report, summarize(log), metrics, command)
+    return render(report, summarize(log), metrics, command, {"fqe": "fitted Q evaluation"})
 
 
 def curve(name):

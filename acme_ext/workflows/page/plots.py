@@ -18,7 +18,8 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from acme_ext.workflows.report import Estimate, PolicyReport
+from acme_ext.ope.inference import Estimate
+from acme_ext.workflows.report import PolicyReport
 
 _INK, _MUTED, _GRID, _BLUE = "#1c2430", "#5d6877", "#e3e7ec", "#2160a8"
 _DECISION_COLORS = {"better": "#17754a", "worse": "#b3362b"}

@@ -12,20 +12,14 @@ import jinja2
 
 import acme_ext
 from acme_ext.data.summary import Summary
+from acme_ext.ope.inference import Estimate
 from acme_ext.workflows.page import plots
-from acme_ext.workflows.report import Estimate, Report, decimals
-
-_ESTIMATORS = {
-    "fqe": "fitted Q evaluation",
-    "dfiv": "deep feature instrumental variables",
-    "mis": "marginalised importance sampling",
-    "dr": "doubly robust",
-    "wis": "weighted importance sampling",
-    "pdis": "per-decision importance sampling",
-}
+from acme_ext.workflows.report import Report, decimals
 
 
-def render(report: Report, log: Summary, metrics: Sequence[Mapping[str, Any]], command: str) -> str:
+def render(
+    report: Report, log: Summary, metrics: Sequence[Mapping[str, Any]], command: str, titles: Mapping[str, str]
+) -> str:
     """Returns the page.
 
     Args:
@@ -33,6 +27,7 @@ def render(report: Report, log: Summary, metrics: Sequence[Mapping[str, Any]], c
       log: What the log holds.
       metrics: The rows of `metrics.csv`.
       command: What would give the same answers again.
+      titles: What the estimators' names stand for.
     """
     ranked = sorted(report.policies, key=lambda policy: -policy.value)
     estimates = [report.baseline, *(Estimate(policy.value, policy.interval) for policy in ranked)]
@@ -61,7 +56,7 @@ def render(report: Report, log: Summary, metrics: Sequence[Mapping[str, Any]], c
         command=command,
         plots=plots,
         scale=plots.value_scale(estimates),
-        estimators={name: words for name, words in _ESTIMATORS.items() if any(name in p.estimates for p in ranked)},
+        estimators={name: titles.get(name, "") for policy in ranked for name in policy.estimates},
         warned={caveat.code for policy in ranked for caveat in policy.warnings},
         version=acme_ext.__version__,
     )

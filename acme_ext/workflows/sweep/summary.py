@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from acme_ext import files
+from acme_ext.ope.diagnostics import GRAVE
 from acme_ext.workflows.report import decimals, table
 from acme_ext.workflows.sweep import folder, ranking
 from acme_ext.workflows.sweep.folder import Outcome
@@ -21,7 +22,6 @@ Labels = tuple[tuple[str, str], ...]  # Names in the grid, each with a value as 
 # The options that change what is asked. All others but the seed change only how it is answered.
 _OF_THE_WORLD = ("data", "columns", "time_limit", "action_type", "num_actions", "env", "action_noise", "held_out")
 _OF_THE_VALUE = ("discount", "horizon", "policy", "policy_output", "policy_input")
-_VOIDING = {"poor_coverage", "out_of_range"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -199,7 +199,7 @@ def _gap(one: float | None, other: float | None) -> float:
 
 
 def _unsound(setting: Setting) -> float:
-    return sum(not row.answer or bool(_VOIDING & {*row.warnings}) for row in setting.rows) / len(setting.rows)
+    return sum(not row.answer or bool(GRAVE & {*row.warnings}) for row in setting.rows) / len(setting.rows)
 
 
 def _cell(value: Any) -> Any:

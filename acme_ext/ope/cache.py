@@ -1,0 +1,54 @@
+"""Fits that are made on first use and then shared, between estimators and between threads."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import threading
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+if TYPE_CHECKING:
+    from acme_ext.ope.task import EvaluationTask
+
+_T = TypeVar("_T")
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
+
+
+class Cache:
+    """Makes each value once. A thread that wants one which is being made waits for it."""
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = collections.defaultdict(threading.Lock)
+        self._guard = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        with self._guard:
+            lock = self._locks[key]
+        with lock:
+            if key not in self._values:
+                self._values[key] = make()
+            return self._values[key]
+
+    def values(self) -> list[Any]:
+        """Returns what has been made, oldest first."""
+        return list(self._values.values())
+
+
+def per_log(fit: _Fit) -> _Fit:
+    """Runs a function of a task once for all the policies on its log. It must not look at the policy."""
+    return _cached(fit, lambda task: task.log_cache)
+
+
+def per_policy(fit: _Fit) -> _Fit:
+    """Runs a function of a task once for that task."""
+    return _cached(fit, lambda task: task.policy_cache)
+
+
+def _cached(fit: _Fit, cache_of: Callable[[EvaluationTask], Cache]) -> _Fit:
+    @functools.wraps(fit)
+    def cached(task: EvaluationTask, *arguments: Hashable) -> Any:
+        return cache_of(task).get((fit, *arguments), lambda: fit(task, *arguments))
+
+    return cast(_Fit, cached)

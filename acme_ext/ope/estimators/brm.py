@@ -1,0 +1,41 @@
+"""Bellman residual minimisation (Baird 1995)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from acme import types
+
+from acme_ext.learners import BRMLearner
+from acme_ext.ope.estimators.base import DirectMethod
+from acme_ext.ope.neural.ensemble import QEnsemble
+from acme_ext.ope.neural.least_squares import LeastSquaresSolver
+from acme_ext.ope.neural.training import Training
+from acme_ext.ope.task import EvaluationTask
+
+
+class BRM(DirectMethod[QEnsemble]):
+    """Least squares with no instrument. It is biased where the dynamics are random, and so serves as a control."""
+
+    name, title = "brm", "Bellman residual minimisation"
+
+    def fit(self, task: EvaluationTask) -> QEnsemble:
+        return _Training(self.name, task).finish()
+
+
+class _Training(Training):
+    pace, jumps = 0.4, False
+
+    def make_learner(self, **options: Any) -> BRMLearner:
+        return BRMLearner(self.value_func, None, self.task.discount, learning_rate=self.rate(6e-3), **options)
+
+    def make_solver(self) -> LeastSquaresSolver:
+        return LeastSquaresSolver(self.system, self.value_func.feature, _action_draws)
+
+
+def _action_draws(rows: types.Transition) -> list[types.Transition]:
+    """Divides the samples of a continuous action in two. Probabilities are exact, and need no second draw."""
+    choices = rows.extras["next_action"]
+    halves = np.array_split(choices, min(2, choices.shape[1]), axis=1) if choices.ndim == 3 else [choices]
+    return [rows._replace(extras={"next_action": half}) for half in halves]

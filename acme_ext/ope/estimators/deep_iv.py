@@ -1,0 +1,56 @@
+"""Deep IV (Hartford et al. 2017; Chen et al. 2022)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from acme import types
+
+from acme_ext.learners import DeepIVLearner
+from acme_ext.ope.estimators.base import DirectMethod
+from acme_ext.ope.model import dynamics
+from acme_ext.ope.neural.ensemble import QEnsemble
+from acme_ext.ope.neural.least_squares import LeastSquaresSolver
+from acme_ext.ope.neural.system import BellmanSystem
+from acme_ext.ope.neural.training import Training
+from acme_ext.ope.task import EvaluationTask
+
+
+class DeepIV(DirectMethod[QEnsemble]):
+    """Stage 1 is the model of the dynamics. Stage 2 regresses the logged rewards on Q less its mean over draws."""
+
+    name, title = "deep_iv", "deep instrumental variables"
+
+    def unsuited(self, task: EvaluationTask) -> str | None:
+        return dynamics.unsuited(task)
+
+    def fit(self, task: EvaluationTask) -> QEnsemble:
+        return _Training(self.name, task).finish()
+
+
+class _Training(Training):
+    pace, jumps = 0.4, False
+
+    def make_system(self, task: EvaluationTask) -> BellmanSystem:
+        """Each row carries one draw from each member of the model."""
+        system, model, draws = BellmanSystem(task), dynamics.fitted(task), []
+        for number, step in enumerate(model.on_log):
+            following = model.outcomes.states.nest(step.states)
+            observations, discounts = system.rows.following(task, following, step.discounts)
+            rewards, choices = system.rows.scaled(discounts).astype(np.float32), task.act(following, number)
+            draws.append((rewards, discounts, observations, {"next_action": system.rows.repeat(choices)}))
+        system.transitions.extras["draws"] = tuple(draws)
+        return system
+
+    def make_learner(self, **options: Any) -> DeepIVLearner:
+        return DeepIVLearner(
+            self.value_func, _draws, None, self.task.discount, learning_rate=self.rate(6e-3), **options
+        )
+
+    def make_solver(self) -> LeastSquaresSolver:
+        return LeastSquaresSolver(self.system, self.value_func.feature, _draws)
+
+
+def _draws(rows: Any, seed: object = None) -> list[types.Transition]:
+    return [types.Transition(rows.observation, rows.action, *draw) for draw in rows.extras["draws"]]

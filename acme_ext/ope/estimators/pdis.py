@@ -1,0 +1,17 @@
+"""Per-decision importance sampling (Precup et al. 2000)."""
+
+from __future__ import annotations
+
+from acme_ext.ope.estimators.reweighting import Reweighting
+from acme_ext.ope.importance import ImportanceWeights
+from acme_ext.ope.inference import Measurement
+from acme_ext.ope.q_on_log import QOnLog
+
+
+class PDIS(Reweighting):
+    """Weights each reward by the ratios of the steps that led to it. It is unbiased, and often very noisy."""
+
+    name, title = "pdis", "per-decision importance sampling"
+
+    def reweight(self, weights: ImportanceWeights, q: QOnLog | None) -> Measurement:
+        return weights.per_decision(0.0 if q is None else q.final_values)

@@ -1,0 +1,17 @@
+"""Weighted per-decision importance sampling (Precup et al. 2000)."""
+
+from __future__ import annotations
+
+from acme_ext.ope.estimators.reweighting import Reweighting
+from acme_ext.ope.importance import ImportanceWeights
+from acme_ext.ope.inference import Measurement
+from acme_ext.ope.q_on_log import QOnLog
+
+
+class WIS(Reweighting):
+    """Sums over the steps the mean reward under weights that sum to 1. That adds a slight bias, and steadies it."""
+
+    name, title = "wis", "weighted importance sampling"
+
+    def reweight(self, weights: ImportanceWeights, q: QOnLog | None) -> Measurement:
+        return weights.weighted(0.0 if q is None else q.final_values)

@@ -1,0 +1,49 @@
+"""Runs an estimator once for a task, and checks what one from outside the package returns."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import dataclasses
+
+import numpy as np
+
+from acme_ext import source
+from acme_ext.errors import InputError
+from acme_ext.ope import estimators
+from acme_ext.ope.estimators.base import Estimator
+from acme_ext.ope.inference import Measurement
+from acme_ext.ope.task import EvaluationTask
+
+
+def measure(task: EvaluationTask, estimator: Estimator) -> Measurement:
+    """Returns the estimator's answer."""
+    run = estimator.estimate if estimators.is_built_in(estimator) else lambda task: _checked(task, estimator)
+    return task.policy_cache.get((Measurement, estimator.name), lambda: run(task))
+
+
+def _checked(task: EvaluationTask, estimator: Estimator) -> Measurement:
+    label = f"Estimator {estimator.name!r}"
+    try:
+        found = estimator.estimate(task)
+    except (InputError, concurrent.futures.CancelledError):
+        raise
+    except Exception as error:
+        raise InputError(f"{label} failed: {source.describe_exception(error)}") from error
+    if not isinstance(found, Measurement):
+        raise InputError(
+            f"{label} returned a {type(found).__name__}. Return a Measurement, such as task.mean(episode_values)."
+        )
+    influence = np.asarray(found.influence, float)
+    if influence.shape != (task.num_units,):
+        if influence.shape != (task.log.num_episodes,):
+            raise InputError(
+                f"{label} returned an influence of shape {influence.shape}. Give one number for each of the "
+                f"{task.log.num_episodes} episodes, or use task.mean or task.by_row."
+            )
+        influence = task.by_episode(influence)
+    if np.ndim(found.value) or not np.isfinite([found.value, influence.sum()]).all() or not found.fit_variance >= 0:
+        raise InputError(
+            f"{label} returned the value {found.value} with a fit_variance of {found.fit_variance}. The value and each "
+            "influence must be a finite number, and the variance must not be negative."
+        )
+    return dataclasses.replace(found, value=float(found.value), influence=influence)

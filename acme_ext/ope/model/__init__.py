@@ -1,0 +1,1 @@
+"""A learned simulator of the log's process, in NumPy."""

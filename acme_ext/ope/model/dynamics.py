@@ -1,0 +1,166 @@
+"""An ensemble that has learned the rewards, the ends and the next states of a log."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+import tree
+from scipy import special
+
+from acme_ext.ope import chunks
+from acme_ext.ope.cache import per_log
+from acme_ext.ope.columns import WIDEST_ARRAY
+from acme_ext.ope.model.outcomes import Outcomes
+from acme_ext.ope.perceptron import Perceptron
+from acme_ext.ope.task import EvaluationTask
+
+MEMBERS = 3
+
+_FOLDS = 10
+_ROWS_IN_A_CELL, _MOST_CELLS = 300, 96
+_MOST_ACTIONS = 1000
+_PILOT_STEPS = 300
+_RATE = 1e-2
+
+
+class Step(NamedTuple):
+    """What follows some states and actions: the mean reward `[B]`, the mean discount `[B]`, and a draw `[B, D]`."""
+
+    rewards: np.ndarray
+    discounts: np.ndarray
+    states: np.ndarray
+
+
+class Member:
+    """One network. Its noise is that of the log: the standardised residuals of a row with a like state and action.
+
+    Attributes:
+      network: Takes `Outcomes.encode`.
+    """
+
+    def __init__(self, outcomes: Outcomes, network: Perceptron, held_out: np.ndarray, rng: np.random.Generator) -> None:
+        self._outcomes, self.network = outcomes, network
+        inputs, targets, weights = outcomes.inputs, outcomes.targets, outcomes.weights
+        means, spreads = chunks.apply(self._moments, inputs)
+        # Where the linear regression was enough, what the network adds is noise.
+        products, squares = (np.sum((weights * means * each)[held_out], 0) for each in (targets, means))
+        self._trust = np.where(squares > 0, 1.2 * products / np.maximum(squares, 1e-30), 0).clip(0, 1)
+        rows = np.flatnonzero(weights[:, 1:].any(1))
+        if rows.size:
+            self._centres = (
+                inputs[rng.choice(rows, np.clip(len(rows) // _ROWS_IN_A_CELL, 1, _MOST_CELLS))] * outcomes.emphasis
+            )
+            self._centres = np.unique(self._centres, axis=0)
+            cells = chunks.apply(self._cells, inputs[rows])
+            self._sizes, rows = np.bincount(cells, minlength=len(self._centres)), rows[np.argsort(cells, kind="stable")]
+            self._noise = ((targets - self._trust * means)[rows, 1:] / spreads[rows]).astype(np.float32)
+            for column, is_known in zip(self._noise.T, weights[rows, 1:].T > 0, strict=True):
+                column[~is_known] = rng.choice(column[is_known] if is_known.any() else [0], np.sum(~is_known))
+
+    def step(self, states: np.ndarray, inputs: np.ndarray, rng: np.random.Generator) -> Step:
+        """Takes states, and their `Outcomes.encode` with the actions."""
+        outcomes, heads = self._outcomes, self._outcomes.heads(self.network(inputs))
+        targets = self._trust * np.column_stack([heads.reward, heads.mean])
+        if heads.mean.size:
+            cells = self._cells(inputs)
+            rows = np.cumsum(self._sizes)[cells] - 1 - (rng.random(len(cells)) * self._sizes[cells]).astype(int)
+            targets[:, 1:] += heads.spread * self._noise[rows]
+        values, labels = outcomes.decode(inputs, targets), [draw(special.softmax(x, axis=1), rng) for x in heads.logits]
+        following = outcomes.states.following(states, values[:, 1:], labels)
+        return Step(values[:, 0], outcomes.longest_carry * heads.survival.astype(float), following)
+
+    def _moments(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        heads = self._outcomes.heads(self.network(inputs))
+        return np.column_stack([heads.reward, heads.mean]), heads.spread
+
+    def _cells(self, inputs: np.ndarray) -> np.ndarray:
+        return np.argmax(inputs @ (self._centres * self._outcomes.emphasis).T - np.sum(self._centres**2, 1) / 2, axis=1)
+
+
+class Dynamics:
+    """Members that were trained apart, each with another part of the episodes held out.
+
+    Attributes:
+      outcomes: What they take and predict.
+      members: The members.
+      difficulty: About how many of the things to predict are far from linear. Size and training grow with it.
+    """
+
+    def __init__(self, task: EvaluationTask) -> None:
+        self._task, self.outcomes, self._folds = task, Outcomes(task.log), task.folds(_FOLDS)
+        self.difficulty = self._pilot()
+        with concurrent.futures.ThreadPoolExecutor(MEMBERS) as pool:
+            self.members = list(pool.map(self._train, range(MEMBERS)))
+
+    @functools.cached_property
+    def on_log(self) -> list[Step]:
+        """Each member's draw of what follows each row of the log."""
+        rng, states = (
+            np.random.default_rng(self._task.options.seed),
+            self.outcomes.states.flat(self._task.log.observations),
+        )
+        pair = states, self.outcomes.inputs
+        return [chunks.apply(lambda part, member=member: member.step(*part, rng), pair) for member in self.members]  # type: ignore[misc]
+
+    def _pilot(self) -> float:
+        """Returns the sum over the reward and the quantities of the shares that a brief fit explains."""
+        outcomes, rng, rows = self.outcomes, np.random.default_rng(self._task.options.seed), self._folds == 0
+        network = Perceptron([outcomes.inputs.shape[1], 64, 64], outcomes.bias, rng)
+        network.fit(outcomes.inputs, outcomes.loss, rng, steps=_PILOT_STEPS, rate=_RATE, held_out=rows)
+        heads, targets, weights = (
+            outcomes.heads(network(outcomes.inputs[rows])),
+            outcomes.targets[rows],
+            outcomes.weights[rows],
+        )
+        left, whole = (
+            np.sum(weights * x**2, 0) + 1e-9 for x in (targets - np.column_stack([heads.reward, heads.mean]), targets)
+        )
+        return float(np.sum(np.maximum(0, 1 - left / whole)))
+
+    def _train(self, number: int) -> Member:
+        outcomes, options, held_out = self.outcomes, self._task.options, self._folds == number
+        rng, growth = np.random.default_rng([options.seed, number]), float(np.clip(self.difficulty / 4, 1, 2.5))
+        hidden = [16 * round(4 * growth)] * (2 if growth < 1.25 else 3)
+        batch_size, most = 256 * round(growth), min(800 + 300 * self.difficulty, 2000) * growth**2
+        steps = math.ceil(np.clip(8 * growth**2 * len(held_out) / batch_size, 300, most))
+        network = Perceptron([outcomes.inputs.shape[1], *hidden], outcomes.bias, rng)
+        network.fit(
+            outcomes.inputs,
+            outcomes.loss,
+            rng,
+            steps=steps,
+            rate=_RATE / growth,
+            held_out=held_out,
+            batch_size=batch_size,
+            on_progress=lambda share: options.monitor.advance("model", 0.8 * share),
+        )
+        return Member(outcomes, network, held_out, rng)
+
+
+@per_log
+def fitted(task: EvaluationTask) -> Dynamics:
+    """Returns the model of the task's log."""
+    return Dynamics(task)
+
+
+def unsuited(task: EvaluationTask) -> str | None:
+    """Says why the policy cannot be run in a model of this log, if so."""
+    if sum(leaf[0].size for leaf in tree.flatten(task.log.observations)) > WIDEST_ARRAY:
+        return f"It models observations of at most {WIDEST_ARRAY} numbers."
+    if (task.log.num_actions or 0) > _MOST_ACTIONS:
+        return f"It takes at most {_MOST_ACTIONS:,} actions."
+    return (
+        "It must run the policy in new states, but this one is known only in the log's."
+        if task.target.in_log_only
+        else None
+    )
+
+
+def draw(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns one index for each row of probabilities."""
+    sums = chances.cumsum(1)
+    return np.sum(sums[:, :-1] <= rng.random((len(sums), 1)) * sums[:, -1:], axis=1)

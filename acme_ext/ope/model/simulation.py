@@ -1,0 +1,135 @@
+"""A policy's value in the model, and what the log says of that value's error.
+
+The truth exceeds the value in the model by the sum, over the policy's visits, of how much better the real next step is
+than the model's (the simulation lemma). Each logged row shows that difference once, as a residual δ. So the rows are
+weighted to look like the visits, and their sum ω·δ corrects the value and measures its noise.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from acme_ext.ope import chunks, nuisances
+from acme_ext.ope.model import rollouts
+from acme_ext.ope.model.dynamics import MEMBERS, Dynamics
+from acme_ext.ope.model.rollouts import GROUPS, Rollouts
+from acme_ext.ope.perceptron import Perceptron, squared_error
+from acme_ext.ope.q_on_log import FittedQ, QOnLog, carried_ratios, mix
+from acme_ext.ope.task import EvaluationTask
+
+_VISITS_TO_FIT = 120_000
+_VISITS_TO_MATCH = 50_000
+_STAGES = 4  # With a horizon, ω and δ are found for this many stretches of the steps.
+_FOCUS = 0.9
+_RIDGE = 30
+_STEPS = 250
+
+
+class Simulation(FittedQ):
+    """Q is the model's backup of a network that was fitted to the returns of the rollouts.
+
+    Attributes:
+      values: Those of the groups of rollouts, by member `[M, G]`.
+    """
+
+    def __init__(self, task: EvaluationTask, dynamics: Dynamics) -> None:
+        self._task, self._dynamics, log, states = task, dynamics, task.log, dynamics.outcomes.states
+        visits = rollouts.roll_out(task, dynamics, effort=0.3 if task.options.brief else 1)
+        self._value = _StateValue(task, dynamics, visits)
+        self._following = np.where(log.discounts[:, None] > 0, states.flat(log.next_observations), 0)
+        starts = self._value(states.flat(chunks.take(log.observations, log.first_rows)), 0)
+        luck = starts[visits.starts].reshape(GROUPS, -1).mean(1) - starts.mean()  # In which starts each group drew.
+        self.values = (visits.values() - luck).reshape(MEMBERS, -1)
+
+        self._value.offset += self.values.mean() - starts.mean()
+
+        residuals = self._residuals(log.steps)
+        steps, stages = self._stages(visits)
+        ratios = np.sum(stages, axis=0)
+        errors = sum(
+            each * (self._residuals(step) if task.horizon else residuals)
+            for step, each in zip(steps, stages, strict=True)
+        )
+        start_mass = (log.steps == 0) * len(ratios) / log.num_episodes
+        carried = carried_ratios(log, task.discount, ratios, nuisances.affinity(task), start_mass)
+        q = QOnLog(
+            start_values=starts + self.values.mean() - starts.mean(),
+            final_values=self._value(self._following[log.last_rows], log.steps[log.last_rows] + 1),
+            residuals=residuals,
+            density_ratios=ratios,
+            errors=np.asarray(errors),
+            unbalanced=(carried - ratios) * residuals,
+            outflow=visits.outflow,
+        )
+        super().__init__([q])
+
+    def _residuals(self, steps: np.ndarray | int) -> np.ndarray:
+        """Returns δ `[N]`, were the rows at these steps."""
+        task, states = self._task, self._dynamics.outcomes.states
+        outcomes = task.log.rewards + task.carry * self._value(self._following, steps + 1)
+        if task.policy.is_logged:  # Its actions in the model are those of a fit, whose error belongs here too.
+            return outcomes - self._value(states.flat(task.log.observations), steps)
+        draws = self._dynamics.on_log
+        return outcomes - np.mean(
+            [x.rewards + task.discount * x.discounts * self._value(x.states, steps + 1) for x in draws], 0
+        )
+
+    def _stages(self, visits: Rollouts) -> tuple[list[int], np.ndarray]:
+        """Returns the middle step of each stretch, and its ω `[S, N]`, under which the model's features balance."""
+        outcomes, network, count = (
+            self._dynamics.outcomes,
+            self._dynamics.members[0].network,
+            self._task.log.num_transitions,
+        )
+
+        def features(inputs: np.ndarray) -> np.ndarray:
+            return np.column_stack([network.hidden(inputs), np.ones(len(inputs))])
+
+        total = visits.weights.sum()
+        rows = np.searchsorted(
+            np.cumsum(visits.weights), (np.arange(_VISITS_TO_MATCH) + 0.5) * total / _VISITS_TO_MATCH
+        )
+        parts = np.array_split(rows, min(_STAGES, self._task.horizon or 1))
+        inputs = (outcomes.encode(visits.states[part], visits.actions[part]) for part in parts)
+        wanted = [sum(features(some).sum(0) for some in chunks.split(each)) * total / len(rows) for each in inputs]
+        weights = mix(np.ones(count), nuisances.affinity(self._task), _FOCUS)
+        scaled = (features(part) * np.sqrt(u)[:, None] for part, u in chunks.split((outcomes.inputs, weights)))
+        gram = np.sum([each.T @ each for each in scaled], axis=0) / count
+        penalties = np.append(np.full(len(gram) - 1, _RIDGE * np.trace(gram) / len(gram) / count), 0)
+        alphas = np.linalg.solve(gram + np.diag(penalties), np.transpose(wanted))
+        steps = visits.steps
+        return [int(np.median(steps[part])) for part in parts], weights * chunks.apply(
+            lambda x: features(x) @ alphas, outcomes.inputs
+        ).T
+
+
+class _StateValue:
+    """V in the model, by TD(λ) from a start at the plain returns."""
+
+    def __init__(self, task: EvaluationTask, dynamics: Dynamics, visits: Rollouts) -> None:
+        self._horizon, self._columns, rng = (
+            task.horizon,
+            dynamics.outcomes.columns,
+            np.random.default_rng(task.options.seed),
+        )
+        visits = visits.thinned(_VISITS_TO_FIT)
+        inputs, targets = chunks.apply(self._inputs, (visits.states, visits.steps)), visits.returns()
+        self.offset, self._scale = targets.mean(), max(targets.std(), task.rounding)
+        self._network = Perceptron([inputs.shape[1], 64, 64], np.zeros(1), rng)
+        for trace in (None, 0.8, 0.8):
+            if trace is not None:
+                targets = visits.returns(self.offset + self._scale * chunks.apply(self._network, inputs)[:, 0], trace)
+            loss = squared_error((targets[:, None] - self.offset) / self._scale)
+            self._network.fit(inputs, loss, rng, steps=_STEPS, rate=5e-3)
+
+    def __call__(self, states: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
+        steps = np.broadcast_to(steps, len(states))
+        outputs = chunks.apply(lambda pair: self._network(self._inputs(pair))[:, 0], (states, steps))
+        return (self.offset + self._scale * outputs.astype(float)) * (steps < (self._horizon or np.inf))
+
+    def _inputs(self, pair: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        columns, steps = self._columns(pair[0]), pair[1]
+        if self._horizon is None:
+            return columns
+        left = np.maximum(1, self._horizon - steps) / self._horizon
+        return np.column_stack([columns, 4 * left - 2, 1 + np.log(left)]).astype(np.float32)

@@ -1,0 +1,1 @@
+"""What the estimators that train a network share. Importing any module here loads TensorFlow."""

@@ -1,0 +1,64 @@
+"""What `estimator=` asks for."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from acme_ext.errors import InputError
+from acme_ext.ope import answerable, estimators
+from acme_ext.ope.estimators.base import Estimator
+from acme_ext.ope.task import EvaluationTask
+
+EstimatorSpec = str | Estimator | Sequence[str | Estimator]
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """Some estimators to run, of which the first answers unless the answer is to be chosen.
+
+    Attributes:
+      label: What was asked, as the command line would have it.
+      named: The estimators, apart from `auto` and `all`.
+      chooses: Whether it starts with one of those two.
+    """
+
+    label: str = "auto"
+    named: tuple[str | Estimator, ...] = ()
+    chooses: bool = True
+
+    @classmethod
+    def parse(cls, spec: EstimatorSpec) -> Request:
+        """Takes one or more of what `estimators.find` takes, in a list or between commas, after any `auto` or `all`."""
+        if isinstance(spec, str):
+            spec = [part.strip() for part in spec.split(",")]
+        parts = list(spec) if isinstance(spec, Sequence) else [spec]
+        chooses = parts[:1] in (["auto"], ["all"])
+        named = tuple(map(estimators.lazily, parts[chooses:]))
+        names = [each if isinstance(each, str) else each.name for each in (*parts[:chooses], *named)]
+        if not names or len(set(names)) < len(names):
+            raise InputError(f"estimator is {names}. Give one or more estimators, each with a name of its own.")
+        label = ",".join(part if isinstance(part, str) else name for part, name in zip(parts, names, strict=True))
+        return cls(label, named, chooses)
+
+    def to_run(self, task: EvaluationTask) -> list[Estimator]:
+        """Returns those that were named and, for `all`, those that suit the task. `auto` with `steps` names FQE."""
+        first = self.label.split(",")[0]
+        more = estimators.names() if first == "all" else ["fqe"] if self.chooses and task.options.steps else []
+        suited = [each for each in map(estimators.find, more) if objection(task, each) is None]
+        return [*map(estimators.find, self.named), *suited]
+
+    def check(self, task: EvaluationTask, policy_name: str) -> None:
+        """Refuses a task that a named estimator cannot answer."""
+        if task.policy.remembers and (reason := answerable.refusal_with_memory(task.log, task.discount, task.horizon)):
+            raise InputError(f"Policy {policy_name!r} is recurrent. {reason}")
+        for estimator in map(estimators.find, self.named):
+            if reason := objection(task, estimator):
+                raise InputError(f"{estimator.name} cannot value {policy_name!r}. {reason} Try --estimator=auto.")
+
+
+def objection(task: EvaluationTask, estimator: Estimator) -> str | None:
+    """Says why the estimator does not suit the task, if it does not."""
+    if task.policy.remembers and not estimator.follows_episodes:
+        return "The policy is recurrent, and only importance sampling (dr, wis or pdis) follows a memory."
+    return estimator.unsuited(task)

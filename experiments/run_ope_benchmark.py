@@ -79,8 +79,10 @@ def main(argv: Sequence[str]) -> None:
                 for x in sorted({0, *noises})
             ]
         )
-        cells = itertools.product(tasks, noises, FLAGS.logs, names)
-        results = pd.DataFrame(run([functools.partial(Benchmark.estimate, *cell) for cell in cells]))
+        jobs = [
+            functools.partial(Benchmark.estimate, *cell, names) for cell in itertools.product(tasks, noises, FLAGS.logs)
+        ]
+        results = pd.DataFrame(itertools.chain(*run(jobs)))
     files.write_text(out / "results.csv", results.to_csv(index=False))
     results = results.reindex(columns=[*results.columns, *{"error", "covers"} - set(results.columns)])
     files.write_text(out / "table.md", table := _table(results))

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-import json
+import functools
 import time
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import threadpoolctl
 from dm_env import specs
 
 import acme_ext
 from acme_ext import files
 from acme_ext.environments import make_environment
-from acme_ext.errors import InputError, InputWarning
+from acme_ext.errors import InputError
+from acme_ext.ope import EvaluationTask, inference
+from acme_ext.ope.assessment import assess
+from acme_ext.ope.request import Request
 
 DISCOUNT = 0.99
 LOGS = ("near_policy", "pure_offline")
@@ -47,9 +50,9 @@ class Task:
 
 TASKS = {
     "catch": Task("bsuite:catch/0", "dqn", 10_000, 2000, 0.1, truth_episodes=20_000),
-    "cartpole": Task("bsuite:cartpole/0", "dqn", 30_000, 100, 0.1),
-    "mountain_car": Task("bsuite:mountain_car/0", "dqn", 60_000, 200, 0.1),
-    "cartpole_swingup": Task("dm_control:cartpole/swingup", "ddpg", 40_000, 60, 0.2),
+    "cartpole": Task("bsuite:cartpole/0", "dqn", 30_000, 30, 0.1),
+    "mountain_car": Task("bsuite:mountain_car/0", "dqn", 60_000, 50, 0.1),
+    "cartpole_swingup": Task("dm_control:cartpole/swingup", "ddpg", 40_000, 30, 0.2),
     "cheetah_run": Task("dm_control:cheetah/run", "ddpg", 300_000, 300, 0.2),
     "walker_walk": Task("dm_control:walker/walk", "ddpg", 300_000, 300, 0.2),
     "humanoid_run": Task("dm_control:humanoid/run", "ddpg", 2_000_000, 300, 0.2),
@@ -96,39 +99,26 @@ class Benchmark:
                         task.env, logger, exploration=_LOGGING_NOISE, episodes=count, seed=seed, save=path, **options
                     )
 
-    def estimate(self, noise: float, log: str, estimator: str) -> dict[str, Any]:
-        """Returns a row of results. Its error is a share of the target's gain on uniform actions, with no noise."""
-        folder = self.folder / f"noise={noise:g}"
-        if not (path := folder / log / f"{estimator}.json").exists():
-            files.write_json(path, self._answer(folder / log / "log", estimator))
-        row, truth, quiet = (
-            json.loads(each.read_text())
-            for each in (path, folder / "truth.json", self.folder / "noise=0" / "truth.json")
-        )
-        if "value" in row:
-            row["error"] = abs(row["value"] - truth["target"]) / abs(quiet["target"] - quiet["uniform"])
-            row["covers"] = row["low"] <= truth["interval"][1] and truth["interval"][0] <= row["high"]
-        return {
-            "task": self.folder.name,
-            "noise": noise,
-            "log": log,
-            "estimator": estimator,
-            "truth": truth["target"],
-            **row,
-        }
+    def estimate(self, noise: float, log: str, estimators: list[str]) -> list[dict[str, Any]]:
+        """Returns a row for each. Its error is a share of the target's gain on uniform actions, with no noise."""
+        folder, rows = self.folder / f"noise={noise:g}", []
+        truth, quiet = (files.read_json(each / "truth.json") for each in (folder, self.folder / "noise=0"))
 
-    def _answer(self, log: Path, estimator: str) -> dict[str, Any]:
-        start = time.monotonic()
-        with warnings.catch_warnings(action="ignore", category=InputWarning):
-            try:
-                answer = acme_ext.evaluate(
-                    log, {"target": self._target()}, estimator=estimator, discount=DISCOUNT, seed=self.seed
-                )["target"]
-            except InputError as error:
-                return {"refusal": str(error)}
-        low, high = answer.interval
-        codes = " ".join(caveat.code for caveat in answer.warnings)
-        return {"value": answer.value, "low": low, "high": high, "warnings": codes, "seconds": time.monotonic() - start}
+        @functools.cache
+        def task() -> EvaluationTask:
+            """One for all estimators, so that they share their nuisances."""
+            data = acme_ext.load_dataset(folder / log / "log")
+            return EvaluationTask.create(data, self._target(), discount=DISCOUNT, seed=self.seed)
+
+        for name in estimators:
+            if not (path := folder / log / f"{name}.json").exists():
+                files.write_json(path, _answer(task(), name))
+            row = {"task": self.folder.name, "noise": noise, "log": log, "estimator": name, "truth": truth["target"]}
+            if "value" in (found := files.read_json(path)):
+                found["error"] = abs(found["value"] - truth["target"]) / abs(quiet["target"] - quiet["uniform"])
+                found["covers"] = found["low"] <= truth["interval"][1] and truth["interval"][0] <= found["high"]
+            rows.append(row | found)
+        return rows
 
     def _target(self) -> Any:
         """Returns the trained policy with its noise, as `rollout`'s exploration adds it."""
@@ -143,3 +133,16 @@ class Benchmark:
             return actions.clip(spec.minimum, spec.maximum)
 
         return act
+
+
+def _answer(task: EvaluationTask, estimator: str) -> dict[str, Any]:
+    request, start = Request.parse(estimator), time.monotonic()
+    try:
+        request.check(task, "target")
+    except InputError as error:
+        return {"refusal": str(error)}
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        found = assess(task, request)
+    answer, codes = inference.feasible(task, found.answer), " ".join(caveat.code for caveat in found.caveats)
+    low, high = answer.interval
+    return {"value": answer.value, "low": low, "high": high, "warnings": codes, "seconds": time.monotonic() - start}

@@ -43,7 +43,7 @@ def load_object(location: str, name: str) -> Any:
     except AttributeError:
         functions = [
             key
-            for key, value in inspect.getmembers(module, inspect.isfunction)
+            for key, value in inspect.getmembers(module, lambda x: inspect.isfunction(x) or inspect.isclass(x))
             if value.__module__ == module.__name__ and not key.startswith("_")
         ]
         remedy = f"Its functions are: {', '.join(functions)}." if functions else "Define it there."

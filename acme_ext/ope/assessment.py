@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from acme_ext.ope import diagnostics, estimators, nuisances, selection
+from acme_ext.ope import diagnostics, estimators, markov, nuisances, selection
 from acme_ext.ope.diagnostics import Caveat, Coverage
 from acme_ext.ope.estimators.base import Estimator
 from acme_ext.ope.inference import Measurement
@@ -49,7 +49,7 @@ class Assessment:
 def assess(task: EvaluationTask, request: Request) -> Assessment:
     """Runs what was asked for, and nothing else."""
     asked = request.to_run(task)
-    chosen, reason, shown = selection.choose(task) if request.chooses else (asked[0], "It was asked for.", asked)
+    chosen, reason, shown = selection.choose(task) if request.choice else (asked[0], "It was asked for.", asked)
     run = {each.name: each for each in (*shown, *asked)} | {each.name: each for each in shown}
     estimates = {name: measure(task, each) for name, each in run.items()}
     for name, each in run.items():
@@ -58,12 +58,14 @@ def assess(task: EvaluationTask, request: Request) -> Assessment:
 
     q = chosen.q_function(task)
     coverage = _coverage(task, chosen, q)
-    witnesses = {each.name: estimates[each.name] for each in _witnesses(task, chosen, shown)}
+    others = [*shown, *map(estimators.find, request.named)]
+    witnesses = {each.name: estimates[each.name] for each in _witnesses(task, chosen, others)}
     caveats = (
         diagnostics.poor_coverage(task, coverage, chosen.follows_episodes),
         diagnostics.out_of_range(task, estimates[chosen.name]),
         diagnostics.estimators_disagree(task, chosen.name, witnesses),
         diagnostics.bad_propensities(nuisances.propensities(task).fault),
+        None if chosen.follows_episodes else markov.check_policy(task),
         *(q.caveats if q else ()),
     )
     titles = {name: each.title for name, each in run.items()}

@@ -16,7 +16,7 @@ from acme_ext.ope.target import expected
 from acme_ext.ope.task import EvaluationTask
 
 _FOLDS = 4
-_ROWS_IN_THE_HEAVIEST = 10  # No row weighs more than this share of the log.
+_HEAVIEST_SHARE = 0.1  # Of the log, that one row may weigh.
 _MOST_ROWS_FOR_THE_NETWORK = 100_000
 
 
@@ -36,7 +36,7 @@ def fitted(task: EvaluationTask) -> FittedQ:
             values[rows] = np.concatenate([expected(model, *part) for part in chunks.split(pair)])
     ratios, nothing = propensities.importance_ratios(task), np.zeros(len(values))
     ratios = ratios / max(1, ratios.mean())
-    shrunk = ratios / np.hypot(1, ratios * _ROWS_IN_THE_HEAVIEST / len(ratios))
+    shrunk = ratios / np.hypot(1, ratios / (_HEAVIEST_SHARE * len(ratios)))
     arrays = {"residuals": residuals, "density_ratios": ratios, "errors": ratios * residuals}
     unbalanced = (shrunk - ratios) * residuals
     return FittedQ([QOnLog(start_values=values, final_values=nothing, **arrays, unbalanced=unbalanced, outflow=1.0)])

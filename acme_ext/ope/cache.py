@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
 
 if TYPE_CHECKING:
     from acme_ext.ope.task import EvaluationTask
@@ -28,12 +31,21 @@ class Cache:
             lock = self._locks[key]
         with lock:
             if key not in self._values:
-                self._values[key] = make()
+                self._values[key] = _read_only(make())
             return self._values[key]
 
     def values(self) -> list[Any]:
         """Returns what has been made, oldest first."""
         return list(self._values.values())
+
+
+def _read_only(value: _T) -> _T:
+    """Locks an array, or those of a record, so that one estimator cannot change what the others see."""
+    record = getattr(value, "on_log", value)
+    for part in vars(record).values() if dataclasses.is_dataclass(record) else [record]:
+        if isinstance(part, np.ndarray):
+            part.flags.writeable = False
+    return value
 
 
 def per_log(fit: _Fit) -> _Fit:

@@ -120,7 +120,7 @@ def estimators_disagree(task: EvaluationTask, chosen: str, estimates: Mapping[st
             return Caveat(
                 "estimators_disagree",
                 f"{chosen} gives {estimates[chosen].value:.4g} and {name} gives {other.value:.4g}, and their intervals "
-                "do not meet. Check that the observation holds all that the logger acted on, or raise --steps.",
+                "do not meet. Check that the observation holds all that the logger acted on.",
             )
     return None
 
@@ -158,5 +158,5 @@ def self_check_failed(task: EvaluationTask, observed: float, gap: Measurement) -
     return Caveat(
         "self_check_failed",
         f"Over the logged steps the logger earned {observed:.4g}, but it is estimated at {observed - gap.value:.4g}. "
-        "Check that the observation holds all that the future depends on, such as the time left, or raise --steps.",
+        "Check that the observation holds all that the future depends on, such as the time left.",
     )

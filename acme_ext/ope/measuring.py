@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
 import dataclasses
+import math
+import numbers
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -21,14 +25,23 @@ def measure(task: EvaluationTask, estimator: Estimator) -> Measurement:
     return task.policy_cache.get((Measurement, estimator.name), lambda: run(task))
 
 
-def _checked(task: EvaluationTask, estimator: Estimator) -> Measurement:
-    label = f"Estimator {estimator.name!r}"
+@contextlib.contextmanager
+def blaming(estimator: Estimator) -> Iterator[None]:
+    """Reports an exception in a user's estimator as bad input, with its place in their code."""
     try:
-        found = estimator.estimate(task)
+        yield
     except (InputError, concurrent.futures.CancelledError):
         raise
     except Exception as error:
-        raise InputError(f"{label} failed: {source.describe_exception(error)}") from error
+        if estimators.is_built_in(estimator):
+            raise
+        raise InputError(f"Estimator {estimator.name!r} failed: {source.describe_exception(error)}") from error
+
+
+def _checked(task: EvaluationTask, estimator: Estimator) -> Measurement:
+    label = f"Estimator {estimator.name!r}"
+    with blaming(estimator):
+        found = estimator.estimate(task)
     if not isinstance(found, Measurement):
         raise InputError(
             f"{label} returned a {type(found).__name__}. Return a Measurement, such as task.mean(episode_values)."
@@ -41,9 +54,10 @@ def _checked(task: EvaluationTask, estimator: Estimator) -> Measurement:
                 f"{task.log.num_episodes} episodes, or use task.mean or task.by_row."
             )
         influence = task.by_episode(influence)
-    if np.ndim(found.value) or not np.isfinite([found.value, influence.sum()]).all() or not found.fit_variance >= 0:
+    parts = found.value, found.fit_variance, influence.sum()
+    if not all(isinstance(x, numbers.Real) and math.isfinite(x) for x in parts) or found.fit_variance < 0:
         raise InputError(
-            f"{label} returned the value {found.value} with a fit_variance of {found.fit_variance}. The value and each "
-            "influence must be a finite number, and the variance must not be negative."
+            f"{label} returned the value {found.value} with a fit_variance of {found.fit_variance}. Those and each "
+            "influence must be finite numbers, and the variance must not be negative."
         )
     return dataclasses.replace(found, value=float(found.value), influence=influence)

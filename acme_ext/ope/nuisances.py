@@ -36,7 +36,9 @@ def importance_weights(task: EvaluationTask) -> ImportanceWeights:
 
 def q_function(task: EvaluationTask, estimator: str = "fqe") -> QOnLog:
     """Returns the Q function that a direct method fits, and its density ratio, on the rows of the log."""
-    return direct_method(estimator).q_function(task).on_log
+    if reason := (method := direct_method(estimator)).unsuited(task):
+        raise InputError(f"{estimator} cannot fit Q to this task. {reason}")
+    return method.q_function(task).on_log
 
 
 def direct_method(name: str) -> DirectMethod:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from acme_ext.errors import InputError
 from acme_ext.ope import answerable, estimators
 from acme_ext.ope.estimators.base import Estimator
+from acme_ext.ope.measuring import blaming
 from acme_ext.ope.task import EvaluationTask
 
 EstimatorSpec = str | Estimator | Sequence[str | Estimator]
@@ -20,12 +21,12 @@ class Request:
     Attributes:
       label: What was asked, as the command line would have it.
       named: The estimators, apart from `auto` and `all`.
-      chooses: Whether it starts with one of those two.
+      choice: Which of those two it starts with, if either.
     """
 
     label: str = "auto"
     named: tuple[str | Estimator, ...] = ()
-    chooses: bool = True
+    choice: str | None = "auto"
 
     @classmethod
     def parse(cls, spec: EstimatorSpec) -> Request:
@@ -39,12 +40,11 @@ class Request:
         if not names or len(set(names)) < len(names):
             raise InputError(f"estimator is {names}. Give one or more estimators, each with a name of its own.")
         label = ",".join(part if isinstance(part, str) else name for part, name in zip(parts, names, strict=True))
-        return cls(label, named, chooses)
+        return cls(label, named, names[0] if chooses else None)
 
     def to_run(self, task: EvaluationTask) -> list[Estimator]:
         """Returns those that were named and, for `all`, those that suit the task. `auto` with `steps` names FQE."""
-        first = self.label.split(",")[0]
-        more = estimators.names() if first == "all" else ["fqe"] if self.chooses and task.options.steps else []
+        more = estimators.names() if self.choice == "all" else ["fqe"] if self.choice and task.options.steps else []
         suited = [each for each in map(estimators.find, more) if objection(task, each) is None]
         return [*map(estimators.find, self.named), *suited]
 
@@ -61,4 +61,5 @@ def objection(task: EvaluationTask, estimator: Estimator) -> str | None:
     """Says why the estimator does not suit the task, if it does not."""
     if task.policy.remembers and not estimator.follows_episodes:
         return "The policy is recurrent, and only importance sampling (dr, wis or pdis) follows a memory."
-    return estimator.unsuited(task)
+    with blaming(estimator):
+        return estimator.unsuited(task)

@@ -86,10 +86,10 @@ def _fit(task: EvaluationTask) -> tuple[list[DirectMethod], str]:
             continue
         try:
             fault = _fault(task, method)
-        except InputError:
+        except InputError as error:
             if method.name != "model":
                 raise
-            faults["model"] = "the policy fails in the states that it makes up"
+            faults["model"] = f"the policy fails in the states that it makes up: {str(error).rstrip('.')}"
             continue
         if fault is None or method.name in _FLEXIBLE:
             fits.append(method)
@@ -120,7 +120,7 @@ def _fault(task: EvaluationTask, method: DirectMethod) -> str | None:
         fault = fault or evidence.predictable_residuals(task, q)
     fault = fault or evidence.biased_residuals(task, q)
     if method.name == "model" and not fault:
-        fault = evidence.missed_returns(task, method.q_function(task.logged).on_log)
+        fault = evidence.missed_returns(task, method.q_function(task.for_logger()).on_log)
     return fault
 
 

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 from dm_env import specs
+from scipy import special
 
 from acme_ext.data import Dataset
 from acme_ext.data.completion import complete
 from acme_ext.data.frozen import Nest
 from acme_ext.data.stream import DatasetStream, in_memory
+from acme_ext.errors import InputError
 from acme_ext.ope import logging_policy
 from acme_ext.ope.cache import Cache
 from acme_ext.ope.inference import Measurement
@@ -87,9 +89,8 @@ class EvaluationTask:
         """Asks the same of another policy, with other `FitOptions`. What was fitted to the log alone is shared."""
         return dataclasses.replace(self, policy=policy, options=dataclasses.replace(self.options, **options))
 
-    @property
-    def logged(self) -> EvaluationTask:
-        """The same question of the logging policy, for brief fits. All policies on the log share those."""
+    def for_logger(self) -> EvaluationTask:
+        """Asks the same of the logging policy, for brief fits. All policies on the log share those."""
         options = {"brief": True, "steps": None, "warm_start": False, "directory": None, "monitor": Monitor()}
         task = self.for_policy(load_policy("logged"), **options)
         return task._sharing(self.log_cache.get(("logged", self.horizon), Cache))
@@ -179,14 +180,22 @@ class EvaluationTask:
 
     def mean(self, values: np.ndarray) -> Measurement:
         """Returns the mean of one number for each episode `[E]`, with the error of having sampled those episodes."""
-        return Measurement(float(values.mean()), self.by_episode((values - values.mean()) / len(values)))
+        values, count = np.asarray(values, float), self.log.num_episodes
+        if values.shape != (count,):
+            raise InputError(f"task.mean got shape {values.shape}. Give one number for each of the {count} episodes.")
+        influence = self.by_episode((values - values.mean()) / count)
+        if self.has_few_episodes and count > 1:  # The units are then more than the episodes, and would flatter them.
+            influence *= (
+                math.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.975) / special.stdtrit(2 * count, 0.975)
+            )
+        return Measurement(float(values.mean()), influence)
 
     # The sizes of things, so that no setting depends on the units.
 
     @functools.cached_property
     def value_range(self) -> tuple[float, float]:
         """The least and the most that the logged rewards could add up to, if an episode may end at any step."""
-        steps = self.horizon or math.inf
+        steps = (self.horizon or math.inf) if self.log.discounts.any() else 1
         carry = min(1.0, self.discount * (1 if self.log.step_discounts is None else self.log.step_discounts.max()))
         longest = steps if carry == 1 else (1 - carry**steps) / (1 - carry)
         rewards = self.log.rewards if self.stream is None else self.stream.reward_range

@@ -69,6 +69,30 @@ def test_a_reward_that_depends_on_the_past_or_on_the_clock(reward):
     assert found.decision == "cannot_tell"
 
 
+def test_an_order_in_transit_is_no_leak_but_a_reward_that_the_action_moved_is():
+    log = customers().assign(obs_transit=lambda x: x.groupby("episode").action.shift(1, fill_value=0))
+    log["reward"] = log["obs_stock"] = log.groupby("episode").obs_transit.shift(1, fill_value=0)
+    assert "leak" not in answer(log, columns={"observation": "obs_stock,obs_transit"})[1]
+    log = customers().assign(reward=lambda x: x.reward + x.action, obs_paid=lambda x: x.reward)
+    assert "'obs_paid' is a copy of the row's own reward" in answer(log)[1]["leak"]
+
+
+@pytest.mark.parametrize("horizon", [None, 6])
+def test_an_action_that_shows_a_step_late(horizon):
+    log = customers(count=1000)
+    log["obs_mood"] = log.groupby("episode").action.shift(2, fill_value=0)
+    log["reward"] = np.random.default_rng(0).normal(log.obs_mood, 0.1)
+    assert "not_markov" in answer(log, horizon=horizon)[1]
+
+
+@pytest.mark.parametrize(
+    ("plan", "is_markov"), [(lambda log: log.step < 2, False), (lambda log: log.obs_mood < 1, True)]
+)
+def test_a_column_that_goes_by_more_than_the_observation(plan, is_markov):
+    log = customers().assign(plan=lambda log: plan(log).astype(int))
+    assert ("not_markov" not in answer(log, "column:plan", estimator="tabular")[1]) == is_markov
+
+
 def decisions(chances, means, seed=0):
     """One step each, by a logger with these probabilities `[N, A]`, and with these mean rewards `[N, A]`."""
     rng, rows = np.random.default_rng(seed), np.arange(len(chances))

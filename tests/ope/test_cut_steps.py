@@ -54,17 +54,17 @@ def assert_right(answer, truth, share=0.06):
 
 
 def value(log, policy=gift_if_unhappy, **options):
-    return evaluate(log, {"it": policy}, **{"discount": DISCOUNT, "estimator": "fqe"} | options)["it"]
+    return evaluate(log, {"it": policy}, **{"discount": DISCOUNT, "estimator": "linear"} | options)["it"]
 
 
 @pytest.mark.parametrize("cut", ["date", "limit", "random"])
 def test_cuts_of_every_kind_bias_no_value(cut):
-    report = evaluate(customers(cut), {"it": gift_if_unhappy, "logged": "logged"}, discount=DISCOUNT, estimator="fqe")
+    report = evaluate(customers(cut), {"it": gift_if_unhappy, "logged": "logged"}, discount=DISCOUNT)
     assert_right(report["it"], true_value(np.eye(2)))
     assert_right(report["logged"], true_value(0.5))
 
 
-@pytest.mark.parametrize("estimator", ["fqe", "wis"])
+@pytest.mark.parametrize("estimator", ["linear", "wis"])
 def test_the_reward_of_a_cut_step_counts_within_a_horizon(estimator):
     frame = customers("limit")
     report = evaluate(frame, {"it": gift_if_unhappy}, discount=DISCOUNT, horizon=3, estimator=estimator)
@@ -166,5 +166,5 @@ def test_a_blank_is_told_from_every_number(network):
     rng = np.random.default_rng(0)
     income, actions = np.where(rng.random(4000) < 0.2, np.nan, rng.integers(-1, 2, 4000)), rng.integers(2, size=4000)
     log = {"obs": income, "action": actions, "reward": 10.0 * (actions == np.isnan(income))}
-    found = value(log, lambda x: np.isnan(x[:, 0]).astype(int), network=network)
+    found = value(log, lambda x: np.isnan(x[:, 0]).astype(int), network=network, estimator="fqe")
     assert found.value == pytest.approx(10, abs=0.1)

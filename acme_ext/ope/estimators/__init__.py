@@ -72,8 +72,9 @@ def _checked(found: object, label: str) -> Estimator:
     if isinstance(found, type) and issubclass(found, Estimator):
         try:
             found = found()
-        except TypeError as error:
-            raise InputError(f"{label} cannot be made ({error}). Define `estimate`, or give an instance.") from error
+        except Exception as error:
+            remedy = "It needs `estimate`, and a constructor that takes no arguments."
+            raise InputError(f"{label} cannot be made: {source.describe_exception(error)}. {remedy}") from error
     if not isinstance(found, Estimator):
         raise InputError(f"{label} is a {type(found).__name__}. Give a name, or a subclass of acme_ext.ope.Estimator.")
     name = getattr(found, "name", None)

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from acme_ext.ope import EvaluationTask, assumptions, diagnostics, inference
+from acme_ext.ope import EvaluationTask, diagnostics, inference, leaks, markov
 from acme_ext.ope.assessment import Assessment, assess
 from acme_ext.ope.diagnostics import Caveat
 from acme_ext.ope.inference import Decision, Estimate
@@ -53,7 +53,7 @@ class Evaluation:
             found = dict(zip(cases, workers.run(jobs), strict=True))
             task, baseline = self._logged, found[baseline_name]
             logged = baseline.q.on_log if baseline.q else None
-            flaws = workers.run([lambda: assumptions.leak(task), lambda: assumptions.not_markov(task, logged)])
+            flaws = workers.run([lambda: leaks.check(task), lambda: markov.check_log(task, logged)])
 
         observed, gap = diagnostics.self_check(task, logged)
         doubts = list(filter(None, [*flaws, diagnostics.self_check_failed(task, observed, gap)]))
@@ -73,8 +73,8 @@ class Evaluation:
 
     def _baseline(self) -> tuple[EvaluationTask, Request]:
         """Nobody asked about the logging policy, and its returns are in the log, so a brief fit will do."""
-        task = self._logged.logged
-        named = [] if self._request.chooses else self._request.to_run(task)[:1]
+        task = self._logged.for_logger()
+        named = [] if self._request.choice else self._request.to_run(task)[:1]
         return task, Request.parse(named) if named and named[0].values_logger else Request()
 
     def _assess(self, recorder: Recorder, name: str, task: EvaluationTask, request: Request) -> Assessment:

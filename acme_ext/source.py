@@ -46,7 +46,7 @@ def load_object(location: str, name: str) -> Any:
             for key, value in inspect.getmembers(module, lambda x: inspect.isfunction(x) or inspect.isclass(x))
             if value.__module__ == module.__name__ and not key.startswith("_")
         ]
-        remedy = f"Its functions are: {', '.join(functions)}." if functions else "Define it there."
+        remedy = f"It defines: {', '.join(functions)}." if functions else "Define it there."
         raise InputError(f"{location} has nothing named {name!r}. {remedy}") from None
     return found
 

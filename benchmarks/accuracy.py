@@ -1,66 +1,71 @@
-"""Scores every estimator, and its interval, against Monte Carlo values on the tasks in `benchmarks/tasks.py`.
+"""Scores an estimator, its intervals and its decisions against Monte Carlo values on the project's tasks.
 
-python -m benchmarks.accuracy [TASK ...] [--seeds=5]
+python -m benchmarks.accuracy [TASK ...] [--seeds=5] [--estimator=auto]
 
-Error is the distance from the true value at the log's own start states, and an interval must cover the true value over
-all start states. Errors and widths are shares of the spread between the best and the worst candidate.
+Errors and widths are shares of the spread between the best and the worst candidate. A copy of the logger, without its
+logging noise, is one more candidate, since a false `better` is likeliest where there is no difference.
 """
 
 from __future__ import annotations
 
 import argparse
-import collections
 import time
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import acme_ext
+from benchmarks.robot import SWIMMER
 from benchmarks.tasks import TASKS, Task
 
-Score = tuple[float, bool, float]  # The error, whether the interval covers, and its width.
+_ALL = TASKS | {"swimmer": SWIMMER}
 
 
 def main() -> None:
-    """Prints a line for each policy and seed, and then a table by task and estimator."""
+    """Prints a line for each policy and seed, and then a table by task."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=list(TASKS))
+    parser.add_argument("tasks", nargs="*", default=list(_ALL))
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first_seed", type=int, default=0)
+    parser.add_argument("--estimator", default="auto")
     flags = parser.parse_args()
     warnings.simplefilter("ignore")
-    scores: dict[str, dict[str, list[Score]]] = collections.defaultdict(lambda: collections.defaultdict(list))
-    for task in flags.tasks:
-        for method, score in _score(TASKS[task], range(flags.first_seed, flags.first_seed + flags.seeds)):
-            scores[method][task].append(score)
+    seeds = range(flags.first_seed, flags.first_seed + flags.seeds)
+    scores = pd.DataFrame({"task": x, **row} for x in flags.tasks for row in _score(_ALL[x], seeds, flags.estimator))
 
-    print(f"\nMean error / coverage / mean width\n\n| Estimator | {' | '.join(flags.tasks)} |")
-    print("|---" * (1 + len(flags.tasks)) + "|")
-    for method, by_task in scores.items():
-        cells = ("{:.1%} / {:.0%} / {:.0%}".format(*np.mean(by_task[task], axis=0)) for task in flags.tasks)
-        print(f"| `{method}` | {' | '.join(cells)} |")
+    print("\n| Task | Estimates | Mean error | Coverage | Mean width | False `better` |\n|---|---|---|---|---|---|")
+    for task, rows in [*scores.groupby("task", sort=False), ("All", scores)]:
+        no_better = rows[~rows.is_better]
+        figures = f"{rows.error.mean():.1%} | {rows.covers.mean():.0%} | {rows.width.mean():.0%}"
+        print(f"| {task} | {len(rows)} | {figures} | {no_better.called_better.sum()} of {len(no_better)} |")
 
 
-def _score(task: Task, seeds: range) -> Iterator[tuple[str, Score]]:
-    truths = {name: task.truth(policy) for name, policy in task.candidates.items()}
-    spread = np.ptp(list(truths.values()))
+def _score(task: Task, seeds: range, estimator: str) -> Iterator[dict[str, Any]]:
+    policies, logged = task.candidates | {"copy": task.logger}, task.truth(task.noisy_logger())
+    truths = {name: task.truth(policy) for name, policy in policies.items()}
+    spread = np.ptp([truths[name] for name in task.candidates])
     for seed in seeds:
         log, start = acme_ext.load_dataset(task.log(seed)), time.monotonic()
-        report = acme_ext.evaluate(log, task.candidates, estimator="all", discount=task.discount, seed=seed)
-        seconds = time.monotonic() - start
-        for name, found in report.items():
-            local = task.truth(task.candidates[name], log.observations[log.first_rows])
-            for method, each in {"auto": found, **found.estimates}.items():
-                low, high = each.interval  # type: ignore[attr-defined]
-                error = abs(each.value - local) / spread  # type: ignore[attr-defined]
-                yield method, (error, low <= truths[name] <= high, (high - low) / spread)
+        for name, found in acme_ext.evaluate(
+            log, policies, estimator=estimator, discount=task.discount, seed=seed
+        ).items():
+            (low, high), truth = found.interval, truths[name]
             print(
-                f"{name:10} seed {seed}  truth {truths[name]:.4g}  {found.estimator} {found.value:.4g}"
-                f"  [{found.interval[0]:.4g}, {found.interval[1]:.4g}]  {seconds:.0f} s",
+                f"{name:10} seed {seed}  truth {truth:.4g}  {found.estimator} {found.value:.4g}  [{low:.4g}, {high:.4g}]",
+                f" {time.monotonic() - start:.0f} s",
                 *(caveat.code for caveat in found.warnings),
                 flush=True,
             )
+            yield {
+                "error": abs(found.value - truth) / spread,
+                "covers": low <= truth <= high,
+                "width": (high - low) / spread,
+                "is_better": truth > logged,
+                "called_better": found.decision == "better",
+            }
 
 
 if __name__ == "__main__":

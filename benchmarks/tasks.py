@@ -26,6 +26,14 @@ class Task:
     time_limit: int
     discount: float
     logging_noise: float | None = None  # Set for continuous actions.
+    truth_episodes: int = 20_000
+
+    def noisy_logger(self) -> Policy:
+        """The logging policy as it ran."""
+        if (noise := self.logging_noise) is None:
+            return self.logger
+        rng = np.random.default_rng(654)
+        return lambda states: rng.normal(self.logger(states), noise)
 
     def _act(self, policy: Policy, states: np.ndarray, rng: Rng) -> np.ndarray:
         output = policy(states)
@@ -34,8 +42,8 @@ class Task:
         return (output.cumsum(1)[:, :-1] < rng.random((len(states), 1))).sum(1)
 
     def truth(self, policy: Policy, starts: np.ndarray | None = None, horizon: int | None = None) -> float:
-        """The value of `policy` over 20,000 episodes, from `starts` or from fresh start states."""
-        rng, count = np.random.default_rng(987), 20_000
+        """The value of `policy` from `starts` or from fresh start states."""
+        rng, count = np.random.default_rng(987), self.truth_episodes
         states = self.start(count, rng) if starts is None else np.repeat(starts, -(-count // len(starts)), axis=0)
         count, total = len(states), 0.0
         for step in range(horizon or int(np.log(2e-4) / np.log(self.discount))):

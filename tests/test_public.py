@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[1]
 RETURNED = {
     "TrainedPolicy": "workflows.train",
     "PolicyReport": "workflows.report",
+    "Comparison": "workflows.report",
     "SelfCheck": "workflows.report",
     "Estimate": "ope.inference",
     "Caveat": "ope.diagnostics",

@@ -17,7 +17,16 @@ from typing import Any, Literal, NoReturn
 from acme_ext.errors import InputError, suggest
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-_METAVARS = {"out": "DIR", "save": "LOG", "network": "FILE", "ray_address": "HOST:PORT", "date_format": "PATTERN"}
+_METAVARS = {
+    "metrics": "COLUMN",
+    "by": "COLUMN",
+    "baseline": "NAME",
+    "out": "DIR",
+    "save": "LOG",
+    "network": "FILE",
+    "ray_address": "HOST:PORT",
+    "date_format": "PATTERN",
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -56,7 +65,7 @@ def add_keywords(parser: argparse._ActionsContainer, function: Callable[..., Any
         kinds = _alternatives(_resolve(parameter.annotation, function))
         default = defaults.get(name, parameter.default)
         text = descriptions[name]
-        if default is not None and default is not parameter.empty:
+        if default not in (None, (), parameter.empty):
             text += f" Default: {_spell(default)}."
         settings: dict[str, Any] = {"type": functools.partial(_parse_any, kinds), "metavar": _metavar(kinds[0], name)}
         if kinds == [bool]:

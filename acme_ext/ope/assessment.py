@@ -27,6 +27,7 @@ class Assessment:
       caveats: Reasons to doubt the answer.
       q: The Q function on which the answer rests, if any.
       titles: What the estimators' names stand for.
+      estimator: The one that is the answer.
     """
 
     estimates: Mapping[str, Measurement]
@@ -36,6 +37,7 @@ class Assessment:
     caveats: tuple[Caveat, ...]
     q: FittedQ | None = None
     titles: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    estimator: Estimator | None = None
 
     @property
     def answer(self) -> Measurement:
@@ -69,7 +71,7 @@ def assess(task: EvaluationTask, request: Request) -> Assessment:
         *(q.caveats if q else ()),
     )
     titles = {name: each.title for name, each in run.items()}
-    return Assessment(estimates, chosen.name, reason, coverage, tuple(filter(None, caveats)), q, titles)
+    return Assessment(estimates, chosen.name, reason, coverage, tuple(filter(None, caveats)), q, titles, chosen)
 
 
 def _witnesses(task: EvaluationTask, chosen: Estimator, shown: Sequence[Estimator]) -> list[Estimator]:

@@ -58,6 +58,11 @@ def per_policy(fit: _Fit) -> _Fit:
     return _cached(fit, lambda task: task.policy_cache)
 
 
+def of_the_rows(fit: _Fit) -> _Fit:
+    """Shares a fit with the other questions about the same rows. It must not look at the rewards or the horizon."""
+    return cast(_Fit, functools.wraps(fit)(lambda task, *arguments: fit(task.origin or task, *arguments)))
+
+
 def _cached(fit: _Fit, cache_of: Callable[[EvaluationTask], Cache]) -> _Fit:
     @functools.wraps(fit)
     def cached(task: EvaluationTask, *arguments: Hashable) -> Any:

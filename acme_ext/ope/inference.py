@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 Decision = Literal["better", "worse", "cannot_tell"]
 
-_CONFIDENCE = 0.95
+CONFIDENCE = 0.95
+
+_POWER = 0.8
+_MOST_GROWTH = 100  # A difference that would take a log this many times as long is as good as none.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,13 +48,13 @@ class Measurement:
     def sampling_variance(self) -> float:
         return float(np.var(self.influence, ddof=1) * len(self.influence)) if len(self.influence) > 1 else 0.0
 
-    def interval(self) -> tuple[float, float]:
-        """Returns Student's 95% interval, with Welch's degrees of freedom for the sum of the two variances."""
+    def interval(self, confidence: float = CONFIDENCE) -> tuple[float, float]:
+        """Returns Student's interval, with Welch's degrees of freedom for the sum of the two variances."""
         sampling = self.sampling_variance
         if not (total := sampling + self.fit_variance):
             return self.value, self.value
         doubt = (sampling / total) ** 2 / self._freedom() + (self.fit_variance / total) ** 2 / self.fit_freedom
-        margin = float(special.stdtrit(1 / max(doubt, 1e-9), (1 + _CONFIDENCE) / 2) * np.sqrt(total))
+        margin = float(special.stdtrit(1 / max(doubt, 1e-9), (1 + confidence) / 2) * np.sqrt(total))
         return self.value - margin, self.value + margin
 
     def __sub__(self, other: Measurement) -> Measurement:
@@ -98,14 +101,18 @@ def feasible(task: EvaluationTask, measurement: Measurement) -> Estimate:
     return Estimate(value, (low - task.rounding, high + task.rounding))
 
 
-def difference(task: EvaluationTask, candidate: Measurement, baseline: Measurement) -> Estimate:
+def difference(
+    task: EvaluationTask, candidate: Measurement, baseline: Measurement, confidence: float = CONFIDENCE
+) -> Estimate:
     """Returns the difference of the two feasible values, with the paired interval kept to what the rewards allow."""
     ours, theirs = feasible(task, candidate), feasible(task, baseline)
     value = ours.value - theirs.value
     if _is_lost(task, candidate) or _is_lost(task, baseline):
         return Estimate(value, (ours.interval[0] - theirs.interval[1], ours.interval[1] - theirs.interval[0]))
     least, most = task.value_range
-    low, high = np.clip((candidate - baseline).interval(), least - theirs.interval[1], most - theirs.interval[0])
+    low, high = np.clip(
+        (candidate - baseline).interval(confidence), least - theirs.interval[1], most - theirs.interval[0]
+    )
     return Estimate(value, (min(float(low), value), max(float(high), value)))
 
 
@@ -113,6 +120,20 @@ def decide(task: EvaluationTask, gain: Estimate) -> Decision:
     """Says on which side of 0 the whole interval of a difference lies, if on either."""
     low, high = gain.interval
     return "better" if low > task.rounding else "worse" if high < -task.rounding else "cannot_tell"
+
+
+def episodes_needed(task: EvaluationTask, gain: Measurement) -> int | None:
+    """Returns how many more would settle a difference of this size four times in five, or None if none would.
+
+    As much of the error of fitting as exceeds the sampling error is taken for a bias, which more episodes leave.
+    """
+    bias = max(0.0, gain.fit_variance - gain.sampling_variance)
+    noise = gain.sampling_variance + gain.fit_variance - bias
+    room = (max(0.0, abs(gain.value) - task.rounding) / special.ndtri([(1 + CONFIDENCE) / 2, _POWER]).sum()) ** 2 - bias
+    if room * _MOST_GROWTH <= noise or room <= 0:
+        return None
+    logged = task.num_logged if task.stream is None else task.stream.num_episodes
+    return int(float(f"{max(1.0, noise / room - 1) * logged:.2g}"))
 
 
 def _is_lost(task: EvaluationTask, measurement: Measurement) -> bool:

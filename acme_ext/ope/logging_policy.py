@@ -83,6 +83,7 @@ class LoggingPolicy:
 
 def fitted(task: EvaluationTask) -> LoggingPolicy:
     """Returns the model of the task's log, which is fitted once."""
+    task = task.origin or task
     return task.log_cache.get(LoggingPolicy, lambda: LoggingPolicy(task.log, task.options.seed))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from acme_ext.data import Dataset
 from acme_ext.ope import logging_policy
-from acme_ext.ope.cache import per_log, per_policy
+from acme_ext.ope.cache import of_the_rows, per_log, per_policy
 from acme_ext.ope.target import Target
 from acme_ext.ope.task import EvaluationTask
 
@@ -121,6 +121,7 @@ class Propensities:
         return np.maximum(_gaussian(self.log.actions, self.fitted[:, 0], self.fitted[:, 1]), 1e-100)
 
 
+@of_the_rows
 @per_log
 def fitted(task: EvaluationTask) -> Propensities:
     """Returns the model of the logger on each row, beside what the log claims."""
@@ -129,12 +130,14 @@ def fitted(task: EvaluationTask) -> Propensities:
     return Propensities(log, found, model.held_out if model.log is log else slice(None))
 
 
+@of_the_rows
 @per_policy
 def importance_ratios(task: EvaluationTask) -> np.ndarray:
     """Returns the policy's probability of each logged action over the logger's `[N]`."""
     return fitted(task).ratios(task.target)
 
 
+@of_the_rows
 @per_policy
 def affinity(task: EvaluationTask) -> np.ndarray:
     """Returns a tame version of the ratios `[N]`, by which a fit can favour the rows that matter to the policy."""

@@ -61,10 +61,11 @@ class FittedQ:
       on_log: Their mean.
       caveats: What went amiss in fitting.
       guesswork: How far the value could be off for want of any row that shows an action, where that is known.
+      is_quick: Whether fitting another like it takes only a second or two.
       extends: Whether `on` can take it to the rest of a large log.
     """
 
-    extends = False
+    extends, is_quick = False, True
     guesswork = 0.0
 
     def __init__(self, members: Sequence[QOnLog], caveats: Sequence[Caveat] = ()) -> None:

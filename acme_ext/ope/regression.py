@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from acme_ext.ope import chunks
-from acme_ext.ope.cache import per_log
+from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.columns import Columns
 from acme_ext.ope.perceptron import Perceptron, squared_error
 from acme_ext.ope.task import EvaluationTask
@@ -15,6 +15,7 @@ _MOST_ACTIONS = 64  # More are seen through a random projection.
 _STEPS = 300
 
 
+@of_the_rows
 @per_log
 def sample(task: EvaluationTask) -> tuple[np.ndarray, np.ndarray]:
     """Returns some rows `[n]`, and their states and actions as inputs `[n, I]`."""

@@ -12,7 +12,7 @@ from scipy import sparse, spatial
 
 from acme_ext.data.frozen import Nest
 from acme_ext.ope import chunks, propensities
-from acme_ext.ope.cache import per_log, per_policy
+from acme_ext.ope.cache import of_the_rows, per_log, per_policy
 from acme_ext.ope.columns import Columns
 from acme_ext.ope.task import EvaluationTask
 
@@ -35,7 +35,7 @@ def stitched_ratios(task: EvaluationTask) -> np.ndarray:
         total += weights
         if (weights := moves @ weights).sum() < _NEGLIGIBLE_WEIGHT:
             break
-    return np.bincount(rows, total, task.log.num_transitions) * task.log.num_transitions * task.counted
+    return np.bincount(rows, total, task.log.num_transitions) * task.log.num_transitions
 
 
 def _choose(near: np.ndarray, preference: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -45,11 +45,13 @@ def _choose(near: np.ndarray, preference: np.ndarray, rng: np.random.Generator) 
     return np.take_along_axis(near, np.column_stack([np.sum(sums[:, :-1] <= mark[:, None], 1) for mark in marks.T]), 1)
 
 
+@of_the_rows
 @per_log
 def _neighbours(task: EvaluationTask, horizon: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns the rows to walk `[n]`, and which of them are nearest each start state and each next state `[_, K]`."""
     log, rng = task.log, np.random.default_rng(0)
-    rows = np.flatnonzero(task.folds(-(-log.num_transitions // _MOST_ROWS)) == 0)
+    counted = log.steps < (horizon or np.inf)
+    rows = np.flatnonzero(counted & (task.folds(-(-counted.sum() // _MOST_ROWS)) == 0))
     columns = Columns(log.observations, log.schema)
     sample = columns.sample.clip(-5, 5).astype(float)
     axes = np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,7 @@ class EvaluationTask:
       sources: The row whose outcome each row has `[N]`. An error in that outcome is the source's.
       num_logged: How many episodes are not just one cut step. They come first.
       stream: The whole log, if `log` is only a sample of its episodes.
+      origin: The task of which this is a further question.
     """
 
     log: Dataset
@@ -57,6 +58,7 @@ class EvaluationTask:
     sources: np.ndarray
     num_logged: int
     stream: DatasetStream | None
+    origin: EvaluationTask | None = None
     log_cache: Cache = dataclasses.field(default_factory=Cache, repr=False)
     policy_cache: Cache = dataclasses.field(default_factory=Cache, init=False, repr=False)
 
@@ -87,7 +89,15 @@ class EvaluationTask:
 
     def for_policy(self, policy: Policy, **options: Any) -> EvaluationTask:
         """Asks the same of another policy, with other `FitOptions`. What was fitted to the log alone is shared."""
-        return dataclasses.replace(self, policy=policy, options=dataclasses.replace(self.options, **options))
+        origin = self.origin if self.origin is None or policy is self.policy else self.origin.for_policy(policy)
+        return dataclasses.replace(
+            self, policy=policy, options=dataclasses.replace(self.options, **options), origin=origin
+        )
+
+    def asking(self, key: Hashable, **changes: Any) -> EvaluationTask:
+        """Asks about the same rows and policy with other rewards or another horizon, which `key` tells apart."""
+        cache = self.log_cache.get((EvaluationTask, key), Cache)
+        return dataclasses.replace(self, **changes, log_cache=cache, origin=self.origin or self)
 
     def for_logger(self) -> EvaluationTask:
         """Asks the same of the logging policy, for brief fits. All policies on the log share those."""
@@ -111,7 +121,7 @@ class EvaluationTask:
             seed = int(np.random.default_rng([self.options.seed, number]).integers(2**31))
             changes: dict[str, Any] = {"log": log, "sources": sources, "num_logged": part.num_episodes, "stream": None}
             task = dataclasses.replace(
-                self, **changes, options=dataclasses.replace(self.options, seed=seed), log_cache=Cache()
+                self, **changes, options=dataclasses.replace(self.options, seed=seed), log_cache=Cache(), origin=None
             )
             logging_policy.share(self, task)
             yield task
@@ -119,6 +129,8 @@ class EvaluationTask:
     @property
     def target(self) -> Target:
         """The policy's actions on the log. It runs once."""
+        if self.origin is not None:
+            return self.origin.target
         if self.policy.is_logged:
             return self.policy_cache.get(Target, lambda: Target.logged(self.log, self.act))
         return self.policy_cache.get(

@@ -13,7 +13,7 @@ from typing import Any
 
 from acme_ext import files
 from acme_ext.data import Dataset, DatasetStream, load_dataset
-from acme_ext.data.stream import row_bytes
+from acme_ext.data.stream import in_memory, row_bytes
 from acme_ext.data.summary import summarize
 from acme_ext.descriptions import Network, read_network
 from acme_ext.errors import InputError, InputWarning, check_count, check_keywords, check_range
@@ -25,6 +25,7 @@ from acme_ext.policies.policy import PolicyInput
 from acme_ext.workflows import stopping
 from acme_ext.workflows.evaluating import candidates
 from acme_ext.workflows.evaluating.evaluation import Evaluation
+from acme_ext.workflows.evaluating.questions import Questions
 from acme_ext.workflows.page.command import as_text, reproduce
 from acme_ext.workflows.provenance import describe_data
 from acme_ext.workflows.reading import read_log
@@ -52,6 +53,10 @@ def evaluate(
     network: Network | None = None,
     checkpoint_interval_minutes: float = 10.0,
     progress: bool = False,
+    metrics: Sequence[str] = (),
+    by: str | None = None,
+    horizons: Sequence[int] = (),
+    baseline: str | None = None,
     **reading: Any,
 ) -> Report:
     """Estimates each policy's expected sum of discounted rewards from the states in which the log's episodes start.
@@ -78,6 +83,10 @@ def evaluate(
       checkpoint_interval_minutes: The longest that a fit trains without saving. It also saves after each of its
         cycles, and when it is interrupted.
       progress: Whether to show a progress bar on standard error.
+      metrics: Other columns to sum as the reward is, such as a cost.
+      by: A column by whose first value to answer for each segment of the episodes.
+      horizons: Also answers for the first steps alone, for each of these numbers of them.
+      baseline: The policy against which the others are judged. By default, the one that wrote the log.
       **reading: Options of `load_dataset`, such as `time_limit`.
 
     Returns:
@@ -106,7 +115,9 @@ def evaluate(
     check_keywords(reading, evaluate, load_dataset)
     named = name_policies(policies, policy_output=policy_output, policy_input=policy_input)
     check_true_values(true_values or {}, named)
-    log = read_log(data, progress, **candidates.with_columns(data, reading, named.values()))
+    asked = Questions.parse(metrics, by, horizons, baseline, named)
+    call |= (further := {name: each or None for name, each in vars(asked).items()})
+    log = read_log(data, progress, **candidates.with_columns(data, reading, named.values(), asked.columns))
     named = {
         name: policy if policy.is_logged else candidates.for_log(policy, data, log) for name, policy in named.items()
     }
@@ -118,16 +129,16 @@ def evaluate(
     )
     if reason := answerable.refusal(task.log, discount, horizon):
         raise InputError(reason)
-    evaluation = Evaluation(task, named, request)
+    evaluation = Evaluation(task, in_memory(log), named, request, asked)
     with contextlib.ExitStack() as stack:
         folder = None
         if out is not None:
             stack.enter_context(stopping.on_signals())
             config = {"command": "evaluate", **describe_data(data, log), "policies": list(named), **options}
             config |= {"network": described, **meeting, **reading}
-            config |= {"policy": as_text(policies), "true_values": true_values}
+            config |= {"policy": as_text(policies), "true_values": true_values, **further}
             folder = stack.enter_context(
-                RunFolder(out, config, may_change=["policy", "true_values", "warm_start", *list(meeting)[1:]])
+                RunFolder(out, config, may_change=["policy", "true_values", "warm_start", *list(meeting)[1:], *further])
             ).path
             write_schema(folder, log.schema)
 
@@ -150,8 +161,11 @@ def evaluate(
 def _write_page(
     folder: Path, report: Report, log: Dataset | DatasetStream, command: str, titles: Mapping[str, str]
 ) -> None:
-    from acme_ext.workflows.metrics import MetricsLogger  # Both are slow to import.
-    from acme_ext.workflows.page.render import render
+    from acme_ext.workflows.page.render import render  # It is slow to import.
 
-    metrics = MetricsLogger(folder / "metrics.csv").rows()
+    metrics = []
+    if (folder / "metrics.csv").exists():
+        from acme_ext.workflows.metrics import MetricsLogger  # So is this.
+
+        metrics = MetricsLogger(folder / "metrics.csv").rows()
     files.write_text(folder / "report.html", render(report, summarize(log), metrics, command, titles))

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import html
 import math
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from acme_ext import files
 from acme_ext.errors import InputError, check_range
 from acme_ext.ope.diagnostics import Caveat, Coverage
 from acme_ext.ope.inference import Decision, Estimate
 from acme_ext.ope.scores import Scores
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 1
 
@@ -26,32 +30,74 @@ class SelfCheck:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PolicyReport:
-    """The answer for one policy.
+class Comparison:
+    """The answer to one question about one policy.
 
     Attributes:
-      name: The policy's name.
-      value: Its estimated value, kept within what the logged rewards allow.
+      value: The estimate, kept within what the logged rewards allow.
       interval: A 95% interval for the value.
-      decision: `better` or `worse` than the logging policy, or `cannot_tell`. None for the logging policy itself.
-      difference: `value` less the logging policy's, with an interval that is paired by episode.
+      decision: `better` if it is surely higher than the baseline's, `worse` if lower, or `cannot_tell`. None for the
+        baseline itself.
+      difference: `value` less the baseline's, with an interval that is paired by episode.
       warnings: Reasons to doubt the value.
-      estimator: The estimator that gave the value.
-      reason: Why that one.
-      estimates: The answer of each estimator, as it came.
-      coverage: How well the log shows what the policy would do.
     """
 
-    name: str
     value: float
     interval: tuple[float, float]
     decision: Decision | None
     difference: Estimate | None
     warnings: tuple[Caveat, ...]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PolicyReport(Comparison):
+    """The answer for one policy, and those to the further questions.
+
+    Attributes:
+      name: The policy's name.
+      estimator: The estimator that gave the value.
+      reason: Why that one.
+      estimates: The answer of each estimator, as it came.
+      coverage: How well the log shows what the policy would do.
+      metrics: The same question of other columns.
+      segments: The same of the episodes that start with each value of a column.
+      horizons: The same of the first steps alone.
+      action_shares: How often it would take each discrete action in the logged states.
+      episodes_needed: About how many more would settle the decision. It is 0 if that is settled, and None if more of
+        the same would not.
+    """
+
+    name: str
     estimator: str
     reason: str
     estimates: Mapping[str, Estimate]
     coverage: Coverage
+    metrics: Mapping[str, Comparison] = dataclasses.field(default_factory=dict)
+    segments: Mapping[str, Comparison] = dataclasses.field(default_factory=dict)
+    horizons: Mapping[int, Comparison] = dataclasses.field(default_factory=dict)
+    action_shares: Mapping[str, float] | None = None
+    episodes_needed: int | None = None
+
+    @property
+    def further(self) -> list[tuple[str, str | int, Comparison]]:
+        """The answers to the further questions, each after its kind and its key."""
+        kinds: dict[str, Mapping[Any, Comparison]] = {
+            "metric": self.metrics,
+            "segment": self.segments,
+            "horizon": self.horizons,
+        }
+        return [(kind, key, answer) for kind, answers in kinds.items() for key, answer in answers.items()]
+
+    @property
+    def next_step(self) -> str | None:
+        """What is known and what would help, where the log cannot tell and no warning says why."""
+        if self.decision != "cannot_tell" or any(caveat.is_grave for caveat in self.warnings):
+            return None
+        clear = [(steps, each.decision) for steps, each in self.horizons.items() if each.decision != "cannot_tell"]
+        known = "Over the first {} steps it is {}. ".format(*clear[-1]) if clear else ""
+        if self.episodes_needed is None:
+            return f"{known}More episodes like these would not settle it: any difference is too small to show."
+        return f"{known}About {self.episodes_needed:,} more episodes would settle it, if the difference is as it looks."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,7 +109,10 @@ class Report(Mapping[str, PolicyReport]):
       horizon: The number of steps that they count, or None for all.
       estimator: The estimator that was asked for.
       policies: The answers.
-      baseline: The logging policy's value, against which they are judged.
+      baseline: The value against which they are judged.
+      baseline_name: The policy that has it, if that was named. By default it is the logging policy.
+      by: The column that makes the segments.
+      logged_action_shares: How often the log took each discrete action.
       self_check: A test of the method on the one policy whose returns are known.
       sampled_episodes: For a large log, the number of episodes on which the fits and the checks rest. None if they
         rest on all.
@@ -80,6 +129,9 @@ class Report(Mapping[str, PolicyReport]):
     sampled_episodes: int | None = None
     left_out_episodes: int = 0
     scores: Scores | None = None
+    baseline_name: str | None = None
+    by: str | None = None
+    logged_action_shares: Mapping[str, float] | None = None
 
     def __getitem__(self, name: str) -> PolicyReport:
         return {policy.name: policy for policy in self.policies}[name]
@@ -100,6 +152,31 @@ class Report(Mapping[str, PolicyReport]):
         """Returns the content of `results.json`."""
         return files.jsonable({"format_version": FORMAT_VERSION, "question": self.question, **dataclasses.asdict(self)})
 
+    def to_frame(self) -> pd.DataFrame:
+        """Returns a row for each policy's value, whose `question` is `reward`, and for each further question."""
+        import pandas as pd  # It is slow to import.
+
+        def cells(answer: Comparison) -> list[Any]:
+            gain = (answer.difference.value, *answer.difference.interval) if answer.difference else (math.nan,) * 3
+            return [answer.value, *answer.interval, *gain, answer.decision, " ".join(x.code for x in answer.warnings)]
+
+        rows = [
+            [p.name, kind, key, *cells(x)] for p in self.policies for kind, key, x in [("reward", "", p), *p.further]
+        ]
+        names = "policy question key value low high difference difference_low difference_high decision warnings"
+        return pd.DataFrame(rows, columns=names.split())
+
+    def _repr_html_(self) -> str:
+        """Is what a notebook shows."""
+        notes = [self.question, *(f"{p.name}: {p.next_step}" for p in self.policies if p.next_step)]
+        notes += [f"{p.name}: {caveat.message}" for p in self.policies for caveat in p.warnings]
+        first, *rest = (f"<p>{html.escape(note)}</p>" for note in notes)
+        return (
+            first
+            + self.to_frame().fillna({"decision": ""}).to_html(index=False, na_rep="", float_format=_figures)
+            + "".join(rest)
+        )
+
     def score(self, true_values: Mapping[str, float]) -> Scores:
         """Compares the values with true ones, given for some or all of the policies."""
         check_true_values(true_values, self)
@@ -114,13 +191,28 @@ class Report(Mapping[str, PolicyReport]):
         def span(interval: tuple[float, float]) -> str:
             return f"{show(interval[0])} to {show(interval[1])}"
 
-        rows = [["rank", "policy", "value", "95% interval", "against the log", "from", "warnings"]]
+        rows = [
+            [
+                "rank",
+                "policy",
+                "value",
+                "95% interval",
+                f"against {self.baseline_name or 'the log'}",
+                "from",
+                "warnings",
+            ]
+        ]
         for rank, policy in enumerate(ranked, start=1):
             verdict = (policy.decision or "").replace("_", " ")
             notes = [verdict, policy.estimator, " ".join(caveat.code for caveat in policy.warnings)]
             rows.append([str(rank), policy.name, show(policy.value), span(policy.interval), *notes])
-        worth = f"The logging policy is worth {show(self.baseline.value)} ({span(self.baseline.interval)})."
+        baseline = self.baseline_name or "The logging policy"
+        worth = f"{baseline} is worth {show(self.baseline.value)} ({span(self.baseline.interval)})."
         parts = [f"{self.question}\n{worth}", table(rows, left=(1, 4, 5, 6))]
+        if further := [_further_row(policy.name, *each) for policy in ranked for each in policy.further]:
+            parts.append(table([["policy", "question", "value", "difference", "interval", ""], *further], (0, 1, 5)))
+        if steps := [[f"{policy.name}:", policy.next_step] for policy in ranked if policy.next_step]:
+            parts.append(table(steps, (0, 1)))
 
         methods = list(dict.fromkeys(method for policy in ranked for method in policy.estimates))
         if len(methods) > 1:
@@ -128,7 +220,7 @@ class Report(Mapping[str, PolicyReport]):
                 [p.name, *(show(p.estimates[m].value) if m in p.estimates else "-" for m in methods)] for p in ranked
             ]
             parts.append(table([["policy", *methods], *cells]))
-        if self.estimator in ("auto", "all"):
+        if self.estimator.split(",")[0] in ("auto", "all"):
             parts.append(
                 table([[f"{policy.name}:", f"{policy.estimator}. {policy.reason}"] for policy in ranked], (0, 1))
             )
@@ -147,6 +239,24 @@ class Report(Mapping[str, PolicyReport]):
             regrets = ", ".join(f"regret@{k} {show(regret)}" for k, regret in enumerate(scores.regret[:5], start=1))
             parts.append(f"{table([['policy', 'truth', 'error'], *cells])}\nRank correlation {correlation}, {regrets}.")
         return "\n\n".join(parts)
+
+
+def _further_row(policy: str, kind: str, key: str | int, answer: Comparison) -> list[str]:
+    words = {"better": "higher", "worse": "lower"} if kind == "metric" else {}
+    verdict = words.get(answer.decision or "", answer.decision or "").replace("_", " ")
+    gain = answer.difference
+    change = ["", ""] if gain is None else [_figures(gain.value), " to ".join(map(_figures, gain.interval))]
+    return [
+        policy,
+        f"first {key} steps" if kind == "horizon" else f"{kind} {key}",
+        _figures(answer.value),
+        *change,
+        verdict,
+    ]
+
+
+def _figures(x: float) -> str:
+    return f"{x:,.0f}" if 1000 <= abs(x) < 1e12 else f"{x:z.4g}"
 
 
 def check_true_values(true_values: Mapping[str, float], names: Collection[str]) -> None:

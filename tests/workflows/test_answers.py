@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from acme_ext.ope import EvaluationTask, Measurement, inference
 from acme_ext.ope.assessment import Assessment
 from acme_ext.ope.diagnostics import Coverage
-from acme_ext.workflows.evaluating import evaluation
+from acme_ext.workflows.evaluating import answers
 from tests import logs
 
 TASK, NOISE = EvaluationTask.create(logs.corridor(), discount=0.9), np.resize([1.0, -1.0], 40)
@@ -19,7 +19,7 @@ def found(value, noise=0.0):
 
 
 def compare(candidate, baseline):
-    return evaluation.describe(TASK, "candidate", candidate, baseline)
+    return answers.describe(TASK, "candidate", candidate, baseline)
 
 
 def test_a_difference_within_the_range_is_the_paired_one():

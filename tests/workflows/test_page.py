@@ -93,7 +93,7 @@ def test_the_page_says_what_the_report_holds():
     text = sections(source)
     assert list(text) == "decision values estimators scores curves coverage self-check log reproduce".split()  # noqa: SIM905
     assert re.search(
-        "wild Cannot tell It looks better .* poor_coverage Log more. bold Better It earns 2.50 more .* 1.50 to 3.50. "
+        "wild Cannot tell It looks better, .* poor_coverage Log more. bold Better It earns 2.50 more .* 1.50 to 3.50. "
         "same Cannot tell It could be better or worse .* timid Worse It earns 3.00 less",
         text["decision"],
     )
@@ -113,7 +113,7 @@ def test_the_page_says_what_the_report_holds():
 
 def test_the_logging_policy_alone_with_a_failed_self_check():
     text = sections(page(policy("logged", 10.0, decision=None, warnings=(Caveat("self_check_failed", "Look."),))))
-    assert "This is the logging policy itself. self_check_failed Look." in text["decision"]
+    assert "This is what the others are judged against. self_check_failed Look." in text["decision"]
     assert text["values"].count("10.00") == 1
     assert "Failed." in text["self-check"]
     assert not {"scores", "curves"} & text.keys()

@@ -77,9 +77,11 @@ def _checked(found: object, label: str) -> Estimator:
             raise InputError(f"{label} cannot be made: {source.describe_exception(error)}. {remedy}") from error
     if not isinstance(found, Estimator):
         raise InputError(f"{label} is a {type(found).__name__}. Give a name, or a subclass of acme_ext.ope.Estimator.")
+    if is_built_in(found):
+        return found
     name = getattr(found, "name", None)
     if not (isinstance(name, str) and name.isidentifier()):
         raise InputError(f"{type(found).__name__} has the name {name!r}. Set `name` to one word, such as 'my_method'.")
-    if name in (*_RESERVED, *_BUILT_IN) and not is_built_in(found):
+    if name in (*_RESERVED, *_BUILT_IN):
         raise InputError(f"{type(found).__name__} has the name {name!r}, which is taken. Choose another.")
     return found

@@ -6,7 +6,7 @@ import numpy as np
 
 from acme_ext.ope import lstd, ridge
 from acme_ext.ope.basis import Basis
-from acme_ext.ope.cache import per_log
+from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.estimators.base import DirectMethod
 from acme_ext.ope.lstd import LinearFit, LinearSystem
 from acme_ext.ope.task import EvaluationTask
@@ -38,6 +38,7 @@ class Linear(DirectMethod[LinearFit]):
         return LinearFit(system, system.count_down(_inverse(system.gram, penalties)))
 
 
+@of_the_rows
 @per_log
 def _basis(task: EvaluationTask) -> Basis:
     return Basis(task.log)

@@ -9,7 +9,7 @@ from scipy.sparse import linalg
 
 from acme_ext.data.frozen import Nest
 from acme_ext.ope import chunks
-from acme_ext.ope.cache import per_log
+from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.estimators.base import DirectMethod
 from acme_ext.ope.inference import Measurement
 from acme_ext.ope.q_on_log import FittedQ, QOnLog, rare_variance
@@ -123,6 +123,7 @@ class _Process(FittedQ):
         )
 
 
+@of_the_rows
 @per_log
 def _states(task: EvaluationTask) -> tuple[np.ndarray, np.ndarray]:
     """Numbers the observations, and the next ones. Those that no row starts from all get the next number."""

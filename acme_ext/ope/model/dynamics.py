@@ -12,7 +12,6 @@ import tree
 from scipy import special
 
 from acme_ext.ope import chunks
-from acme_ext.ope.cache import per_log
 from acme_ext.ope.columns import WIDEST_ARRAY
 from acme_ext.ope.model.outcomes import Outcomes
 from acme_ext.ope.perceptron import Perceptron
@@ -141,10 +140,10 @@ class Dynamics:
         return Member(outcomes, network, held_out, rng)
 
 
-@per_log
 def fitted(task: EvaluationTask) -> Dynamics:
-    """Returns the model of the task's log."""
-    return Dynamics(task)
+    """Returns the model of the task's log, which serves every horizon."""
+    owner = task.origin if task.origin and task.origin.log is task.log else task
+    return owner.log_cache.get(Dynamics, lambda: Dynamics(task))
 
 
 def unsuited(task: EvaluationTask) -> str | None:

@@ -52,7 +52,7 @@ class QEnsemble(FittedQ):
         """`helpers` are the other networks of `(observation, action)` that were trained, by name."""
         super().__init__([function.on_log for function in functions], caveats)
         self.system, self.functions, self.steps, self._helpers = system, tuple(functions), steps, helpers
-        self.extends = extends
+        self.extends, self.is_quick = extends, False
 
     @functools.cached_property
     def solvers(self) -> list[Solver]:

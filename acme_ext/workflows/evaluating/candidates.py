@@ -19,9 +19,11 @@ from acme_ext.policies import Policy, memory
 _MOST_OUTSIDE = 0.25
 
 
-def with_columns(data: Any, reading: Mapping[str, Any], policies: Iterable[Policy]) -> dict[str, Any]:
-    """Returns the options for reading the log, so that the columns which the policies need are kept."""
-    names, given = [name for policy in policies for name in policy.log_columns], reading.get("columns") or {}
+def with_columns(
+    data: Any, reading: Mapping[str, Any], policies: Iterable[Policy], more: Iterable[str] = ()
+) -> dict[str, Any]:
+    """Returns the options for reading the log, so that the columns which the policies need are kept, and `more`."""
+    names, given = [*(name for policy in policies for name in policy.log_columns), *more], reading.get("columns") or {}
     if not names or isinstance(data, Dataset | DatasetStream) or not isinstance(given, Mapping):
         return dict(reading)
     extra = extra.split(",") if isinstance(extra := given.get("extra", []), str) else extra

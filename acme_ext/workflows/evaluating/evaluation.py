@@ -1,4 +1,4 @@
-"""The steps of one `evaluate` call: assess the policies side by side, and compare each with the logger."""
+"""The steps of one `evaluate` call: assess the policies side by side, compare them, and answer what follows."""
 
 from __future__ import annotations
 
@@ -6,32 +6,42 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+from acme_ext.data import Dataset
 from acme_ext.ope import EvaluationTask, diagnostics, inference, leaks, markov
 from acme_ext.ope.assessment import Assessment, assess
 from acme_ext.ope.diagnostics import Caveat
-from acme_ext.ope.inference import Decision, Estimate
-from acme_ext.ope.request import Request
+from acme_ext.ope.request import Request, objection
 from acme_ext.policies import Policy
-from acme_ext.workflows.evaluating import candidates
+from acme_ext.workflows.evaluating import answers, candidates, questions
+from acme_ext.workflows.evaluating.questions import Question, Questions
 from acme_ext.workflows.evaluating.recording import Recorder
 from acme_ext.workflows.evaluating.threads import Workers
 from acme_ext.workflows.progress import progress_bar
 from acme_ext.workflows.report import PolicyReport, Report, SelfCheck
 
-_BASELINE = "(baseline)"
+_LOGGER = "(baseline)"
 
 
 class Evaluation:
-    """One question about one log. A policy's value and interval do not depend on which others are asked about.
+    """One call's questions about one log. A policy's value and interval do not depend on which others are asked about.
 
     Attributes:
       titles: What the names of the estimators that have run stand for.
     """
 
-    def __init__(self, logged: EvaluationTask, policies: Mapping[str, Policy], request: Request) -> None:
+    def __init__(
+        self,
+        logged: EvaluationTask,
+        episodes: Dataset,
+        policies: Mapping[str, Policy],
+        request: Request,
+        asked: Questions,
+    ) -> None:
         """Takes the logging policy's task. Runs each policy over the log, so that bad input fails before any fit."""
-        self._logged, self._request = logged, request
+        self._logged, self._request, self._asked, self._names = logged, request, asked, list(policies)
+        self._questions = asked.of(logged, episodes)
         self.titles: dict[str, str] = {}
         self._tasks = {name: logged.for_policy(policy) for name, policy in policies.items()}
         self._caveats = {
@@ -41,76 +51,99 @@ class Evaluation:
         }
         for name, task in self._tasks.items():
             request.check(task, name)
+        self._logger = next((name for name, policy in policies.items() if policy.is_logged), _LOGGER)
+        self._baseline = asked.baseline or self._logger
+        self._tasks.setdefault(self._logger, logged.for_logger())
 
     def run(self, folder: Path | None, progress: bool) -> Report:
         """Answers for each policy, and keeps the curves, checkpoints and snapshots of its fits in `folder`."""
-        cases = {name: (task, self._request) for name, task in self._tasks.items()}
-        baseline_name = next((name for name, task in self._tasks.items() if task.policy.is_logged), _BASELINE)
-        cases.setdefault(baseline_name, self._baseline())
-        with progress_bar("evaluating", len(cases), progress) as bar:
-            recorder = Recorder(folder, bar, workers := Workers())
-            jobs = [functools.partial(self._assess, recorder, name, *case) for name, case in cases.items()]
-            found = dict(zip(cases, workers.run(jobs), strict=True))
-            task, baseline = self._logged, found[baseline_name]
-            logged = baseline.q.on_log if baseline.q else None
-            flaws = workers.run([lambda: leaks.check(task), lambda: markov.check_log(task, logged)])
+        task, self._workers = self._logged, Workers()
+        with progress_bar("evaluating", len(self._tasks), progress) as bar:
+            recorder = Recorder(folder, bar, self._workers)
+            jobs = [functools.partial(self._assess, recorder, name) for name in self._tasks]
+            found = dict(zip(self._tasks, self._workers.run(jobs), strict=True))
+            logged = q.on_log if (q := found[self._logger].q) else None
+            flaws = self._workers.run([lambda: leaks.check(task), lambda: markov.check_log(task, logged)])
 
         observed, gap = diagnostics.self_check(task, logged)
         doubts = list(filter(None, [*flaws, diagnostics.self_check_failed(task, observed, gap)]))
         self.titles = {name: title for each in found.values() for name, title in each.titles.items()}
+        described = [
+            answers.describe(self._tasks[name], name, found[name], self._rival(name, found), doubts)
+            for name in self._names
+        ]
         return Report(
             discount=task.discount,
             horizon=task.horizon,
             estimator=self._request.label,
-            policies=tuple(
-                describe(task, name, found[name], None if each.policy.is_logged else baseline, doubts)
-                for name, each in self._tasks.items()
-            ),
-            baseline=inference.feasible(task, baseline.answer),
+            policies=self._followed_up(described, found, doubts, progress),
+            baseline=inference.feasible(task, found[self._baseline].answer),
+            baseline_name=self._asked.baseline,
+            by=self._asked.by,
+            logged_action_shares=answers.action_shares(self._tasks[self._logger]),
             self_check=SelfCheck(observed, observed - gap.value),
             sampled_episodes=None if task.stream is None else task.num_logged,
         )
 
-    def _baseline(self) -> tuple[EvaluationTask, Request]:
-        """Nobody asked about the logging policy, and its returns are in the log, so a brief fit will do."""
-        task = self._logged.for_logger()
-        named = [] if self._request.choice else self._request.to_run(task)[:1]
-        return task, Request.parse(named) if named and named[0].values_logger else Request()
+    def _rival(self, name: str, found: Mapping[str, Assessment]) -> Assessment | None:
+        is_same = name == self._baseline or all(self._tasks[each].policy.is_logged for each in (name, self._baseline))
+        return None if is_same else found[self._baseline]
 
-    def _assess(self, recorder: Recorder, name: str, task: EvaluationTask, request: Request) -> Assessment:
+    def _assess(self, recorder: Recorder, name: str) -> Assessment:
+        task, request = self._tasks[name], self._request
+        if name == _LOGGER:  # Nobody asked about it, so no more is run than a baseline needs.
+            named = [] if request.choice else request.to_run(task)[:1]
+            request = Request.parse(named) if named and named[0].values_logger else Request()
         with recorder.watching(name, task, len(request.to_run(task))) as watched:
             found = assess(watched, request)
-            if name in self._tasks:
+            if name != _LOGGER:
                 recorder.save_snapshots(name, watched, found.q)
         return dataclasses.replace(found, caveats=(*found.caveats, *self._caveats.get(name, ())))
 
+    def _followed_up(
+        self,
+        described: Sequence[PolicyReport],
+        found: Mapping[str, Assessment],
+        doubts: Sequence[Caveat],
+        progress: bool,
+    ) -> tuple[PolicyReport, ...]:
+        """Puts each further question to the estimator that gave the policy's value."""
+        wanted = {answer.name: self._questions + self._unasked(answer, found) for answer in described}
+        cases = {
+            (name, question.kind, question.key): question
+            for asker, own in wanted.items()
+            for question in own
+            for name in (asker, self._baseline)
+        }
+        with progress_bar("further questions", len(cases), progress and bool(cases)) as bar:
 
-def describe(
-    task: EvaluationTask, name: str, found: Assessment, baseline: Assessment | None, doubts: Sequence[Caveat] = ()
-) -> PolicyReport:
-    """Returns one policy's answer. The logging policy has no `baseline`, and all share the `doubts` about the log."""
-    answer, warnings = inference.feasible(task, found.answer), list(found.caveats)
-    gain: Estimate | None = None
-    decision: Decision | None = None
-    if baseline is not None:
-        gain = inference.difference(task, found.answer, baseline.answer)
-        is_void = any(caveat.is_grave for caveat in (*found.caveats, *baseline.caveats, *doubts))
-        decision = "cannot_tell" if is_void else inference.decide(task, gain)
-        if not found.grave_caveats:
-            warnings += map(_inherited, baseline.grave_caveats)
-    return PolicyReport(
-        name=name,
-        value=answer.value,
-        interval=answer.interval,
-        decision=decision,
-        difference=gain,
-        warnings=(*warnings, *doubts),
-        estimator=found.chosen,
-        reason=found.reason,
-        estimates={method: Estimate(float(each.value), each.interval()) for method, each in found.estimates.items()},
-        coverage=found.coverage,
-    )
+            def answer(name: str, question: Question) -> tuple[EvaluationTask, Assessment]:
+                task, estimator = (
+                    question.ask(self._tasks[name].with_options(monitor=self._workers.monitor)),
+                    found[name].estimator,
+                )
+                assert estimator is not None
+                result = assess(task, Request() if objection(task, estimator) else Request.parse(estimator))
+                bar.update(1)
+                return task, result
 
+            jobs = [functools.partial(answer, name, question) for (name, *_), question in cases.items()]
+            results = dict(zip(cases, self._workers.run(jobs), strict=True))
 
-def _inherited(caveat: Caveat) -> Caveat:
-    return Caveat(caveat.code, f"For the logging policy, with which this is compared: {caveat.message}")
+        def with_results(report: PolicyReport) -> PolicyReport:
+            parts: dict[str, Any] = {"metrics": {}, "segments": {}, "horizons": {}}
+            for kind, key, _, rivals in wanted[report.name]:
+                (task, own), (_, baseline) = results[report.name, kind, key], results[self._baseline, kind, key]
+                parts[kind][key] = answers.compare(
+                    task, own, None if report.decision is None else baseline, doubts, rivals
+                )
+            return dataclasses.replace(report, **parts)
+
+        return tuple(map(with_results, described))
+
+    def _unasked(self, answer: PolicyReport, found: Mapping[str, Assessment]) -> list[Question]:
+        """Looks at the first steps of an undecided policy, unless that would take another Q network."""
+        fits = (found[name].q for name in (answer.name, self._baseline))
+        is_quick = all(fit is None or fit.is_quick for fit in fits)
+        is_open = answer.decision == "cannot_tell" and not any(caveat.is_grave for caveat in answer.warnings)
+        return questions.early_horizons(self._logged) if is_open and is_quick and not self._asked.horizons else []

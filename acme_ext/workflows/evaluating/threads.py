@@ -10,18 +10,25 @@ from typing import TypeVar
 
 import threadpoolctl
 
+from acme_ext.ope.options import Monitor
+
 _T = TypeVar("_T")
 _MAX_THREADS = 8
 
 
 class Workers:
-    """Runs jobs side by side, and stops them all when one fails or the caller is interrupted."""
+    """Runs jobs side by side, and stops them all when one fails or the caller is interrupted.
+
+    Attributes:
+      monitor: Ends a fit that nothing else watches, when the run is over.
+    """
 
     def __init__(self) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         # The same threads serve every `run`, since each new one would get a heap of its own from malloc.
         self._pool = concurrent.futures.ThreadPoolExecutor(min(cores + 1, _MAX_THREADS))
         self._stopping = threading.Event()
+        self.monitor = _Stopper(self.stop_if_asked)
 
     def stop_if_asked(self) -> None:
         """Ends the calling job if the run is over. A long job calls this often."""
@@ -41,3 +48,11 @@ class Workers:
                 self._pool.shutdown(cancel_futures=True)
                 raise
         return [future.result() for future in futures]
+
+
+class _Stopper(Monitor):
+    def __init__(self, stop_if_asked: Callable[[], None]) -> None:
+        self._stop_if_asked = stop_if_asked
+
+    def advance(self, name: str, share: float) -> None:
+        self._stop_if_asked()

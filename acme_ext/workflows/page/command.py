@@ -54,6 +54,8 @@ def _flags(log: str, specs: list[str] | dict[str, str], options: Mapping[str, An
     for name, value in {"data": log, "policy": specs, **options}.items():
         if isinstance(value, dict):
             flags += [(name, f"{key}={','.join(_listed(items))}") for key, items in value.items()]
+        elif name in ("metrics", "horizons"):
+            flags.append((name, ",".join(_listed(value))))
         else:
             flags += [(name, text) for text in _listed(value)]
     return flags

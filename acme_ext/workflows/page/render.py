@@ -16,6 +16,8 @@ from acme_ext.ope.inference import Estimate
 from acme_ext.workflows.page import plots
 from acme_ext.workflows.report import Report, decimals
 
+_MOST_ACTIONS = 8
+
 
 def render(
     report: Report, log: Summary, metrics: Sequence[Mapping[str, Any]], command: str, titles: Mapping[str, str]
@@ -45,6 +47,7 @@ def render(
     environment.filters |= {
         "value": functools.partial(_value, places=_places(estimates)),
         "number": _number,
+        "change": lambda x: "+" * (x > 0) + _number(float(f"{x:.3g}")),
         "percent": "{:.1%}".format,
         "visible": lambda text: text if text.isprintable() else repr(text),
     }
@@ -52,6 +55,8 @@ def render(
         report=report,
         ranked=ranked,
         log=log,
+        reward=next(iter(log.columns.get("reward", ())), "reward"),
+        actions=_changed_actions(report),
         fits={name: rows for name, rows in fits.items() if rows},
         command=command,
         plots=plots,
@@ -60,6 +65,14 @@ def render(
         warned={caveat.code for policy in ranked for caveat in policy.warnings},
         version=acme_ext.__version__,
     )
+
+
+def _changed_actions(report: Report) -> list[str]:
+    """Returns the discrete actions in the log's order, or of many, those whose share some policy changes most."""
+    logged, shares = report.logged_action_shares or {}, [p.action_shares for p in report.policies if p.action_shares]
+    changes = {label: max((abs(each[label] - share) for each in shares), default=0) for label, share in logged.items()}
+    most = sorted(changes, key=changes.__getitem__, reverse=True)[:_MOST_ACTIONS]
+    return [label for label in logged if label in most]
 
 
 def _places(estimates: Sequence[Estimate]) -> int:

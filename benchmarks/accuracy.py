@@ -54,8 +54,8 @@ def _score(task: Task, seeds: range, estimator: str) -> Iterator[dict[str, Any]]
         ).items():
             (low, high), truth = found.interval, truths[name]
             print(
-                f"{name:10} seed {seed}  truth {truth:.4g}  {found.estimator} {found.value:.4g}  [{low:.4g}, {high:.4g}]",
-                f" {time.monotonic() - start:.0f} s",
+                f"{name:10} seed {seed}  truth {truth:.4g}  {found.estimator} {found.value:.4g}",
+                f" [{low:.4g}, {high:.4g}]  {time.monotonic() - start:.0f} s",
                 *(caveat.code for caveat in found.warnings),
                 flush=True,
             )

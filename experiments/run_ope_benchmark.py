@@ -79,9 +79,7 @@ def main(argv: Sequence[str]) -> None:
                 for x in sorted({0, *noises})
             ]
         )
-        jobs = [
-            functools.partial(Benchmark.estimate, *cell, names) for cell in itertools.product(tasks, noises, FLAGS.logs)
-        ]
+        jobs = [functools.partial(task.estimate, x, log, names) for task in tasks for x in noises for log in FLAGS.logs]
         results = pd.DataFrame(itertools.chain(*run(jobs)))
     files.write_text(out / "results.csv", results.to_csv(index=False))
     results = results.reindex(columns=[*results.columns, *{"error", "covers"} - set(results.columns)])

@@ -69,6 +69,8 @@ class ImportanceWeights:
 
     def doubly_robust(self, q: QOnLog) -> Measurement:
         """Corrects the fitted value by the weighted sum of its residuals (Thomas and Brunskill 2016)."""
+        if self._task.policy.is_logged:  # Its residuals would telescope to this, but for any error in a fit of it.
+            return self.weighted(q.final_values)
         starts, correction = self._task.mean(q.start_values), self._normalised_sum(self._own * q.residuals[self._rows])
         return Measurement(starts.value + correction.value, starts.influence + correction.influence)
 

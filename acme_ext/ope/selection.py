@@ -9,6 +9,7 @@ import numpy as np
 
 from acme_ext.errors import InputError
 from acme_ext.ope import answerable, bandit, diagnostics, estimators, evidence, nuisances
+from acme_ext.ope.columns import is_wide
 from acme_ext.ope.estimators.base import DirectMethod, Estimator
 from acme_ext.ope.estimators.dr import DoublyRobust
 from acme_ext.ope.estimators.pdis import PDIS
@@ -48,9 +49,8 @@ class Blend(Estimator):
 def choose(task: EvaluationTask) -> Choice:
     """Returns the answer, with importance sampling beside it where enough episodes keep their weight."""
     if bandit.is_one_step(task) and not task.options.network and task.stream is None:
-        return Choice(
-            robust := DoublyRobust(), "Every episode is one step, so rows can be reweighted exactly.", [robust]
-        )
+        only = DoublyRobust()
+        return Choice(only, "Every episode is one step, so rows can be reweighted exactly.", [only])
     if task.policy.remembers:
         shown = _reweighting(next(name for name in ("linear", "fqe") if estimators.find(name).unsuited(task) is None))
         return Choice(shown[0], "Only importance sampling follows a memory.", shown)
@@ -104,6 +104,8 @@ def _fit(task: EvaluationTask) -> tuple[list[DirectMethod], str]:
 def _order(task: EvaluationTask) -> tuple[str, ...]:
     if task.options.network:
         return ("fqe",)
+    if is_wide(task.log.observations):  # A check that sees only a projection of an image cannot vouch for a linear fit.
+        return ("tabular", "fqe") if task.stream is None else ("fqe",)
     if task.stream is not None:
         return ("linear", "fqe")  # Only these go through a whole stream.
     # With continuous actions, a model gets several times as much from a log as even an exact linear Q does.
@@ -120,6 +122,8 @@ def _fault(task: EvaluationTask, method: DirectMethod) -> str | None:
         fault = fault or evidence.predictable_residuals(task, q)
     fault = fault or evidence.biased_residuals(task, q)
     if method.name == "model" and not fault:
+        if nuisances.dynamics(task).is_intricate:
+            return "the dynamics are too intricate to trust one fit"
         fault = evidence.missed_returns(task, method.q_function(task.for_logger()).on_log)
     return fault
 

@@ -85,7 +85,8 @@ class Benchmark:
         if not (folder / "truth.json").exists():
             far: dict[str, Any] = options | {"episodes": task.truth_episodes, "horizon": 700, "seed": self.seed + 100}
             found = acme_ext.rollout(task.env, target, exploration=task.target_noise, **far)
-            floor = acme_ext.rollout(task.env, "uniform", **dict(far, episodes=max(2, task.truth_episodes // 5)))
+            far["episodes"] = max(2, task.truth_episodes // 5)
+            floor = acme_ext.rollout(task.env, "uniform", **far)
             files.write_json(
                 folder / "truth.json", {"target": found.value, "interval": found.interval, "uniform": floor.value}
             )

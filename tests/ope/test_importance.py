@@ -26,7 +26,7 @@ FINAL_VALUES = np.array([99.0, 99, 10])
 
 
 def weigh(discount, horizon=None):
-    return ImportanceWeights(EvaluationTask.create(UNEVEN, discount=discount, horizon=horizon), RATIOS)
+    return ImportanceWeights(EvaluationTask.create(UNEVEN, "uniform", discount=discount, horizon=horizon), RATIOS)
 
 
 def test_uneven_episodes_match_a_calculation_by_hand():
@@ -57,7 +57,7 @@ def test_intervals_cover_the_truth_in_95_logs_of_100():
     for seed in range(200):
         log = logs.two_states(episodes=200, length=4, seed=seed)
         ratios = 2 * chances[log.observations[:, 0].astype(int), log.actions]
-        weights = ImportanceWeights(EvaluationTask.create(log, discount=0.9, horizon=4), ratios)
+        weights = ImportanceWeights(EvaluationTask.create(log, "uniform", discount=0.9, horizon=4), ratios)
         zero = SimpleNamespace(start_values=np.zeros(200), residuals=log.rewards)
         found = (weights.per_decision(), weights.weighted(), weights.doubly_robust(zero))
         covered.append([each.interval()[0] <= truth <= each.interval()[1] for each in found])

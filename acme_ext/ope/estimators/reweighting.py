@@ -31,11 +31,9 @@ class Reweighting(Estimator):
         return nuisances.importance_weights(task).closed_share > _NEGLIGIBLE_SHARE
 
     def unsuited(self, task: EvaluationTask) -> str | None:
-        return (
-            "It follows whole episodes, but steps are missing within this log's."
-            if answerable.has_gaps(task.log)
-            else None
-        )
+        if answerable.has_gaps(task.log):
+            return "It follows whole episodes, but steps are missing within this log's."
+        return None if self._direct_method == "fqe" else self._method().unsuited(task)  # FQE is slow to import.
 
     def q_function(self, task: EvaluationTask) -> FittedQ | None:
         return self._method().q_function(task) if self.needs_q(task) else None

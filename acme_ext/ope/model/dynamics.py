@@ -23,6 +23,7 @@ _FOLDS = 10
 _ROWS_IN_A_CELL, _MOST_CELLS = 300, 96
 _MOST_ACTIONS = 1000
 _PILOT_STEPS = 300
+_EASY = 4  # The difficulty up to which the smallest networks will do.
 _RATE = 1e-2
 
 
@@ -95,6 +96,11 @@ class Dynamics:
         with concurrent.futures.ThreadPoolExecutor(MEMBERS) as pool:
             self.members = list(pool.map(self._train, range(MEMBERS)))
 
+    @property
+    def is_intricate(self) -> bool:
+        """Whether much of what the members take for noise is likely to be their own error."""
+        return self.difficulty > _EASY
+
     @functools.cached_property
     def on_log(self) -> list[Step]:
         """Each member's draw of what follows each row of the log."""
@@ -122,7 +128,7 @@ class Dynamics:
 
     def _train(self, number: int) -> Member:
         outcomes, options, held_out = self.outcomes, self._task.options, self._folds == number
-        rng, growth = np.random.default_rng([options.seed, number]), float(np.clip(self.difficulty / 4, 1, 2.5))
+        rng, growth = np.random.default_rng([options.seed, number]), float(np.clip(self.difficulty / _EASY, 1, 2.25))
         hidden = [16 * round(4 * growth)] * (2 if growth < 1.25 else 3)
         batch_size, most = 256 * round(growth), min(800 + 300 * self.difficulty, 2000) * growth**2
         steps = math.ceil(np.clip(8 * growth**2 * len(held_out) / batch_size, 300, most))

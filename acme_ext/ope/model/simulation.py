@@ -43,36 +43,40 @@ class Simulation(FittedQ):
 
         self._value.offset += self.values.mean() - starts.mean()
 
-        residuals = self._residuals(log.steps)
-        steps, stages = self._stages(visits)
+        # The logger's actions in the model are those of a fit. That is no fault of the dynamics, but moves the value.
+        misses = self._td_errors if task.policy.is_logged else self._residuals
+        missed, (steps, stages) = misses(log.steps), self._stages(visits)
         ratios = np.sum(stages, axis=0)
         errors = sum(
-            each * (self._residuals(step) if task.horizon else residuals)
-            for step, each in zip(steps, stages, strict=True)
+            each * (misses(step) if task.horizon else missed) for step, each in zip(steps, stages, strict=True)
         )
         start_mass = (log.steps == 0) * len(ratios) / log.num_episodes
         carried = carried_ratios(log, task.discount, ratios, nuisances.affinity(task), start_mass)
         q = QOnLog(
             start_values=starts + self.values.mean() - starts.mean(),
             final_values=self._value(self._following[log.last_rows], log.steps[log.last_rows] + 1),
-            residuals=residuals,
+            residuals=self._residuals(log.steps) if task.policy.is_logged else missed,
             density_ratios=ratios,
             errors=np.asarray(errors),
-            unbalanced=(carried - ratios) * residuals,
+            unbalanced=(carried - ratios) * missed,
             outflow=visits.outflow,
         )
         super().__init__([q])
 
     def _residuals(self, steps: np.ndarray | int) -> np.ndarray:
         """Returns δ `[N]`, were the rows at these steps."""
-        task, states = self._task, self._dynamics.outcomes.states
-        outcomes = task.log.rewards + task.carry * self._value(self._following, steps + 1)
-        if task.policy.is_logged:  # Its actions in the model are those of a fit, whose error belongs here too.
-            return outcomes - self._value(states.flat(task.log.observations), steps)
-        draws = self._dynamics.on_log
-        return outcomes - np.mean(
-            [x.rewards + task.discount * x.discounts * self._value(x.states, steps + 1) for x in draws], 0
+        discount, draws = self._task.discount, self._dynamics.on_log
+        backups = [each.rewards + discount * each.discounts * self._value(each.states, steps + 1) for each in draws]
+        return self._outcomes(steps) - np.mean(backups, axis=0)
+
+    def _td_errors(self, steps: np.ndarray | int) -> np.ndarray:
+        """Likewise, but against V, so that the choice of the action counts too."""
+        return self._outcomes(steps) - self._value(
+            self._dynamics.outcomes.states.flat(self._task.log.observations), steps
         )
+
+    def _outcomes(self, steps: np.ndarray | int) -> np.ndarray:
+        return self._task.log.rewards + self._task.carry * self._value(self._following, steps + 1)
 
     def _stages(self, visits: Rollouts) -> tuple[list[int], np.ndarray]:
         """Returns the middle step of each stretch, and its ω `[S, N]`, under which the model's features balance."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,8 +30,8 @@ def compare(
         return own
     gain = inference.difference(task, found.answer, baseline.answer, 1 - (1 - inference.CONFIDENCE) / rivals)
     is_void = any(caveat.is_grave for caveat in own.warnings)
-    return Comparison(
-        **vars(own) | {"difference": gain, "decision": "cannot_tell" if is_void else inference.decide(task, gain)}
+    return dataclasses.replace(
+        own, difference=gain, decision="cannot_tell" if is_void else inference.decide(task, gain)
     )
 
 

@@ -94,7 +94,11 @@ class PolicyReport(Comparison):
         if self.decision != "cannot_tell" or any(caveat.is_grave for caveat in self.warnings):
             return None
         clear = [(steps, each.decision) for steps, each in self.horizons.items() if each.decision != "cannot_tell"]
-        known = "Over the first {} steps it is {}. ".format(*clear[-1]) if clear else ""
+        known = ""
+        if clear and self.difference:
+            steps, verdict = clear[-1]
+            turns = (verdict == "better") != (self.difference.value > 0)
+            known = f"Over the first {steps} steps it is {verdict}{', but that seems not to last' * turns}. "
         if self.episodes_needed is None:
             return f"{known}More episodes like these would not settle it: any difference is too small to show."
         return f"{known}About {self.episodes_needed:,} more episodes would settle it, if the difference is as it looks."

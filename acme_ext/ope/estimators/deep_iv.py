@@ -11,9 +11,9 @@ from acme_ext.learners import DeepIVLearner
 from acme_ext.ope.estimators.base import DirectMethod
 from acme_ext.ope.model import dynamics
 from acme_ext.ope.neural.ensemble import QEnsemble
-from acme_ext.ope.neural.least_squares import LeastSquaresSolver
-from acme_ext.ope.neural.system import BellmanSystem
+from acme_ext.ope.neural.system import BellmanSystem, Solver
 from acme_ext.ope.neural.training import Training
+from acme_ext.ope.q_on_log import QOnLog
 from acme_ext.ope.task import EvaluationTask
 
 
@@ -30,7 +30,7 @@ class DeepIV(DirectMethod[QEnsemble]):
 
 
 class _Training(Training):
-    pace, jumps = 0.4, False
+    widest, pace = 32, 0.4
 
     def make_system(self, task: EvaluationTask) -> BellmanSystem:
         """Each row carries one draw from each member of the model."""
@@ -45,11 +45,22 @@ class _Training(Training):
 
     def make_learner(self, **options: Any) -> DeepIVLearner:
         return DeepIVLearner(
-            self.value_func, _draws, None, self.task.discount, learning_rate=self.rate(6e-3), **options
+            self.value_func, _draws, None, self.task.discount, learning_rate=self.rate(3e-3), **options
         )
 
-    def make_solver(self) -> LeastSquaresSolver:
-        return LeastSquaresSolver(self.system, self.value_func.feature, _draws)
+    def make_solver(self) -> Solver:
+        return _Solver(self.system, self.value_func.feature)
+
+
+class _Solver(Solver):
+    """Solves for the fixed point under the model's draws. Products of so few draws can have no minimum at all."""
+
+    def exact(self, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray, QOnLog]:
+        """The residuals are the log's own, so they show the model's error too."""
+        system = self._system
+        drawn = (part for draw in _draws(system.transitions) for part in self._design(draw, system.row_weights))
+        weight, alpha = self._solve(drawn, prior)
+        return weight, alpha, self.apply(system, weight, alpha)
 
 
 def _draws(rows: Any, seed: object = None) -> list[types.Transition]:

@@ -1,4 +1,4 @@
-"""The last layer of the methods that minimise a squared residual, where the others solve for a fixed point."""
+"""The last layer of a method that minimises a squared residual, where the others solve for a fixed point."""
 
 from __future__ import annotations
 

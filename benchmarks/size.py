@@ -70,7 +70,9 @@ def evaluate(path: Path) -> Callable[[], Any]:
     import acme_ext.workflows.evaluating.evaluation
 
     def run() -> str:
-        found = acme_ext.evaluate(path, {"up": lambda obs: np.ones(len(obs), int)}, discount=DISCOUNT)["up"]
+        found = acme_ext.evaluate(path, {"up": lambda obs: np.ones(len(obs), int)}, estimator="fqe", discount=DISCOUNT)[
+            "up"
+        ]
         truth = PUSH * DISCOUNT / (1 - DISCOUNT) / (1 - DISCOUNT * MEMORY)
         return f"{found.value:.3f} ({found.interval[0]:.3f} to {found.interval[1]:.3f}), truly {truth:.3f}"
 

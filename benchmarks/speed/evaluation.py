@@ -26,7 +26,7 @@ def ours(log: dict[str, np.ndarray]) -> tuple[float, list[float]]:
     import acme_ext.workflows.evaluating.evaluation
 
     start = time.perf_counter()
-    report = acme_ext.evaluate(log, TASK.candidates, discount=TASK.discount)
+    report = acme_ext.evaluate(log, TASK.candidates, estimator="fqe", discount=TASK.discount)
     return time.perf_counter() - start, [each.value for each in report.values()]
 
 

@@ -94,7 +94,7 @@ def test_the_page_says_what_the_report_holds():
     assert list(text) == "decision values estimators scores curves coverage self-check log reproduce".split()  # noqa: SIM905
     assert re.search(
         "wild Cannot tell It looks better, .* poor_coverage Log more. bold Better It earns 2.50 more .* 1.50 to 3.50. "
-        "same Cannot tell It could be better or worse .* timid Worse It earns 3.00 less",
+        "same Cannot tell It could be better or worse. .* timid Worse It earns 3.00 less",
         text["decision"],
     )
     assert "timid 7.00 6.00 to 8.00 Logging policy 10.00 9.50 to 10.50" in text["values"]

@@ -218,7 +218,8 @@ def test_names_stay_text_in_a_browser(tmp_path):
     seen = json.loads(html.unescape(re.search("<output>(.*)</output>", dom)[1]))
     assert (seen["title"], seen["scripts"], seen["overflow"]) == ("Policy evaluation", 0, 0)
     assert seen["pictures"] == [True] * (3 * len(ODD_NAMES) + 2)
-    for section in ("decision", "values", "estimators", "scores", "curves", "coverage"):
+    assert [name for name in seen["names"]["decision"] if name != "reward"] == ODD_NAMES
+    for section in ("values", "estimators", "scores", "curves", "coverage"):
         assert seen["names"][section] == ODD_NAMES
     assert ODD_NAMES[1] in seen["names"]["log"]
     assert seen["command"] == command

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from acme_ext.data import Dataset
-from acme_ext.ope import EvaluationTask, diagnostics, inference, leaks, markov
+from acme_ext.ope import EvaluationTask, diagnostics, estimators, inference, leaks, markov
 from acme_ext.ope.assessment import Assessment, assess
 from acme_ext.ope.diagnostics import Caveat
 from acme_ext.ope.request import Request, objection
@@ -142,8 +142,8 @@ class Evaluation:
         return tuple(map(with_results, described))
 
     def _unasked(self, answer: PolicyReport, found: Mapping[str, Assessment]) -> list[Question]:
-        """Looks at the first steps of an undecided policy, unless that would take another Q network."""
-        fits = (found[name].q for name in (answer.name, self._baseline))
-        is_quick = all(fit is None or fit.is_quick for fit in fits)
+        """Looks at the first steps of an undecided policy, unless that takes another Q network or a user's estimator."""
+        both = [found[name] for name in (answer.name, self._baseline)]
+        is_quick = all(x.estimator and estimators.is_built_in(x.estimator) and (not x.q or x.q.is_quick) for x in both)
         is_open = answer.decision == "cannot_tell" and not any(caveat.is_grave for caveat in answer.warnings)
         return questions.early_horizons(self._logged) if is_open and is_quick and not self._asked.horizons else []

@@ -142,7 +142,7 @@ class Evaluation:
         return tuple(map(with_results, described))
 
     def _unasked(self, answer: PolicyReport, found: Mapping[str, Assessment]) -> list[Question]:
-        """Looks at the first steps of an undecided policy, unless that takes another Q network or a user's estimator."""
+        """Looks at the first steps of an undecided policy, unless that takes a Q network or a user's estimator."""
         both = [found[name] for name in (answer.name, self._baseline)]
         is_quick = all(x.estimator and estimators.is_built_in(x.estimator) and (not x.q or x.q.is_quick) for x in both)
         is_open = answer.decision == "cannot_tell" and not any(caveat.is_grave for caveat in answer.warnings)

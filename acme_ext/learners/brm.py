@@ -7,7 +7,7 @@ from typing import Any
 import sonnet as snt
 import tensorflow as tf
 
-from acme_ext.learners import batches, losses, moment_losses
+from acme_ext.learners import batches
 from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import LearningRate
 from acme_ext.learners.residual import PolicyNet, ResidualLearner
@@ -39,9 +39,4 @@ class BRMLearner(ResidualLearner):
 
     def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         next_actions = [self._policy.choose(batch, randomness.fold(seed, draw) + draw) for draw in range(2)]
-        with tf.GradientTape() as tape:
-            backups = tf.stack([self._backup(batch, next_action) for next_action in next_actions])
-            loss = moment_losses.residual_product(backups - self._q(batch))
-            objective = loss + losses.regularization(self.value_func)
-        self._optimizer.apply(tape.gradient(objective, self._optimizer.targets))
-        return {"loss": loss}
+        return self._descend(self._optimizer, batch, [(batch, next_action) for next_action in next_actions])

@@ -10,7 +10,7 @@ import tensorflow as tf
 from acme import types
 
 from acme_ext.errors import InputError
-from acme_ext.learners import batches, losses, moment_losses
+from acme_ext.learners import batches
 from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import LearningRate
 from acme_ext.learners.residual import PolicyNet, ResidualLearner
@@ -46,9 +46,4 @@ class DeepIVLearner(ResidualLearner):
         if len(draws := self.dynamics(batch, seed)) < 2:
             raise InputError(f"dynamics returned {len(draws)} draws. Return two or more: with one, the loss is biased.")
         next_actions = [self._policy.choose(draw, randomness.fold(seed, index)) for index, draw in enumerate(draws)]
-        with tf.GradientTape() as tape:
-            backups = tf.stack([self._backup(*pair) for pair in zip(draws, next_actions, strict=True)])
-            loss = moment_losses.residual_product(backups - self._q(batch))
-            objective = loss + losses.regularization(self.value_func)
-        self._optimizer.apply(tape.gradient(objective, self._optimizer.targets))
-        return {"loss": loss}
+        return self._descend(self._optimizer, batch, list(zip(draws, next_actions, strict=True)))

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import check_range
-from acme_ext.learners import batches
+from acme_ext.learners import batches, losses, moment_losses
 from acme_ext.learners.base import Learner
-from acme_ext.learners.batches import Batch
+from acme_ext.learners.batches import Batch, Metrics
+from acme_ext.learners.soap import Soap
 from acme_ext.learners.target_policy import Choice, TargetPolicy
 from acme_ext.networks.variables import create_variables
 
@@ -47,3 +48,12 @@ class ResidualLearner(Learner):
         """Returns r + γ·d·Q(s', a') `[B]`."""
         following = self._policy.expect(self.value_func, batch.next_observation, next_action)
         return batch.reward + self.discount * batch.discount * tf.reshape(following, [-1])
+
+    def _descend(self, optimizer: Soap, batch: Batch, draws: Sequence[tuple[Batch, Choice]]) -> Metrics:
+        """Takes a step down the mean of δᵢ·δⱼ. Each draw is what follows the batch, with the policy's action there."""
+        with tf.GradientTape() as tape:
+            backups = tf.stack([self._backup(*draw) for draw in draws])
+            loss = moment_losses.residual_product(backups - self._q(batch))
+            objective = loss + losses.regularization(self.value_func)
+        optimizer.apply(tape.gradient(objective, optimizer.targets))
+        return {"loss": loss}

@@ -58,12 +58,12 @@ class Basis:
                 self._terms.append((kind, by_action))
                 widths.append(width)
         self.groups = np.repeat(np.arange(len(widths)), widths)
-        self._centres = [0.0, *(part.mean(0) for part in self._uncentred(sample)[1:])]
+        self._centres = [np.float32(0), *(part.mean(0, np.float32) for part in self._uncentred(sample)[1:])]
 
     def __call__(self, observations: Nest, actions: np.ndarray) -> np.ndarray:
         """Returns float32 `[B, F]`. Discrete actions may be given as probabilities."""
         parts = self._uncentred(self._plain(observations, actions)[:, self._varied])
-        parts = [part - np.float32(centre) for part, centre in zip(parts, self._centres, strict=True)]
+        parts = [part - centre for part, centre in zip(parts, self._centres, strict=True)]
         if self._num_actions:
             shares = actions if actions.ndim == 2 else actions[:, None] == np.arange(self._num_actions)
             contrasts = shares.astype(np.float32)[:, :, None] - np.float32(1 / self._num_actions)

@@ -49,8 +49,8 @@ class QOnLog:
     @classmethod
     def mean(cls, members: Sequence[QOnLog]) -> QOnLog:
         """Returns the arrays of the members' mean Q."""
-        names = [field.name for field in dataclasses.fields(cls)]
-        return cls(**{name: np.mean([getattr(member, name) for member in members], axis=0) for name in names})
+        means: dict[str, Any] = {name: np.mean([vars(x)[name] for x in members], axis=0) for name in vars(members[0])}
+        return cls(**means)
 
 
 class FittedQ:

@@ -51,7 +51,7 @@ def _neighbours(task: EvaluationTask, horizon: int | None) -> tuple[np.ndarray, 
     """Returns the rows to walk `[n]`, and which of them are nearest each start state and each next state `[_, K]`."""
     log, rng = task.log, np.random.default_rng(0)
     counted = log.steps < (horizon or np.inf)
-    rows = np.flatnonzero(counted & (task.folds(-(-counted.sum() // _MOST_ROWS)) == 0))
+    rows = np.flatnonzero(counted & (task.folds(-(-int(counted.sum()) // _MOST_ROWS)) == 0))
     columns = Columns(log.observations, log.schema)
     sample = columns.sample.clip(-5, 5).astype(float)
     axes = np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:]

@@ -89,7 +89,7 @@ def _report_no_flags(columns: ColumnRoles, evidence: Evidence, notes: Notes, fil
         if "terminated" in columns.given:
             notes.add(message)
         elif early > 1:
-            found = Finding(early, evidence.found.get("short", Finding()).rows)
+            found = Finding(int(early), evidence.found.get("short", Finding()).rows)
             message += f" But {early:,} of {len(lengths):,} stop sooner than the others, as if they had ended."
             notes.problem("unknown_ends", found, message + remedy, spoils_values=True)
         else:
@@ -139,4 +139,4 @@ def _report_piles(columns: ColumnRoles, evidence: Evidence, notes: Notes) -> Non
         f"{seen}, and were read as terminated. If that is a time limit, pass --time_limit={length}{other}. "
         "If they truly end there, pass --columns=terminated=NAME with the name of the end flag."
     )
-    notes.problem("time_limit_as_terminal", Finding(piled, found.rows), message)
+    notes.problem("time_limit_as_terminal", Finding(int(piled), found.rows), message)

@@ -48,5 +48,5 @@ def _sums(columns: list[pa.ChunkedArray], row: int) -> int:
             above = np.nan_to_num(cells.numbers(column[:row]).astype(float))
             if not np.isclose(column[row].as_py(), above.sum(), rtol=1e-4):
                 return 0
-            telling += np.count_nonzero(above) > 2 and abs(above.sum()) > abs(above).max()
+            telling += bool(np.count_nonzero(above) > 2 and abs(above.sum()) > abs(above).max())
     return telling

@@ -1,6 +1,6 @@
 """Scores an estimator, its intervals and its decisions against Monte Carlo values on the project's tasks.
 
-python -m benchmarks.accuracy [TASK ...] [--seeds=5] [--estimator=auto]
+python -m benchmarks.accuracy [TASK ...] [--seeds=N] [--estimator=auto]
 
 Errors and widths are shares of the spread between the best and the worst candidate. A copy of the logger, without its
 logging noise, is one more candidate, since a false `better` is likeliest where there is no difference.
@@ -22,24 +22,25 @@ from benchmarks.robot import SWIMMER
 from benchmarks.tasks import TASKS, Task
 
 _ALL = TASKS | {"swimmer": SWIMMER}
+_SEEDS = {"machine": 20, "warehouse": 15, "furnace": 6, "swimmer": 5, "maze": 5}  # The quicker, the more.
 
 
 def main() -> None:
     """Prints a line for each policy and seed, and then a table by task."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=list(_ALL))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("tasks", nargs="*", default=list(_SEEDS))
+    parser.add_argument("--seeds", type=int, help="By default from 5 to 20, by the task.")
     parser.add_argument("--first_seed", type=int, default=0)
     parser.add_argument("--estimator", default="auto")
     flags = parser.parse_args()
     warnings.simplefilter("ignore")
-    seeds = range(flags.first_seed, flags.first_seed + flags.seeds)
-    scores = pd.DataFrame({"task": x, **row} for x in flags.tasks for row in _score(_ALL[x], seeds, flags.estimator))
+    seeds = {x: range(flags.first_seed, flags.first_seed + (flags.seeds or _SEEDS[x])) for x in flags.tasks}
+    scores = pd.DataFrame({"task": x, **row} for x in seeds for row in _score(_ALL[x], seeds[x], flags.estimator))
 
-    print("\n| Task | Estimates | Mean error | Coverage | Mean width | False `better` |\n|---|---|---|---|---|---|")
+    print("\n| Task | Estimates | Median error | Coverage | Median width | False `better` |\n|---|---|---|---|---|---|")
     for task, rows in [*scores.groupby("task", sort=False), ("All", scores)]:
         no_better = rows[~rows.is_better]
-        figures = f"{rows.error.mean():.1%} | {rows.covers.mean():.0%} | {rows.width.mean():.0%}"
+        figures = f"{rows.error.median():.1%} | {rows.covers.mean():.0%} | {rows.width.median():.0%}"
         print(f"| {task} | {len(rows)} | {figures} | {no_better.called_better.sum()} of {len(no_better)} |")
 
 

@@ -25,11 +25,11 @@ def predictable_residuals(task: EvaluationTask, q: QOnLog) -> str | None:
     return "its residuals can be predicted" if regression.z_score(task, rows[is_tested], products) > _SURE else None
 
 
-def biased_residuals(task: EvaluationTask, q: QOnLog) -> str | None:
-    """Finds residuals that add up to an error which matters, along the paths that the policy would take."""
+def biased_residuals(task: EvaluationTask, q: QOnLog, tolerance: float) -> str | None:
+    """Finds residuals that add up to an error of over `tolerance`, along the paths that the policy would take."""
     sums = q_on_log.balanced_error(task, q), q_on_log.carried_error(task, q), q_on_log.stitched_error(task, q)
     noise = np.linalg.norm(task.by_row(q.errors))
-    if any(abs(each.value) > _SURE * max(noise, each.sampling_variance**0.5) + task.tolerance for each in sums):
+    if any(abs(each.value) > _SURE * max(noise, each.sampling_variance**0.5) + tolerance for each in sums):
         return "its residuals do not cancel along the policy's paths"
     return None
 
@@ -39,7 +39,8 @@ def impossible_value(task: EvaluationTask, found: Measurement) -> str | None:
     return "the rewards do not allow its value" if is_out_of_range(task, found) else None
 
 
-def missed_returns(task: EvaluationTask, logged: QOnLog) -> str | None:
+def missed_returns(task: EvaluationTask, logged: QOnLog, tolerance: float) -> str | None:
     """Takes a method's Q for the logging policy, whose returns are known."""
-    failed = diagnostics.self_check_failed(task, *diagnostics.self_check(task, logged))
-    return "it misses the logger's observed returns" if failed else None
+    gap = diagnostics.self_check(task, logged)[1]
+    is_sure = abs(gap.value) > _SURE * (gap.sampling_variance + gap.fit_variance) ** 0.5 + 2 * tolerance
+    return "it misses the logger's observed returns" if is_sure else None

@@ -101,14 +101,13 @@ def shared_variance(task: EvaluationTask, q: QOnLog) -> float:
 
 
 def rare_variance(task: EvaluationTask, q: QOnLog) -> float:
-    """Returns what two more of the largest residuals would add, in rows of the typical weight.
+    """Returns what one more of the largest residuals would add, in a row with the weight of those that make the noise.
 
     A log that happens to hold few of some rare event understates both its effect and the noise. Otherwise it is small.
     """
     ratios = abs(q.density_ratios)
-    return (
-        2 * float(ratios @ ratios / max(ratios.sum(), 1e-300) * abs(q.residuals[task.counted]).max() / len(ratios)) ** 2
-    )
+    weight = np.sum(ratios**3) / max(ratios @ ratios, 1e-300)
+    return float(weight * abs(q.residuals[task.counted]).max() / len(ratios)) ** 2
 
 
 def balanced_error(task: EvaluationTask, q: QOnLog) -> Measurement:

@@ -21,6 +21,7 @@ from acme_ext.ope.task import EvaluationTask
 
 _RIGID = ("tabular", "linear")  # Once the log speaks against one of these, it has no say.
 _FLEXIBLE = ("model", "fqe")
+_INTRICATE_SLACK = 5
 
 
 class Choice(NamedTuple):
@@ -120,12 +121,12 @@ def _fault(task: EvaluationTask, method: DirectMethod) -> str | None:
     fault = evidence.impossible_value(task, found)
     if method.name == "linear":
         fault = fault or evidence.predictable_residuals(task, q)
-    fault = fault or evidence.biased_residuals(task, q)
-    if method.name == "model" and not fault:
-        if nuisances.dynamics(task).is_intricate:
-            return "the dynamics are too intricate to trust one fit"
-        fault = evidence.missed_returns(task, method.q_function(task.for_logger()).on_log)
-    return fault
+    if method.name != "model":
+        return fault or evidence.biased_residuals(task, q, task.tolerance)
+    # No fit of intricate dynamics is exact, and Q networks are the less so. The interval allows for a small error.
+    tolerance = task.tolerance * (_INTRICATE_SLACK if nuisances.dynamics(task).is_intricate else 1)
+    fault = fault or evidence.biased_residuals(task, q, tolerance)
+    return fault or evidence.missed_returns(task, method.q_function(task.for_logger()).on_log, tolerance)
 
 
 def _reason(fits: Sequence[DirectMethod], faults: Mapping[str, str]) -> str:

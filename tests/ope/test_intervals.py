@@ -7,6 +7,7 @@ from scipy import stats
 import acme_ext
 from acme_ext.ope import EvaluationTask, Measurement, estimators
 from acme_ext.ope.scores import Scores
+from benchmarks.tasks import TASKS
 from tests import logs
 
 SEEK = np.array([[0.0, 1], [1, 0]])
@@ -47,6 +48,16 @@ def test_the_chosen_estimate_covers_on_one_long_episode_and_on_many_cut_ones(epi
         report = acme_ext.evaluate(logs.two_states(episodes, length, seed), {"p": logs.by_state(SEEK)}, discount=0.9)
         covered.append(report["p"].interval[0] <= truth <= report["p"].interval[1])
     assert np.mean(covered) >= 0.87
+
+
+def test_a_log_that_happens_to_hold_few_breakdowns_does_not_flatter_a_policy_that_risks_them():
+    """In these logs of 200 machines, the few that were repaired late hardly ever broke down."""
+    machine = TASKS["machine"]
+    late, truth = machine.candidates["late"], machine.truth(machine.candidates["late"])
+    for seed in (1, 7, 9, 11):
+        task = EvaluationTask.create(acme_ext.load_dataset(machine.log(seed)), late, discount=machine.discount)
+        found = estimators.find("linear").estimate(task)
+        assert found.interval()[0] < truth < found.value - 2 * found.sampling_variance**0.5
 
 
 def test_features_that_cannot_show_the_value_widen_the_interval():

@@ -32,4 +32,5 @@ class Model(DirectMethod[Simulation]):
         found = q_on_log.balanced_error(task, q)
         correction = found.value * max(0.0, 1 - 2 * found.sampling_variance / max(found.value**2, 1e-300))
         doubt = apart + (chance + apart) / len(values) + max(correction**2, q_on_log.shared_variance(task, q))
-        return Measurement(q.value + correction, influence, doubt)
+        # With intricate dynamics, ω and V are no more exact than the model. The sum then gives only the error's size.
+        return Measurement(q.value + (0 if dynamics.fitted(task).is_intricate else correction), influence, doubt)

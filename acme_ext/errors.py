@@ -77,7 +77,7 @@ def check_address(name: str, value: Any, remedy: str = "Give HOST:PORT.") -> tup
 def check_keywords(names: Iterable[str], *functions: Callable[..., Any]) -> None:
     """Refuses a name that none of the functions takes as a keyword-only option."""
     parameters = [parameter for function in functions for parameter in inspect.signature(function).parameters.values()]
-    known = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+    known = list({parameter.name: None for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY})
     for name in names:
         if name not in known:
             remedy = f"Did you mean {close}?" if (close := suggest(name, known)) else f"There are {', '.join(known)}."

@@ -19,7 +19,9 @@ from acme_ext.cli.main import COMMANDS
 ROOT = Path(__file__).parents[1]
 # Users are handed these, and have no need to import them.
 RETURNED = {
-    "TrainedPolicy": "workflows.train",
+    "TrainedPolicy": "workflows.training.job",
+    "Selection": "workflows.training.selection",
+    "Trial": "workflows.training.selection",
     "PolicyReport": "workflows.report",
     "Comparison": "workflows.report",
     "SelfCheck": "workflows.report",
@@ -79,7 +81,7 @@ def command_flags(command):
     importlib.import_module(f"acme_ext.cli.{command}").add_flags(parser)
     for action in parser._actions:
         form = "{" + ",".join(action.choices) + "}" if action.choices else action.metavar
-        default = re.search(r"Default: (\S+)\.", action.help)
+        default = re.search(r"Default: (.+?)\.(?: |$)", action.help)
         words = [*action.option_strings, form, default and f"= {default[1]}", action.required and "(required)"]
         yield " ".join([f"acme-ext {command}", *filter(None, words)])
 

@@ -10,14 +10,14 @@ import numpy as np
 import tensorflow as tf
 import tree
 from acme import specs
-from acme.utils import counting, loggers
 
-from acme_ext.agents import pg
+from acme_ext.agents import algorithms
 from acme_ext.agents.agent import Agent, make_agent
-from acme_ext.agents.checks import check_spec
+from acme_ext.agents.algorithms.actor_critic import ActorCritic
+from acme_ext.agents.algorithms.dqn import DQN
+from acme_ext.agents.building import check_spec
 from acme_ext.agents.hparams import as_dict, join
 from acme_ext.agents.pg import PGAgent
-from acme_ext.agents.settings import ALGORITHMS, Settings
 from acme_ext.errors import InputError, check_range
 from acme_ext.learners import DQNLearner, losses
 from acme_ext.networks.compiled import compile_flat
@@ -59,7 +59,7 @@ class ActorCriticAgent(Agent):
         check_spec(environment_spec)
         spec, defaults = environment_spec, self.default_hparams()
         chosen = defaults | join("ActorCriticAgent", defaults, as_dict("hparams", hparams), {})
-        ALGORITHMS["actor_critic"].check_actions(spec.actions, online=True)
+        algorithms.check_actions(ActorCritic, spec.actions, online=True)
         actor_recipe = _recipe("actor", actor, actor_kwargs, chosen)
         critic_recipe = _recipe("critic", critic, critic_kwargs, chosen)
         if actor is not None and not isinstance(actor, PGAgent):
@@ -174,8 +174,7 @@ def _build_actor(spec: specs.EnvironmentSpec, hparams: Mapping[str, Any], keywor
 
 
 def _build_critic(spec: specs.EnvironmentSpec, hparams: Mapping[str, Any], keywords: Mapping[str, Any]) -> Agent:
-    dqn = ALGORITHMS["dqn"]
-    defaults = dqn.read(dqn.settle({}, online=True), online=True)
+    defaults = DQN().settings(online=True)
     del defaults["discount"], defaults["exploration"]  # The first goes by another name, and the actor explores.
     defaults |= {
         "discount_factor": 0.95,
@@ -185,17 +184,3 @@ def _build_critic(spec: specs.EnvironmentSpec, hparams: Mapping[str, Any], keywo
     given = join("critic", defaults, hparams, keywords)
     discount = check_range("discount_factor", given.pop("discount_factor", defaults["discount_factor"]), 0, 1)
     return make_agent("dqn", spec, discount=discount, **given)
-
-
-def make(
-    spec: specs.EnvironmentSpec,
-    settings: Settings,
-    replay: str,
-    counter: counting.Counter | None = None,
-    logger: loggers.Logger | None = None,
-) -> ActorCriticAgent:
-    """Builds the agent for `make_agent`. The counter and the logger follow the actor's updates."""
-    critic = ALGORITHMS["actor_critic"].read(settings, online=True)
-    critic |= {"discount_factor": critic.pop("discount"), "replay": replay}
-    actor = pg.hparams_of(settings) | {"counter": counter, "logger": logger}
-    return ActorCriticAgent(spec, actor_kwargs=actor, critic_kwargs=critic)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import abc
-import contextlib
-import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -15,13 +13,13 @@ from acme.agents import agent
 from acme.tf.savers import TFSaveable
 from acme.utils import counting, loggers
 
+from acme_ext.agents import algorithms
 from acme_ext.agents.actor import ExploringActor
-from acme_ext.agents.checks import check_spec
-from acme_ext.agents.parts import Parts, Shapes
+from acme_ext.agents.algorithms.base import WithReplay
+from acme_ext.agents.building import BuiltAgent, check_spec
 from acme_ext.agents.progress import Progress
-from acme_ext.agents.settings import Settings, find_algorithm
 from acme_ext.learners import Learner
-from acme_ext.replay import Replay, make_replay
+from acme_ext.replay import Replay
 
 
 class Agent(acme.Actor, acme.VariableSource, TFSaveable):
@@ -67,13 +65,13 @@ class Agent(acme.Actor, acme.VariableSource, TFSaveable):
 class ReplayAgent(agent.Agent, Agent):
     """An actor that explores and writes to replay, and a learner that draws from it."""
 
-    def __init__(self, parts: Parts, replay: Replay, spec: specs.EnvironmentSpec, settings: Settings) -> None:
+    def __init__(self, built: BuiltAgent, replay: Replay, spec: specs.EnvironmentSpec, settings: WithReplay) -> None:
         """Use `make_agent`."""
-        assert parts.exploration is not None
+        assert built.exploration is not None
         adder = replay.adder(settings.n_step, settings.discount)
-        actor = ExploringActor(parts.exploration, adder, spec.actions, settings.min_observations, settings.seed)
-        super().__init__(actor, parts.learner, settings.min_observations, settings.observations_per_step)
-        self.actor, self.replay, self.learner, self.policy = actor, replay, parts.learner, parts.policy
+        actor = ExploringActor(built.exploration, adder, spec.actions, settings.min_observations, settings.seed)
+        super().__init__(actor, built.learner, settings.min_observations, settings.observations_per_step)
+        self.actor, self.replay, self.learner, self.policy = actor, replay, built.learner, built.policy
         self.environment_spec, self.discount = spec, settings.discount
 
     @property
@@ -92,7 +90,7 @@ class ReplayAgent(agent.Agent, Agent):
 
 
 def make_agent(
-    algorithm: str,
+    algorithm: algorithms.AlgorithmSpec,
     environment_spec: specs.EnvironmentSpec,
     *,
     replay: str = "memory",
@@ -110,28 +108,8 @@ def make_agent(
       logger: Gets the learner's losses.
       **settings: Hyperparameters, as for `acme_ext.train`. Exploration and the learning rate fall over `steps`.
     """
-    recipe = find_algorithm(algorithm)
+    kind = algorithms.find(algorithm)
     check_spec(environment_spec)
-    chosen = recipe.settle(settings, online=True, observations=environment_spec.observations)
-    recipe.check_actions(environment_spec.actions, online=True)
-    if recipe.on_policy:
-        module = importlib.import_module(f"acme_ext.agents.{recipe.name}")
-        return module.make(environment_spec, chosen, replay, counter=counter, logger=logger)
-    with contextlib.ExitStack() as stack:
-        options: dict[str, Any] = {
-            "capacity": chosen.replay_capacity,
-            "priority_exponent": chosen.priority_exponent,
-            "seed": chosen.seed,
-        }
-        memory = stack.enter_context(make_replay(replay, environment_spec, **options))
-        parts = recipe.build(
-            Shapes.of_environment(environment_spec),
-            chosen,
-            memory.dataset(chosen.batch_size),
-            replay_client=memory if chosen.priority_exponent else None,
-            counter=counter,
-            logger=logger,
-        )
-        built = ReplayAgent(parts, memory, environment_spec, chosen)
-        stack.pop_all()
-    return built
+    chosen = algorithms.configure(kind, settings, online=True, observations=environment_spec.observations)
+    algorithms.check_actions(kind, environment_spec.actions, online=True)
+    return chosen.make_agent(environment_spec, replay, counter=counter, logger=logger)

@@ -15,18 +15,18 @@ from acme.utils import counting, loggers
 
 from acme_ext.agents.actor import ExploringActor
 from acme_ext.agents.agent import Agent
-from acme_ext.agents.checks import check_spec
+from acme_ext.agents.algorithms.pg import PG
+from acme_ext.agents.building import TaskSpec, check_spec
 from acme_ext.agents.exploration import Exploration
 from acme_ext.agents.feed import Feed
 from acme_ext.agents.hparams import as_dict, join
-from acme_ext.agents.parts import Shapes
 from acme_ext.agents.progress import Progress
-from acme_ext.agents.sampling import CategoricalDraws, Gaussian, GaussianDraws
-from acme_ext.agents.settings import ALGORITHMS, Settings
+from acme_ext.agents.sampling import CategoricalDraws, GaussianDraws
 from acme_ext.errors import InputError, check_range
 from acme_ext.learners.optimizers import LearningRate
 from acme_ext.learners.pg import PGLearner
 from acme_ext.networks import CategoricalPolicy, PolicyNetwork, QNetwork, create_variables
+from acme_ext.networks.control import GaussianPolicy, state_value
 from acme_ext.replay.n_step import NStepAdder
 
 
@@ -59,13 +59,12 @@ class PGAgent(Agent):
         chosen = defaults | given
         self.name, self.discount = chosen["name"], check_range("discount_factor", chosen["discount_factor"], 0, 1)
         shared = {name: chosen[name] for name in ("learning_rate", "batch_size", "steps", "seed", "network")}
-        widths = (chosen if chosen["network"] is None else given).get("hidden_sizes")
-        settings = ALGORITHMS["pg"].settle(shared | {"hidden_sizes": widths}, online=True)
-        shapes, rng = Shapes.of_environment(spec), np.random.default_rng(settings.seed)
-        options: dict[str, Any] = {"scaling": shapes.scaling, "seed": rng}
+        shared["hidden_sizes"] = (chosen if chosen["network"] is None else given).get("hidden_sizes")
+        settings = PG(**PG.complete({name: x for name, x in shared.items() if x is not None}, None))
+        task, rng = TaskSpec.of_environment(spec), np.random.default_rng(settings.seed)
+        options: dict[str, Any] = {"scaling": task.scaling, "seed": rng}
         self.policy, network, draws = _policies(spec, policy, settings.hidden, options)
-        # Inside a list, an observation's mask is only more columns, and is not applied to the one output.
-        baseline = snt.Sequential([lambda each: [each], QNetwork(1, settings.hidden, dueling=False, **options)])
+        baseline = state_value(settings.hidden, **options)
 
         self.environment_spec, self._batch_size, self._feed = spec, settings.batch_size, Feed(spec)
         self._steps: list[types.Transition] = []  # Those since the last update.
@@ -75,7 +74,7 @@ class PGAgent(Agent):
         self._steps_done = tf.Variable(0.0, dtype=tf.float64, trainable=False)
         rate: LearningRate = settings.learning_rate
         if chosen["steps"] is not None:
-            schedule: Any = shapes.learning_rate(settings)
+            schedule: Any = settings.schedule(task)
             rate = lambda _: schedule(tf.cast(self._steps_done, tf.float32))  # noqa: E731
         self.learner = PGLearner(
             network,
@@ -208,21 +207,8 @@ def _policies(
         wanted = "logits" if discrete else "a mean action"
         raise InputError(f"The policy returns {output} for each row. Make it return {wanted} of shape {shape}.")
     if not discrete:
-        gaussian = Gaussian(network, spec.actions)
+        gaussian = GaussianPolicy(network, spec.actions)
         return network, gaussian, GaussianDraws(gaussian, spec)
     policy = CategoricalPolicy(network)
     create_variables(policy, [spec.observations])
     return policy, network, CategoricalDraws(policy, spec)
-
-
-def hparams_of(settings: Settings) -> dict[str, Any]:
-    """Returns the hyperparameters that `train`'s settings stand for."""
-    names = ("learning_rate", "steps", "seed", "hidden_sizes" if settings.network is None else "network")
-    return {"discount_factor": settings.discount, **{name: getattr(settings, name) for name in names}}
-
-
-def make(spec: specs.EnvironmentSpec, settings: Settings, replay: str, **options: Any) -> PGAgent:
-    """Builds the agent for `make_agent`. `options` go to the learner."""
-    if replay != "memory":
-        raise InputError("replay has no effect on pg, which keeps only its latest episodes. Leave it out.")
-    return PGAgent(spec, hparams=hparams_of(settings), batch_size=settings.batch_size, **options)

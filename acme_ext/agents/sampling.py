@@ -11,22 +11,8 @@ import tensorflow as tf
 from acme import specs
 
 from acme_ext.agents.exploration import Exploration, Rng, unbatched
-from acme_ext.networks import CategoricalPolicy, create_variables, modes
-from acme_ext.networks.actions import ActionBox
-
-
-class Gaussian(snt.Module):
-    """Returns a policy's action and a learned standard deviation, which starts at a quarter of the actions' range."""
-
-    def __init__(self, mean: snt.Module, spec: specs.BoundedArray, name: str | None = None) -> None:
-        super().__init__(name=name)
-        self._mean, box = mean, ActionBox(spec)
-        span = np.broadcast_to(spec.maximum - spec.minimum, box.shape)
-        self.log_scale = tf.Variable(np.log(np.where(span > 0, span, 1) / 4), dtype=tf.float32)
-
-    def __call__(self, observation: Any, is_training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-        mean = tf.cast(modes.call(self._mean, observation, is_training=is_training), tf.float32)
-        return mean, tf.exp(self.log_scale) + tf.zeros_like(mean)
+from acme_ext.networks import CategoricalPolicy, create_variables
+from acme_ext.networks.control import GaussianPolicy
 
 
 class CategoricalDraws(Exploration):
@@ -43,7 +29,7 @@ class CategoricalDraws(Exploration):
 class GaussianDraws(Exploration):
     """Draws an action that may lie outside the bounds."""
 
-    def __init__(self, network: Gaussian, spec: specs.EnvironmentSpec) -> None:
+    def __init__(self, network: GaussianPolicy, spec: specs.EnvironmentSpec) -> None:
         self._moments = _compiled(lambda observation: tf.stack(network(observation), axis=1), spec)
         self._dtype = spec.actions.dtype
 

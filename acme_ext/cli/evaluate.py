@@ -6,7 +6,6 @@ import argparse
 from typing import Any
 
 from acme_ext.cli import flags, shared
-from acme_ext.errors import InputError
 from acme_ext.ope.request import Request
 from acme_ext.workflows.evaluate import evaluate
 
@@ -23,17 +22,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         " column:NAME, always:ACTION, `uniform`, or `logged` for the one that wrote the log. Repeat the flag for each.",
     )
     flags.add_keywords(parser, evaluate, progress=True)
-    parser._option_string_actions["--estimator"].type = _estimator
+    parser._option_string_actions["--estimator"].type = flags.checked_by(Request.parse)
     shared.add_json_flag(parser)
-
-
-def _estimator(text: str) -> str:
-    """Checks it with the other flags, so that a sweep refuses a misspelling before any trial."""
-    try:
-        Request.parse(text)
-    except InputError as error:
-        raise argparse.ArgumentTypeError(str(error).rstrip(".")) from error
-    return text
 
 
 def run(*, data: str, policy: list[str], as_json: bool, **options: Any) -> str:

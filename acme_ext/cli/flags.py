@@ -22,6 +22,7 @@ _METAVARS = {
     "by": "COLUMN",
     "baseline": "NAME",
     "out": "DIR",
+    "start_from": "DIR",
     "save": "LOG",
     "network": "FILE",
     "ray_address": "HOST:PORT",
@@ -30,12 +31,18 @@ _METAVARS = {
 
 
 class Parser(argparse.ArgumentParser):
-    """Takes no abbreviations, which a new flag would break, and raises `InputError` for a bad flag."""
+    """Takes no abbreviations, which a new flag would break, and raises `InputError` for a bad flag.
+
+    Attributes:
+      on_arguments: Sees the arguments before they are parsed, and may add flags that depend on them.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(allow_abbrev=False, **kwargs)
+        self.on_arguments: Callable[[Sequence[str]], None] = lambda arguments: None
 
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        self.on_arguments(args)
         options, unknown = self.parse_known_args(args, namespace)
         if unknown:
             close = suggest(
@@ -62,25 +69,37 @@ def add_keywords(parser: argparse._ActionsContainer, function: Callable[..., Any
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is not parameter.KEYWORD_ONLY:
             continue
-        kinds = _alternatives(_resolve(parameter.annotation, function))
-        default = defaults.get(name, parameter.default)
-        text = descriptions[name]
+        default, text = defaults.get(name, parameter.default), descriptions[name]
         if default not in (None, (), parameter.empty):
-            text += f" Default: {_spell(default)}."
-        settings: dict[str, Any] = {"type": functools.partial(_parse_any, kinds), "metavar": _metavar(kinds[0], name)}
-        if kinds == [bool]:
-            settings |= {"nargs": "?", "const": True}
-        elif typing.get_origin(kinds[0]) in (Mapping, dict):
-            numeric = typing.get_args(kinds[0])[1] is float
-            settings = {"action": _AddEntry, "metavar": "NAME=X" if numeric else "NAME=A,B", "const": numeric}
-            text += " Repeat the flag for each."
-        parser.add_argument(
-            f"--{name}",
-            default=defaults.get(name, argparse.SUPPRESS),
-            required=default is parameter.empty,
-            help=text.replace("%", "%%"),
-            **settings,
-        )
+            text += f" Default: {spell(default)}."
+        presence = {"default": defaults.get(name, argparse.SUPPRESS), "required": default is parameter.empty}
+        add_flag(parser, name, resolve(parameter.annotation, function), text, **presence)
+
+
+def add_flag(parser: argparse._ActionsContainer, name: str, annotation: Any, text: str, **options: Any) -> None:
+    """Adds one flag, whose form follows from a type. `options` go to `add_argument`."""
+    kinds = _alternatives(annotation)
+    form: dict[str, Any] = {"type": functools.partial(_parse_any, kinds), "metavar": _metavar(kinds[0], name)}
+    if kinds == [bool]:
+        form |= {"nargs": "?", "const": True}
+    elif typing.get_origin(kinds[0]) in (Mapping, dict):
+        numeric = typing.get_args(kinds[0])[1] is float
+        form = {"action": _AddEntry, "metavar": "NAME=X" if numeric else "NAME=A,B", "const": numeric}
+        text += " Repeat the flag for each."
+    parser.add_argument(f"--{name}", help=text.replace("%", "%%"), **form, **options)
+
+
+def checked_by(check: Callable[[str], object]) -> Callable[[str], str]:
+    """Returns a flag's type that leaves its text as it is, so that a sweep refuses a misspelling before any trial."""
+
+    def checked(text: str) -> str:
+        try:
+            check(text)
+        except InputError as error:
+            raise argparse.ArgumentTypeError(str(error).rstrip(".")) from error
+        return text
+
+    return checked
 
 
 def describe_parameters(function: Callable[..., Any]) -> dict[str, str]:
@@ -106,7 +125,7 @@ class _AddEntry(argparse.Action):
             raise argparse.ArgumentError(self, f"expected a number for {name!r}, not {items!r}") from None
 
 
-def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:
+def resolve(annotation: Any, function: Callable[..., Any]) -> Any:
     """Evaluates one annotation alone, as others may name types that are imported only for type checkers."""
     holder = types.SimpleNamespace(__annotations__={"value": annotation})
     return typing.get_type_hints(holder, vars(sys.modules[function.__module__]))["value"]
@@ -153,7 +172,8 @@ def _metavar(kind: Any, name: str) -> str:
     return {int: "N", float: "X", bool: "true|false"}.get(kind, _METAVARS.get(name, name.upper()))
 
 
-def _spell(value: Any) -> str:
+def spell(value: Any) -> str:
+    """Writes a value as its flag takes it."""
     if isinstance(value, tuple | list):
-        return ",".join(map(_spell, value))
+        return ",".join(map(spell, value))
     return str(value).lower() if isinstance(value, bool) else str(value)

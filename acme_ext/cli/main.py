@@ -58,9 +58,9 @@ def _run(argv: list[str]) -> None:
     parser.add_argument(
         "--verbose", action="store_true", default=argparse.SUPPRESS, help="Show TensorFlow's own messages too."
     )
-    options = vars(parser.parse_args(argv[1:]))
     if os.getcwd() not in sys.path:  # As `python -m` does, but last, so that it hides no library.
         sys.path.append(os.getcwd())
+    options = vars(parser.parse_args(argv[1:]))
     with console.tidy(verbose=options.pop("verbose", False)):
         result = command.run(**options)
     text, error = result if isinstance(result, tuple) else (result, None)  # A job may fail in part.

@@ -3,36 +3,59 @@
 from __future__ import annotations
 
 import argparse
+import collections
+import inspect
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from acme_ext.agents.settings import ALGORITHMS, Settings
+from acme_ext.agents import Algorithm, algorithms
 from acme_ext.cli import flags, shared
 from acme_ext.errors import InputError
 from acme_ext.workflows.train import train
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    """Adds the command's flags."""
-    parser.add_argument(
-        "--algorithm", required=True, choices=ALGORITHMS, help=flags.describe_parameters(train)["algorithm"]
-    )
+def add_flags(parser: flags.Parser) -> None:
+    """Adds the command's flags, and later those of any algorithm of the user's own that the arguments name."""
+    about, name = flags.describe_parameters(train)["algorithm"], flags.checked_by(algorithms.find)
+    parser.add_argument("--algorithm", required=True, type=name, metavar="NAME", help=about)
     parser.add_argument("--env", metavar="ID", help="An environment to act in, such as gymnasium:CartPole-v1.")
     shared.add_log_flags(parser, required=False)
     flags.add_keywords(parser, train, progress=True)
-    differences = (
-        f"{name} ({', '.join(f'{key} {value}' for key, value in algorithm.defaults.items())})"
-        for name, algorithm in ALGORITHMS.items()
-        if algorithm.defaults
-    )
-    group = parser.add_argument_group("hyperparameters", f"Defaults differ for {'; '.join(differences)}.")
-    flags.add_keywords(group, Settings)
+    group, added = parser.add_argument_group("hyperparameters"), set[str]()
+
+    def add_hyperparameters(kinds: Sequence[type[Algorithm]]) -> None:
+        for name in dict.fromkeys(name for kind in kinds for name in inspect.signature(kind).parameters):
+            if name not in added:
+                added.add(name)
+                _add_hyperparameter(group, name, [x for x in kinds if name in algorithms.hyperparameters(x)])
+
+    def on_arguments(arguments: Sequence[str]) -> None:
+        scout = flags.Parser(prog=parser.prog, add_help=False)
+        scout.add_argument("--algorithm", action="append", default=[])
+        add_hyperparameters([algorithms.find(each) for each in scout.parse_known_args(arguments)[0].algorithm])
+
+    add_hyperparameters(algorithms.known())
+    parser.on_arguments = on_arguments
+
+
+def _add_hyperparameter(group: argparse._ArgumentGroup, name: str, kinds: Sequence[type[Algorithm]]) -> None:
+    """Adds the flag of a field, with what it means and its default for each of the algorithms that have it."""
+    owners = [base for kind in kinds for base in kind.__mro__ if name in inspect.get_annotations(base)]
+    texts = dict.fromkeys(flags.describe_parameters(owner).get(name, "") for owner in owners)
+    users = collections.defaultdict(list)
+    for kind in kinds:
+        users[flags.spell(getattr(kind, name, None))].append(kind.name)
+    defaults = "; ".join(f"{default} for {', '.join(names)}" for default, names in users.items() if default != "None")
+    text = " ".join(filter(None, [*texts, defaults and f"Default: {defaults}."]))
+    annotation = flags.resolve(inspect.get_annotations(owners[0])[name], owners[0])
+    flags.add_flag(group, name, annotation, text, default=argparse.SUPPRESS)
 
 
 def run(**options: Any) -> str:
-    """Returns how good the policy is, and where it lies."""
+    """Returns what was chosen, how good the policy is, and where it lies."""
     if "out" not in options:
         raise InputError("Give --out, a folder for the trained policy.")
-    evaluation = train(**options).evaluation
+    policy = train(**options)
     saved = f"The policy is in {Path(options['out'], 'snapshots', 'policy')}."
-    return saved if evaluation is None else f"{evaluation}\n\n{saved}"
+    return "\n\n".join(str(part) for part in (policy.selection, policy.evaluation, saved) if part is not None)

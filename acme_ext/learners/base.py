@@ -23,7 +23,7 @@ from acme_ext.data import Dataset
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.learners import batches
 from acme_ext.learners.batches import Batch, Metrics
-from acme_ext.learners.loops import FusedLoop, StreamedLoop
+from acme_ext.learners.loops import FusedLoop, StreamedLoop, WholeLogLoop
 from acme_ext.learners.priorities import Priorities
 from acme_ext.networks import randomness
 from acme_ext.networks.variables import all_variables
@@ -163,7 +163,7 @@ class Learner(acme.Learner, TFSaveable):
         self._save(force=False)
 
     @functools.cached_property
-    def _loop(self) -> FusedLoop | StreamedLoop:
+    def _loop(self) -> FusedLoop | StreamedLoop | WholeLogLoop:
         shared = self._advance, len(self.metric_names), self._uses_xla()
         if isinstance(self._source, InMemoryBatches):
             return FusedLoop(self._source, *shared, self._key)

@@ -7,12 +7,10 @@ from typing import Any
 import sonnet as snt
 import tensorflow as tf
 
-from acme_ext.learners import batches, losses
+from acme_ext.learners import batches, losses, networks
 from acme_ext.learners.base import Learner
 from acme_ext.learners.batches import Batch, Metrics
 from acme_ext.learners.optimizers import Adam, LearningRate
-from acme_ext.networks import modes
-from acme_ext.networks.actions import mask_illegal
 from acme_ext.networks.variables import create_variables, trainable_variables
 
 
@@ -39,14 +37,7 @@ class BCLearner(Learner):
 
     def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         with tf.GradientTape() as tape:
-            output = modes.call(self._network, batch.observation, is_training=True)
-            if batch.action.dtype.is_integer:
-                loss = tf.reduce_mean(losses.cross_entropy(mask_illegal(output, batch.observation), batch.action))
-            elif isinstance(output, tuple):
-                mean, scale = output
-                loss = tf.reduce_mean(losses.gaussian_nll(mean, scale, tf.cast(batch.action, tf.float32)))
-            else:
-                loss = losses.mean_square(output - tf.cast(batch.action, tf.float32))
+            loss = tf.reduce_mean(networks.imitation_loss(self._network, batch.observation, batch.action))
             objective = loss + losses.regularization(self._network)
         self._optimizer.apply(tape.gradient(objective, self._optimizer.targets))
         return {"loss": loss}

@@ -1,4 +1,4 @@
-"""The two ways to feed a compiled update: many batches from memory in one call, or one from a stream in each."""
+"""The ways to feed an update: many batches from memory in one call, one from a stream in each, or the whole log."""
 
 from __future__ import annotations
 
@@ -55,6 +55,20 @@ class FusedLoop:
 
         function = tf.function(updates, jit_compile=self.jit_compile, autograph=False)
         return function.get_concrete_function(self.source.arrays, tf.constant(1))
+
+
+@dataclasses.dataclass
+class WholeLogLoop:
+    """Gives each update all the rows, and compiles nothing."""
+
+    source: InMemoryBatches
+    advance: Advance
+    stride: ClassVar[int] = 1
+
+    def take(self, count: int) -> np.ndarray:
+        """Makes one update, and returns its losses."""
+        assert count == self.stride
+        return self.advance(self.source.transitions, 1.0)[0].numpy()
 
 
 @dataclasses.dataclass

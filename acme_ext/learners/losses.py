@@ -45,6 +45,16 @@ def check_huber(boundary: float | None) -> float | None:
     return boundary
 
 
+def expectile(errors: tf.Tensor, level: float) -> tf.Tensor:
+    """Returns each error's square, times `level` if it is positive and 1 - `level` if not."""
+    return tf.where(errors > 0, level, 1 - level) * tf.square(errors)
+
+
+def advantage_weights(advantages: tf.Tensor, temperature: float, heaviest: float) -> tf.Tensor:
+    """Returns exp(advantage / temperature), up to `heaviest`, with no gradient."""
+    return tf.stop_gradient(tf.minimum(tf.exp(advantages / max(temperature, 1e-9)), heaviest))
+
+
 def policy_gradient(action: tf.Tensor, slope: tf.Tensor, max_slope: float | None = None) -> tf.Tensor:
     """Returns a scalar whose descent moves each `action` up its `slope` dQ/da, shortened to a norm of `max_slope`."""
     action, slope = (tf.reshape(tf.cast(x, tf.float32), [tf.shape(x)[0], -1]) for x in (action, slope))

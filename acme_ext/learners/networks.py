@@ -9,7 +9,9 @@ import tensorflow as tf
 from acme import types
 
 from acme_ext.errors import InputError
+from acme_ext.learners import losses
 from acme_ext.networks import modes
+from acme_ext.networks.actions import mask_illegal
 from acme_ext.networks.variables import create_variables
 
 
@@ -51,6 +53,31 @@ def build_critic(network: snt.Module, observation_spec: Any, action_spec: tf.Ten
 def critic_value(critic: snt.Module, observation: Any, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
     """Returns a critic's output as float32 `[B]`: a `[B, 1]` would broadcast against rewards with no error."""
     return tf.reshape(tf.cast(modes.call(critic, observation, action, is_training=is_training), tf.float32), [-1])
+
+
+def build_action_value(network: snt.Module, spec: types.Transition) -> None:
+    """Builds a Q network if the actions are discrete, and otherwise a critic."""
+    if spec.action.dtype.is_integer:
+        build_q_network(network, spec)
+    else:
+        build_critic(network, spec.observation, spec.action)
+
+
+def action_value(network: snt.Module, observation: Any, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
+    """Returns Q `[B]` from either of those."""
+    if action.dtype.is_integer:
+        return losses.at(tf.cast(modes.call(network, observation, is_training=is_training), tf.float32), action)
+    return critic_value(network, observation, action, is_training)
+
+
+def imitation_loss(policy: snt.Module, observation: Any, action: tf.Tensor) -> tf.Tensor:
+    """Returns minus each action's log likelihood `[B]`, or its squared distance from a policy with no spread."""
+    output = modes.call(policy, observation, is_training=True)
+    if action.dtype.is_integer:
+        return losses.cross_entropy(mask_illegal(output, observation), action)
+    if isinstance(output, tuple):
+        return losses.gaussian_nll(output[0], output[1], tf.cast(action, tf.float32))
+    return tf.reduce_sum(tf.reshape(tf.square(output - tf.cast(action, tf.float32)), [tf.shape(action)[0], -1]), 1)
 
 
 def _describe(spec: Any) -> str:

@@ -8,6 +8,7 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import InputError, check_range
+from acme_ext.networks.variables import SavedNames
 
 LearningRate = float | Callable[[tf.Tensor], tf.Tensor]
 """A constant, or a function of the number of updates made so far."""
@@ -15,6 +16,8 @@ LearningRate = float | Callable[[tf.Tensor], tf.Tensor]
 
 class Adam(tf.Module):
     """Adam (Kingma and Ba 2015) over a fixed list of variables, with decoupled weight decay on their matrices."""
+
+    saved_names = SavedNames(borrowed=["targets"])
 
     def __init__(
         self,
@@ -65,6 +68,8 @@ class Adam(tf.Module):
 
 class SonnetOptimizer(tf.Module):
     """A Sonnet optimiser over a fixed list of variables."""
+
+    saved_names = SavedNames(borrowed=["targets"], optimizer="_optimizer")
 
     def __init__(self, variables: Sequence[tf.Variable], optimizer: snt.Optimizer, max_norm: float | None) -> None:
         super().__init__(name="sonnet_optimizer")

@@ -11,12 +11,15 @@ import tensorflow as tf
 
 from acme_ext.errors import check_range
 from acme_ext.learners.optimizers import LearningRate, constrain
+from acme_ext.networks.variables import SavedNames
 
 _WIDEST_AXIS = 512  # A wider one is left unrotated.
 
 
 class Soap(tf.Module):
     """Updates a fixed list of variables. All state is created up front, so a checkpoint is whole from step 0."""
+
+    saved_names = SavedNames(borrowed=["targets"])
 
     def __init__(
         self,

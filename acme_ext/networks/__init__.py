@@ -1,15 +1,14 @@
 """Sonnet networks, and the functions that build them."""
 
-from acme_ext.networks.builders.cells import get_rnn_cell
-from acme_ext.networks.builders.connectors import ReparameterizedStochasticConnector, StochasticConnector
+from typing import TYPE_CHECKING
+
+from acme_ext import lazy
 from acme_ext.networks.builders.functions import get_regularizer
 from acme_ext.networks.builders.initializers import get_initializer
 from acme_ext.networks.builders.layers import get_layer
 from acme_ext.networks.control import CategoricalPolicy, CriticNetwork, GreedyPolicy, PolicyNetwork, QNetwork
 from acme_ext.networks.inputs import Scaling
-from acme_ext.networks.knob_tuning import Actor, Critic
 from acme_ext.networks.nature_dqn import get_net, get_workload
-from acme_ext.networks.noisy import NoisyLinear
 from acme_ext.networks.normalization import Normalizer
 from acme_ext.networks.value import StateActionFeatures, ValueFunction
 from acme_ext.networks.variables import create_variables, get_input_signature
@@ -38,3 +37,21 @@ __all__ = [
     "get_rnn_cell",
     "get_workload",
 ]
+
+if TYPE_CHECKING:
+    from acme_ext.components.cells import get_rnn_cell
+    from acme_ext.components.connectors import ReparameterizedStochasticConnector, StochasticConnector
+    from acme_ext.components.knob_networks import Actor, Critic
+    from acme_ext.components.noisy import NoisyLinear
+else:
+    __getattr__, __dir__ = lazy.exports(
+        __name__,
+        {
+            "Actor": ".components.knob_networks",
+            "Critic": ".components.knob_networks",
+            "NoisyLinear": ".components.noisy",
+            "ReparameterizedStochasticConnector": ".components.connectors",
+            "StochasticConnector": ".components.connectors",
+            "get_rnn_cell": ".components.cells",
+        },
+    )

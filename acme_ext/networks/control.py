@@ -16,10 +16,13 @@ from acme_ext.networks import heads, layers, modes
 from acme_ext.networks.actions import ActionBox, mask_illegal
 from acme_ext.networks.described import DescribedLayers, Hidden
 from acme_ext.networks.inputs import Encoder, Scaling
+from acme_ext.networks.variables import SavedNames
 
 
 class _Network(snt.Module):
     """An encoder and hidden layers. They and the subclass's head all draw their weights from `_rng`."""
+
+    saved_names = SavedNames(encoder="_encoder", hidden="_hidden", head="_head")
 
     def __init__(self, hidden_sizes: Hidden, scaling: Scaling | None, seed: layers.Seed, name: str | None) -> None:
         super().__init__(name=name)
@@ -107,9 +110,16 @@ class CriticNetwork(_BoundedNetwork):
 class GreedyPolicy(snt.Module):
     """Takes the legal action with the highest Q-value, as int32 `[B]`. Its snapshot also offers `q_values`."""
 
+    saved_names = SavedNames(network="_network")
+
     def __init__(self, network: snt.Module, name: str | None = None) -> None:
         super().__init__(name=name)
         self._network = network
+
+    @classmethod
+    def in_units(cls, network: snt.Module, reward_scale: float) -> GreedyPolicy:
+        """Takes a network that learned from rewards divided by `reward_scale`, and undoes that in `q_values`."""
+        return cls(snt.Sequential([network, lambda values: reward_scale * values]))
 
     def __call__(self, observation: Any) -> tf.Tensor:
         return tf.argmax(self.q_values(observation), axis=1, output_type=tf.int32)
@@ -124,6 +134,8 @@ class GreedyPolicy(snt.Module):
 
 class CategoricalPolicy(snt.Module):
     """Takes the legal action with the highest logit. Its snapshot also offers `probabilities` and `sample`."""
+
+    saved_names = SavedNames(network="_network")
 
     def __init__(self, network: snt.Module, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -145,3 +157,25 @@ class CategoricalPolicy(snt.Module):
 
     def _logits(self, observation: Any) -> tf.Tensor:
         return mask_illegal(modes.call(self._network, observation), observation)
+
+
+class GaussianPolicy(snt.Module):
+    """Returns a policy's action and a learned standard deviation, which starts at a quarter of the actions' range."""
+
+    saved_names = SavedNames(mean="_mean")
+
+    def __init__(self, mean: snt.Module, spec: Any, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self._mean, box = mean, ActionBox(spec)
+        span = np.broadcast_to(spec.maximum - spec.minimum, box.shape)
+        self.log_scale = tf.Variable(np.log(np.where(span > 0, span, 1) / 4), dtype=tf.float32)
+
+    def __call__(self, observation: Any, is_training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        mean = tf.cast(modes.call(self._mean, observation, is_training=is_training), tf.float32)
+        return mean, tf.exp(self.log_scale) + tf.zeros_like(mean)
+
+
+def state_value(hidden_sizes: Hidden, **options: Any) -> snt.Module:
+    """Returns a network from observations to V `[B, 1]`. `options` are those of `QNetwork`."""
+    # Inside a list, an observation's mask is only more columns, and is not applied to the one output.
+    return snt.Sequential([lambda each: [each], QNetwork(1, hidden_sizes, dueling=False, **options)])

@@ -18,6 +18,7 @@ from acme_ext.networks.builders.layers import Sequential, build_layer
 from acme_ext.networks.builders.weighted import Dense
 from acme_ext.networks.images import batch_layout, channels_last, is_image
 from acme_ext.networks.inputs import Scaling, scaled_arrays
+from acme_ext.networks.variables import SavedNames
 
 Hidden = Sequence[int] | Mapping[str, Any]
 """The widths of dense layers, or a description with short type names only."""
@@ -32,6 +33,8 @@ class DescribedLayers(snt.Module):
     Attributes:
       spatial_dims: The number of axes that the first layers slide along, or 0.
     """
+
+    saved_names = SavedNames(layers="_layers")
 
     def __init__(self, description: Mapping[str, Any], scaling: Scaling | None, seed: layers.Seed) -> None:
         super().__init__(name="described")

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from acme_ext.errors import check_count
 from acme_ext.networks import layers
+from acme_ext.networks.variables import SavedNames
 
 _GAIN = 0.1  # Outputs start small: values near 0, and actions near the centre, where tanh has a gradient.
 
@@ -30,6 +31,8 @@ def dueling_sum(outputs: tf.Tensor) -> tf.Tensor:
 
 class DuelingHead(snt.Module):
     """Maps features to Q-values `[B, A]`, through `dueling_sum`."""
+
+    saved_names = SavedNames(linear="_linear")
 
     def __init__(self, num_actions: int, *, seed: layers.Seed = 0) -> None:
         super().__init__()

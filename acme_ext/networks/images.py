@@ -12,6 +12,7 @@ import tensorflow as tf
 import tree
 
 from acme_ext.networks import layers
+from acme_ext.networks.variables import SavedNames
 
 _LEAST_SIDE = 16
 _LEAST_SIDE_OF_A_MATRIX = 64  # A smaller matrix of numbers is more often a grid or a history than a picture.
@@ -117,6 +118,8 @@ class ConvStack(snt.Module):
     Each kernel is as large as its stride. A convolution is then one matrix product, which a CPU runs several times
     faster than the general op, inside a compiled loop too.
     """
+
+    saved_names = SavedNames(kernels="_kernels")
 
     def __init__(self, seed: layers.Seed = 0, name: str | None = None) -> None:
         super().__init__(name=name)

@@ -14,6 +14,7 @@ import tree
 from acme_ext.networks import layers
 from acme_ext.networks.images import ConvStack, ImageScaling, is_image, layout
 from acme_ext.networks.layers import Seed
+from acme_ext.networks.variables import SavedNames
 
 _SAMPLE_ROWS = 50_000
 _SAMPLE_NUMBERS = 2**24
@@ -118,6 +119,8 @@ class Encoder(snt.Module):
     With no image it has no variables, and draws nothing from `seed`.
     """
 
+    saved_names = SavedNames(stacks="_stacks")
+
     def __init__(self, scaling: Scaling | None = None, seed: Seed = 0, name: str | None = None) -> None:
         """Without `scaling`, columns are taken as they are."""
         super().__init__(name=name)
@@ -153,13 +156,15 @@ class InputLayer(snt.Module):
       sparsity: The weight of the lasso. It starts at 0.
     """
 
+    saved_names = SavedNames(encoder="_encoder", image_inputs="_image_inputs")
+
     def __init__(self, scaling: Scaling, size: int, seed: Seed, name: str | None = None, ramps: bool = True) -> None:
         super().__init__(name=name)
         rng, sample = np.random.default_rng(seed), scaling.sample
         self._encoder = Encoder(scaling, rng)
         self._image_inputs = [layers.linear(size, rng) for _ in scaling.images]
         self._spread = sample.std(0)
-        self._curved, self._low, self._slope = _ramps(sample, _RAMPS_PER_COLUMN if ramps else 0)
+        self._curved, self._low, self._slope = quantile_ramps(sample, _RAMPS_PER_COLUMN if ramps else 0)
         energy = max(1.0, float(np.square(sample).mean(0).sum()))
         self.w = _variable(rng.normal(0, energy**-0.5, (sample.shape[1], size)))
         self.ramp_w = _variable(rng.normal(0, 0.3 * max(1, self._low.size) ** -0.5, (self._low.size, size)))
@@ -229,10 +234,12 @@ def _columns(nest: Any, dtype: tf.DType) -> tf.Tensor:
     return tf.concat([tf.reshape(tf.cast(leaf, dtype), [-1, math.prod(leaf.shape[1:])]) for leaf in leaves], axis=1)
 
 
-def _ramps(sample: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def quantile_ramps(
+    sample: np.ndarray, per_column: int, most: int = _MAX_RAMPS
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns the C columns that take more than two values, and the start and slope `[C, R]` of their ramps."""
     curved = np.flatnonzero(((sample > sample.min(0)) & (sample < sample.max(0))).any(0))
-    count = min(most, _MAX_RAMPS // max(1, len(curved)))
+    count = min(per_column, most // max(1, len(curved)))
     if count < 2 or not len(curved):
         return curved, np.zeros(0), np.zeros(0)
     edges = np.quantile(sample[:, curved], np.linspace(0, 1, count + 1), axis=0).T.astype(np.float32)

@@ -16,7 +16,7 @@ from acme_ext.networks import heads, layers
 from acme_ext.networks.actions import mask_illegal
 from acme_ext.networks.images import ConvStack, ImageScaling, batch_layout, channels_last, is_image, layout
 from acme_ext.networks.inputs import Encoder, Scaling
-from acme_ext.networks.variables import create_variables
+from acme_ext.networks.variables import SavedNames, create_variables
 
 _CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Channels, kernel and stride.
 _LEAST_SIDE = 36  # The convolutions leave one cell of it.
@@ -98,6 +98,8 @@ class NatureDQN(snt.Module):
       hidden: The dense layers.
       head: The last layer.
     """
+
+    saved_names = SavedNames(encoder="_encoder")
 
     def __init__(
         self,

@@ -14,6 +14,7 @@ from acme_ext.errors import InputError
 from acme_ext.networks import layers, modes
 from acme_ext.networks.described import DescribedLayers, Hidden
 from acme_ext.networks.inputs import InputLayer, Scaling
+from acme_ext.networks.variables import SavedNames
 
 
 class StateActionFeatures(snt.Module):
@@ -26,6 +27,8 @@ class StateActionFeatures(snt.Module):
       input_layer: The first layer, or None if the layers are described.
       takes_probabilities: Tells learners that they need not call it once for each action.
     """
+
+    saved_names = SavedNames(action_input="_action_input", described="_described", hidden="_hidden")
 
     def __init__(
         self,

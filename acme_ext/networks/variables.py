@@ -107,3 +107,17 @@ def _unwrapped(nest: Any) -> Any:
         values = [_unwrapped(value) for value in nest]
         return nest._make(values) if hasattr(nest, "_make") else tuple(values)
     return nest
+
+
+class SavedNames:
+    """As a module's class attribute `saved_names`, says what a checkpoint calls its parts.
+
+    A part that is not named here goes by its attribute.
+
+    Attributes:
+      attributes: The attribute that holds each name's part.
+      borrowed: Attributes that hold variables of other modules, under which those are saved.
+    """
+
+    def __init__(self, *, borrowed: Sequence[str] = (), **attributes: str) -> None:
+        self.attributes, self.borrowed = attributes, borrowed

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from acme_ext.data.frozen import Nest
-from acme_ext.ope import chunks, lstd, propensities, ridge
+from acme_ext.ope import chunks, lstd, propensities, regression
 from acme_ext.ope.basis import Basis
 from acme_ext.ope.cache import per_log, per_policy
 from acme_ext.ope.columns import Columns
@@ -76,7 +76,9 @@ class _RewardModel:
         self._offset, self._scale = task.offset, task.scale
         targets = (log.rewards[rows] - self._offset) / self._scale
         if basis is not None:
-            self._weight = ridge.regress(lambda: (basis(*part) for part in chunks.split(pair)), targets, basis.groups)
+            self._weight = regression.ridge_weights(
+                lambda: (basis(*part) for part in chunks.split(pair)), targets, basis.groups
+            )
             targets = targets - chunks.apply(lambda part: basis(*part) @ self._weight, pair)
         some = np.sort(rng.permutation(len(rows))[:_MOST_ROWS_FOR_THE_NETWORK])
         pair, targets = chunks.take(pair, some), targets[some]

@@ -1,9 +1,12 @@
-"""A quick regression of anything on the rows of the log, for the checks that ask what is predictable."""
+"""Quick regressions of anything on the rows of the log."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
+from acme_ext import ridge
 from acme_ext.ope import chunks
 from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.columns import Columns
@@ -43,6 +46,19 @@ def predict(inputs: np.ndarray, targets: np.ndarray, is_tested: np.ndarray, seed
         inputs[~is_tested], loss, rng, steps=int(np.clip(len(known) // 10, 30, _STEPS)), rate=1e-2, held_out=held_out
     )
     return mean + spread * network(inputs[is_tested])
+
+
+def ridge_weights(features: Callable[[], Iterable[np.ndarray]], targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Returns a regression's weights `[F]`. `features` yields those of `targets`, as `chunks.split` cuts them."""
+    gram = cross = np.zeros(())
+    for phi, some in zip(features(), chunks.split(targets), strict=True):
+        gram, cross = gram + (phi.T @ phi).astype(float) / len(targets), cross + some @ phi / len(targets)
+    penalties = 1e3 * ridge.weakest(gram, groups)
+    for _ in range(2):
+        weight = np.linalg.solve(gram + np.diag(penalties), cross)
+        noise = max(1e-12, np.mean(targets**2) - 2 * weight @ cross + weight @ gram @ weight)
+        penalties = ridge.by_evidence(gram, cross, noise / len(targets), groups, penalties)
+    return np.linalg.solve(gram + np.diag(penalties), cross)
 
 
 def z_score(task: EvaluationTask, rows: np.ndarray, terms: np.ndarray) -> float:

@@ -16,8 +16,7 @@ import numpy as np
 from acme_ext import files
 from acme_ext.errors import InputError, StorageError
 
-FORMAT_VERSION = 1
-
+_NEWEST_VERSION = 2
 _MANIFEST = "manifest.json"
 _PLAIN_KINDS = "biufcSUMm"  # The dtypes that `.npy` holds without pickle.
 
@@ -27,7 +26,7 @@ class DamagedError(StorageError):
 
 
 def write(path: Path, content: Mapping[str, Any]) -> None:
-    """Writes a nest of arrays and plain values atomically."""
+    """Writes a nest of arrays and plain values atomically. Its `format_version` is the file's."""
     with files.atomic_file(path) as partial, open(partial, "wb") as stream:
         dump(stream, content)
 
@@ -41,7 +40,7 @@ def read(path: Path) -> Any:
 def dump(stream: IO[bytes], content: Mapping[str, Any]) -> None:
     """Is `write`, to a stream."""
     arrays: list[np.ndarray] = []
-    manifest = {"format_version": FORMAT_VERSION, "content": _encode(content, arrays, ())}
+    manifest = {"format_version": content.get("format_version", 1), "content": _encode(content, arrays, ())}
     with zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
         for index, array in enumerate(arrays):
@@ -54,7 +53,7 @@ def load(stream: IO[bytes], source: files.PathLike) -> Any:
     try:
         with zipfile.ZipFile(stream) as archive:
             manifest = json.loads(archive.read(_MANIFEST))
-            files.check_version(manifest, FORMAT_VERSION, source)
+            files.check_version(manifest, _NEWEST_VERSION, source)
             return _decode(manifest["content"], archive)
     except (StorageError, MemoryError):
         raise

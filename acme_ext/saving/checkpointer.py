@@ -14,9 +14,11 @@ import tensorflow as tf
 
 from acme_ext import files
 from acme_ext.errors import InputError, InputWarning, StorageError
-from acme_ext.saving import archive
+from acme_ext.saving import archive, migration
 from acme_ext.saving.inventory import Inventory, Key, on_creation
 from acme_ext.saving.saver import Saver, check_name
+
+FORMAT_VERSION = 2
 
 _FILE_NAME = re.compile(r"checkpoint-(\d+)\.npz")
 
@@ -104,6 +106,8 @@ class Checkpointer(Saver):
 
     def _apply(self, content: Mapping[str, Any]) -> None:
         live = Inventory(self._objects)
+        if "format_version" not in content:
+            content = migration.from_version_1(content, live)
         values, states = content["variables"], content["saveables"]
         pending = {key: value for key, value in values.items() if key not in live.variables}
         lost = [key for key in pending if not live.may_appear(key)] + [k for k in states if k not in live.saveables]
@@ -164,6 +168,7 @@ class Checkpointer(Saver):
         live = Inventory(self._objects)
         self._check(live, {}, lost=[key for key in self._pending if not live.may_appear(key)])
         return {
+            "format_version": FORMAT_VERSION,
             "variables": self._pending | {key: np.asarray(value.numpy()) for key, value in live.variables.items()},
             "saveables": {key: saveable.save() for key, saveable in live.saveables.items()},
             "modules": live.modules,

@@ -1,4 +1,4 @@
-"""Finds the state in a nest of objects, and names each piece by its path of keys and attributes."""
+"""Finds the state in a nest of objects, and names each piece by its path of keys and declared names."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from acme import core
 from acme.tf.savers import TFSaveable
 
 from acme_ext.errors import InputError
+from acme_ext.networks.variables import SavedNames
 
 Key = tuple[str, ...]
 
@@ -24,6 +25,7 @@ class Inventory:
         variables: Each `tf.Variable`.
         saveables: Each `acme.Saveable`.
         containers: Each module, list or dict on the way to those, and those that are still empty.
+        aliases: For each further key of a shared object, its first.
     """
 
     def __init__(self, root: Any, key: Key = ()) -> None:
@@ -31,8 +33,11 @@ class Inventory:
         self.variables: dict[Key, tf.Variable] = {}
         self.saveables: dict[Key, core.Saveable] = {}
         self.containers: dict[Key, Any] = {}
-        self._seen: set[int] = set()
-        self._visit(root, key)
+        self.aliases: dict[Key, Key] = {}
+        self._keys: dict[int, Key] = {}
+        self._waiting = [(root, key)]
+        while self._waiting:
+            self._visit(*self._waiting.pop(0))
 
     @property
     def modules(self) -> list[Key]:
@@ -51,18 +56,28 @@ class Inventory:
         )
 
     def _visit(self, value: Any, key: Key) -> None:
-        if id(value) in self._seen:
-            return
-        self._seen.add(id(value))
-        if isinstance(value, tf.Variable):
+        if (first := self._keys.setdefault(id(value), key)) != key:
+            self.aliases[key] = first
+        elif isinstance(value, tf.Variable):
             self.variables[key] = value
         elif isinstance(value, core.Saveable) and not isinstance(value, TFSaveable):  # Learners are both.
             self.saveables[key] = value
         else:
             self.containers[key] = value
-            children = _children(value, key)
-            for name in sorted(children, key=str):
-                self._visit(children[name], (*key, str(name)))
+            declared = saved_names(value)
+            names = {attribute: name for name, attribute in declared.attributes.items()}
+            children = {names.get(attribute, str(attribute)): x for attribute, x in _children(value, key).items()}
+            for name in sorted(children):
+                if name in declared.borrowed:
+                    self._waiting.append((children[name], (*key, name)))
+                else:
+                    self._visit(children[name], (*key, name))
+
+
+def saved_names(container: Any) -> SavedNames:
+    """Returns what a container has declared of its parts, which may be nothing."""
+    declared = getattr(type(container), "saved_names", None)
+    return declared if isinstance(declared, SavedNames) else SavedNames()
 
 
 def on_creation(container: Any, name: str, callback: Callable[[Any], None]) -> None:
@@ -72,7 +87,7 @@ def on_creation(container: Any, name: str, callback: Callable[[Any], None]) -> N
     """
     container._maybe_initialize_trackable()
     position = types.SimpleNamespace(restore=callback, checkpoint=types.SimpleNamespace(restore_uid=0))
-    container._deferred_dependencies[name] = [position]
+    container._deferred_dependencies[saved_names(container).attributes.get(name, name)] = [position]
 
 
 def _children(value: Any, key: Key) -> Mapping[Any, Any]:

@@ -68,6 +68,16 @@ def make_td3_bc(data, **options):
     return TD3BCLearner(PolicyNetwork(BOX, []), critics, 0.9, data, action_spec=BOX, **options)
 
 
+def make_iql(data, **options):
+    return learners.IQLLearner(
+        QNetwork(2, []), [QNetwork(2, [], seed=1)], QNetwork(1, [], dueling=False), 0.9, data, **options
+    )
+
+
+def make_crr(data, **options):
+    return learners.CRRLearner(QNetwork(2, []), QNetwork(2, [], seed=1), 0.9, data, **options)
+
+
 # Each row builds a learner from a dataset and the shared options, with the same first weights every time.
 LEARNERS = {
     "fqe": lambda data, **options: FQELearner(ValueFunction(features()), coin, 0.9, data, **options),
@@ -84,6 +94,8 @@ LEARNERS = {
     "cql": lambda data, **options: CQLLearner(*q_networks(), 0.9, data, target_update_period=2, **options),
     "ddpg": make_ddpg,
     "td3_bc": make_td3_bc,
+    "iql": make_iql,
+    "crr": make_crr,
     "pg": lambda data, **options: PGLearner(QNetwork(2, []), QNetwork(1, [], dueling=False), 0.9, data, **options),
     "dqn_with_dropout": lambda data, **options: DQNLearner(*q_networks(NOISY), 0.9, 0.4, 0.01, 2, data, **options),
 }

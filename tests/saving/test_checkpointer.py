@@ -163,7 +163,7 @@ def test_no_damaged_byte_changes_the_content_in_silence(tmp_path):
 
 def test_a_newer_format_is_refused_not_skipped(tmp_path):
     with zipfile.ZipFile(save_numbers(tmp_path, [1, 2])[-1], "w") as newest:
-        newest.writestr("manifest.json", '{"format_version": 2}')
+        newest.writestr("manifest.json", '{"format_version": 3}')
     with pytest.raises(StorageError, match="Upgrade"):
         restored_number(tmp_path)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from acme_ext.ope import lstd, ridge
+from acme_ext import ridge
+from acme_ext.ope import lstd
 from acme_ext.ope.basis import Basis
 from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.estimators.base import DirectMethod

@@ -26,11 +26,14 @@ class Model(DirectMethod[Simulation]):
         simulation = self.q_function(task)
         q, values = simulation.on_log, simulation.values
         influence = task.mean(q.start_values).influence + task.by_row(q.errors)
-        chance = values.var(1, ddof=1).mean() / values.shape[1]  # Of one member's rollouts.
+        is_intricate = dynamics.fitted(task).is_intricate
+        by_loudness = (values.mean(0) - values.mean()) * is_intricate
+        chance = (values - by_loudness).var(1, ddof=1).mean() / values.shape[1]  # Of one member's rollouts.
         apart = max(0.0, values.mean(1).var(ddof=1) - chance)
         # The log's correction is noisier than the model, so only as much of it is taken as noise cannot explain.
         found = q_on_log.balanced_error(task, q)
         correction = found.value * max(0.0, 1 - 2 * found.sampling_variance / max(found.value**2, 1e-300))
         doubt = apart + (chance + apart) / len(values) + max(correction**2, q_on_log.shared_variance(task, q))
+        doubt += by_loudness.var(ddof=1)
         # With intricate dynamics, ω and V are no more exact than the model. The sum then gives only the error's size.
-        return Measurement(q.value + (0 if dynamics.fitted(task).is_intricate else correction), influence, doubt)
+        return Measurement(q.value + (0 if is_intricate else correction), influence, doubt)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import concurrent.futures
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tree
@@ -25,6 +25,7 @@ _MOST_ACTIONS = 1000
 _PILOT_STEPS = 300
 _EASY = 4  # The difficulty up to which the smallest networks will do.
 _RATE = 1e-2
+_OWN_ERROR = np.linspace(0, 0.5, 4)  # How much of the variance that intricate dynamics leave may be no noise.
 
 
 class Step(NamedTuple):
@@ -61,14 +62,14 @@ class Member:
             for column, is_known in zip(self._noise.T, weights[rows, 1:].T > 0, strict=True):
                 column[~is_known] = rng.choice(column[is_known] if is_known.any() else [0], np.sum(~is_known))
 
-    def step(self, states: np.ndarray, inputs: np.ndarray, rng: np.random.Generator) -> Step:
-        """Takes states, and their `Outcomes.encode` with the actions."""
+    def step(self, states: np.ndarray, inputs: np.ndarray, loudness: Any, rng: np.random.Generator) -> Step:
+        """Takes states, their `Outcomes.encode` with the actions, and a factor on the noise, for all or `[B, 1]`."""
         outcomes, heads = self._outcomes, self._outcomes.heads(self.network(inputs))
         targets = self._trust * np.column_stack([heads.reward, heads.mean])
         if heads.mean.size:
             cells = self._cells(inputs)
             rows = np.cumsum(self._sizes)[cells] - 1 - (rng.random(len(cells)) * self._sizes[cells]).astype(int)
-            targets[:, 1:] += heads.spread * self._noise[rows]
+            targets[:, 1:] += loudness * heads.spread * self._noise[rows]
         values, labels = outcomes.decode(inputs, targets), [draw(special.softmax(x, axis=1), rng) for x in heads.logits]
         following = outcomes.states.following(states, values[:, 1:], labels)
         return Step(values[:, 0], outcomes.longest_carry * heads.survival.astype(float), following)
@@ -101,15 +102,17 @@ class Dynamics:
         """Whether much of what the members take for noise is likely to be their own error."""
         return self.difficulty > _EASY
 
+    @property
+    def loudnesses(self) -> np.ndarray:
+        """The factors on the noise at which each member is run. Too much noise makes a robot stumble."""
+        return np.sqrt(1 - self.is_intricate * _OWN_ERROR)
+
     @functools.cached_property
     def on_log(self) -> list[Step]:
         """Each member's draw of what follows each row of the log."""
-        rng, states = (
-            np.random.default_rng(self._task.options.seed),
-            self.outcomes.states.flat(self._task.log.observations),
-        )
-        pair = states, self.outcomes.inputs
-        return [chunks.apply(lambda part, member=member: member.step(*part, rng), pair) for member in self.members]  # type: ignore[misc]
+        rng, loudness = np.random.default_rng(self._task.options.seed), self.loudnesses.mean()
+        pair = self.outcomes.states.flat(self._task.log.observations), self.outcomes.inputs
+        return [chunks.apply(lambda part, x=x: x.step(*part, loudness, rng), pair) for x in self.members]  # type: ignore[misc]
 
     def _pilot(self) -> float:
         """Returns the sum over the reward and the quantities of the shares that a brief fit explains."""

@@ -16,7 +16,8 @@ from acme_ext.ope.model.dynamics import MEMBERS, Dynamics, draw
 from acme_ext.ope.task import EvaluationTask
 
 GROUPS = 4 * MEMBERS
-"""Each group of episodes gives a value of its own. Each member runs as many groups, which are consecutive."""
+"""Each group of episodes gives a value of its own. Each member runs as many groups, which are consecutive, and each
+has one of the dynamics' `loudnesses`."""
 
 _VISITS, _NUMBERS = 500_000, 2**24
 _MOST_EPISODES = 48_000
@@ -95,6 +96,7 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
     starts = np.resize(rng.permutation(log.num_episodes), count)
     states = outcomes.states.flat(chunks.take(log.observations, log.first_rows[starts]))
     weights, episodes, found = np.ones(count), np.arange(count), []
+    loudness = np.repeat(np.tile(dynamics.loudnesses, MEMBERS), count // GROUPS)[:, None]
     for step in range(task.horizon or _MOST_STEPS):
         task.options.monitor.advance("model", 0.8)
         choices = task.act(outcomes.states.nest(states), step)
@@ -104,7 +106,7 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
             np.searchsorted(episodes, np.arange(MEMBERS + 1) * count // MEMBERS),
         )
         parts = [
-            each.step(states[i:j], inputs[i:j], rng)
+            each.step(states[i:j], inputs[i:j], loudness[episodes[i:j]], rng)
             for each, i, j in zip(dynamics.members, cuts, cuts[1:], strict=False)
             if i < j
         ]

@@ -12,7 +12,7 @@ from typing import Any
 import filelock
 
 from acme_ext import files
-from acme_ext.agents.settings import ALGORITHMS, Settings
+from acme_ext.agents import algorithms
 from acme_ext.errors import InputError, StorageError
 from acme_ext.workflows.sweep.grid import Plan, spell
 
@@ -106,8 +106,10 @@ def _check_options(out: Path, plan: Plan) -> None:
     old, new = ({"command": each.command, **files.jsonable(each.options)} for each in (before, plan))
     free = {*_MAY_CHANGE, *before.grid, *plan.grid}
     if plan.command == "train":
-        algorithms = plan.grid.get("algorithm", [new.get("algorithm")])
-        defaults = [ALGORITHMS[name].defaults.get("steps", Settings.steps) for name in algorithms]
+        defaults = [
+            algorithms.find(name).steps
+            for name in plan.grid.get("algorithm", [new["algorithm"]] if "algorithm" in new else [])
+        ]
         if all(new.get("steps", default) >= old.get("steps", default) for default in defaults):
             free.add("steps")
     changes = [

@@ -21,7 +21,7 @@ from acme_ext.policies import Policy
 from acme_ext.replay import ReverbReplay
 from acme_ext.workflows import cluster, stopping
 from acme_ext.workflows.training.actor_pool import ActorPool
-from acme_ext.workflows.training.champion import Champion
+from acme_ext.workflows.training.best_policy import BestPolicy
 from acme_ext.workflows.training.run import Row, Run
 from acme_ext.workflows.training.task import Task
 
@@ -67,11 +67,11 @@ def train_distributed(
                     learner.step()
             row = counter.increment(**{name: count - before.get(name, 0) for name, count in pool.counts.items()})
             row |= {"episode_return": statistics.fmean(returns)} if returns else {}
-            return row | learner.metrics | champion.challenge(done, steps)
+            return row | learner.metrics | best.challenge(done, steps)
 
-        champion = Champion(agent.policy, judge, run.steps)
-        run.drive(advance, counter, {"learner": learner} | champion.state, champion.network)
-        return champion.network
+        best = BestPolicy(agent.policy, judge, run.steps)
+        run.drive(advance, counter, {"learner": learner} | best.state, best.network)
+        return best.network
 
 
 def _first_update(done: int, task: Task) -> int:

@@ -11,7 +11,7 @@ from acme.utils import counting, loggers
 
 from acme_ext.environments import Environment
 from acme_ext.learners import Learner
-from acme_ext.workflows.training.champion import Champion
+from acme_ext.workflows.training.best_policy import BestPolicy
 from acme_ext.workflows.training.run import Row, Run
 from acme_ext.workflows.training.task import Task, TrainingEnvironment
 
@@ -24,7 +24,7 @@ def train_online(run: Run, task: Task, environment: Environment) -> snt.Module:
     with task.make_agent(environment, counter) as agent:
         world = TrainingEnvironment(environment, task.clip_rewards)
         loop = acme.EnvironmentLoop(world, agent, counter, loggers.NoOpLogger())
-        champion = Champion(agent.policy, lambda policy: statistics.fmean(task.test(policy)), run.steps)
+        best = BestPolicy(agent.policy, lambda policy: statistics.fmean(task.test(policy)), run.steps)
 
         learners = [part for part in tree.flatten(agent.state) if isinstance(part, Learner)]
         untested: Row | None = None  # An episode's row, for as long as the test after it goes on.
@@ -37,7 +37,7 @@ def train_online(run: Run, task: Task, environment: Environment) -> snt.Module:
             untested = row = loop.run_episode() | agent.metrics | {"episode_return": world.score}
             if world.cut:
                 del row["episode_return"]
-            test = champion.challenge(done, row["steps"])
+            test = best.challenge(done, row["steps"])
             untested = None
             return row | test
 
@@ -49,5 +49,5 @@ def train_online(run: Run, task: Task, environment: Environment) -> snt.Module:
                 return counter.increment(episodes=1, steps=world.taken) | agent.metrics
             return untested if untested and untested["steps"] < run.steps else None  # The last test must be held.
 
-        run.drive(advance, counter, agent.state | champion.state, champion.network, salvage)
-        return champion.network
+        run.drive(advance, counter, agent.state | best.state, best.network, salvage)
+        return best.network

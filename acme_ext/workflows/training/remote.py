@@ -21,7 +21,7 @@ from acme.utils import counting
 from acme_ext.agents.agent import ReplayAgent
 from acme_ext.environments import make_environment
 from acme_ext.networks.variables import all_variables
-from acme_ext.workflows.training.champion import compile_policy
+from acme_ext.workflows.training.best_policy import compile_policy
 from acme_ext.workflows.training.task import Task, TrainingEnvironment
 
 _LONGEST_STRETCH_SECONDS = 2.0  # So that the learner is not kept waiting by a slow environment.

@@ -33,6 +33,10 @@ class Run:
     tensorboard: bool
     progress: bool
 
+    def lasting(self, steps: int) -> Run:
+        """Returns the same run with another length."""
+        return dataclasses.replace(self, steps=steps)
+
     def drive(
         self,
         advance: Callable[[int], Row],

@@ -14,6 +14,7 @@ import numpy as np
 from acme.utils import counting
 
 from acme_ext.agents import Agent, make_agent
+from acme_ext.agents.algorithms import AlgorithmSpec
 from acme_ext.environments import Environment
 from acme_ext.policies import Policy
 from acme_ext.workflows import stopping
@@ -28,7 +29,7 @@ class Task:
     """All that it takes to build the same agent and environment in another process.
 
     Attributes:
-      algorithm: Its name.
+      algorithm: As `make_agent` takes it.
       settings: Its hyperparameters.
       replay: As `make_agent` takes it.
       env: As `make_environment` takes it.
@@ -37,7 +38,7 @@ class Task:
       rollout_size: The `episodes` and `horizon` by which a policy is judged.
     """
 
-    algorithm: str
+    algorithm: AlgorithmSpec
     settings: Mapping[str, Any]
     replay: str
     env: Any

@@ -1,0 +1,273 @@
+"""What every algorithm is, and the hyperparameters that several have. Only building one loads TensorFlow."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from acme_ext.agents.building import BuiltAgent, TaskSpec
+from acme_ext.descriptions import Network, read_network
+from acme_ext.errors import InputError, check_count, check_range
+
+if TYPE_CHECKING:
+    import sonnet as snt
+    from acme import specs, types
+
+    from acme_ext.agents.agent import Agent
+    from acme_ext.data import Dataset
+    from acme_ext.learners.optimizers import LearningRate
+    from acme_ext.replay import InMemoryBatches
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Algorithm:
+    """A way to train a policy. Its fields are its hyperparameters, each a keyword of `train` and a flag.
+
+    Args:
+      steps: Steps in the environment, or updates on a log. The learning rate falls over the second half of them.
+      seed: Decides every random draw, except those of a Reverb server.
+      discount: What a reward one step later is worth, from 0 to 1.
+
+    Attributes:
+      name: What users call it.
+      actions: The kind of action that it needs.
+      online: Whether it is made to learn in an environment.
+      on_policy: Whether its policy learns only from its own latest episodes, so that it cannot use a log.
+      online_only: The fields that have no effect on a log.
+    """
+
+    name: ClassVar[str]
+    actions: ClassVar[Literal["discrete", "continuous", "any"]] = "any"
+    online: ClassVar[bool] = False
+    on_policy: ClassVar[bool] = False
+    online_only: ClassVar[tuple[str, ...]] = ()
+
+    steps: int = 10_000
+    seed: int = 0
+    discount: float = 0.99
+
+    def __post_init__(self) -> None:
+        check_count("steps", self.steps)
+        check_count("seed", self.seed, low=0)
+        check_range("discount", self.discount, 0, 1)
+
+    def build(self, task: TaskSpec, dataset: Any, **options: Any) -> BuiltAgent:
+        """Makes the networks and the learner. `dataset` and `options` go to the learner."""
+        raise InputError(f"{type(self).__name__} has no `build` of its own. Define build(task, dataset, **options).")
+
+    def make_agent(self, spec: specs.EnvironmentSpec, replay: str, **options: Any) -> Agent:
+        """Makes an agent that learns online. `options` go to its learner."""
+        raise InputError(f"{type(self).__name__} has no `make_agent` of its own. Define it, or leave `online` false.")
+
+    @classmethod
+    def complete(cls, given: Mapping[str, Any], observations: Any) -> Mapping[str, Any]:
+        """Adds the defaults that depend on what is given, or on the specs of the `observations` if those are known."""
+        return given
+
+    @classmethod
+    def unsuited(cls, log: Dataset) -> str | None:
+        """Says in a sentence why it cannot learn from this log, if it cannot."""
+        return None
+
+    def settings(self, online: bool) -> dict[str, Any]:
+        """Returns the hyperparameters that have an effect."""
+        return {name: x for name, x in vars(self).items() if online or name not in self.online_only}
+
+    def batches(self, rows: types.Transition) -> InMemoryBatches:
+        """Returns a log's transitions as the learner's dataset."""
+        from acme_ext.replay import InMemoryBatches
+
+        return InMemoryBatches(rows)
+
+    def prepare(self, rows: types.Transition) -> types.Transition:
+        """Returns a log's transitions in the form that the learner needs."""
+        return rows
+
+    def built(self, task: TaskSpec, dataset: Any, **options: Any) -> BuiltAgent:
+        """Calls `build`, and makes the policy ready for a snapshot. The caller keeps the checkpoints."""
+        from acme_ext.networks import create_variables
+
+        built = self.build(task, dataset, checkpoint=False, seed=self.seed, **options)
+        if not isinstance(built, BuiltAgent):
+            raise InputError(f"{self.name}'s build returned {built!r}. Return BuiltAgent(learner, policy).")
+        create_variables(built.policy, [task.observations])  # The learner's batches may hold only thumbnails.
+        built.policy.action_labels = task.action_labels
+        return built
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NetworkAlgorithm(Algorithm):
+    """Trains networks by gradient descent.
+
+    Args:
+      learning_rate: Adam's, at the start.
+      batch_size: Transitions in each update.
+      hidden_sizes: The widths of the networks' layers.
+      network: A JSON or YAML file that describes the hidden layers, in place of `hidden_sizes`.
+    """
+
+    learning_rate: float = 1e-3
+    batch_size: int = 128
+    hidden_sizes: Sequence[int] = (128, 128)
+    network: Network | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("learning_rate", self.learning_rate, 0)
+        check_count("batch_size", self.batch_size)
+        if not isinstance(self.hidden_sizes, Sequence) or not self.hidden_sizes:
+            raise InputError(f"hidden_sizes is {self.hidden_sizes!r}. Give one or more widths, such as (64, 64).")
+        for size in self.hidden_sizes:
+            check_count("A width in hidden_sizes", size)
+        if self.network is not None:
+            object.__setattr__(self, "network", read_network(self.network))
+
+    @classmethod
+    def complete(cls, given: Mapping[str, Any], observations: Any) -> Mapping[str, Any]:
+        if "network" in given and (rivals := sorted(given.keys() & {"hidden_sizes", "encoder"})):
+            raise InputError(f"network and {rivals[0]} both describe the hidden layers. Give one of them.")
+        return given
+
+    def settings(self, online: bool) -> dict[str, Any]:
+        found = super().settings(online)
+        del found["network" if self.network is None else "hidden_sizes"]
+        return found
+
+    @property
+    def hidden(self) -> Any:
+        """The hidden layers, as the networks take them."""
+        return self.hidden_sizes if self.network is None else self.network
+
+    @property
+    def reads_thumbnails(self) -> bool:
+        """Whether the networks make no use of an image beyond its thumbnail."""
+        return self.network is None
+
+    def schedule(self, task: TaskSpec) -> LearningRate:
+        """Returns a rate that has fallen almost to 0 by the last update, so that the final policy has settled."""
+        import tensorflow as tf
+
+        from acme_ext.learners.optimizers import annealed
+
+        updates = self._updates(task)
+        rate = annealed(self.learning_rate, updates + 1)
+        return lambda done: rate(tf.minimum(done, updates))
+
+    def batches(self, rows: types.Transition) -> InMemoryBatches:
+        from acme_ext.replay import InMemoryBatches
+
+        return InMemoryBatches(rows, self.batch_size)
+
+    def prepare(self, rows: types.Transition) -> types.Transition:
+        from acme_ext.networks.images import thumbnails
+
+        return thumbnails(rows) if self.reads_thumbnails else rows
+
+    def _updates(self, task: TaskSpec) -> int:
+        return self.steps
+
+    def _actor(self, task: TaskSpec, rng: Any) -> snt.Module:
+        """Returns a built network from observations to logits, or to a continuous action."""
+        from acme_ext.networks import PolicyNetwork, QNetwork, create_variables
+
+        if task.num_actions:
+            network = QNetwork(task.num_actions, self.hidden, dueling=False, scaling=task.scaling, seed=rng)
+        else:
+            network = PolicyNetwork(task.actions, self.hidden, scaling=task.scaling, seed=rng)
+        create_variables(network, [task.observations])
+        return network
+
+    def _stochastic_actor(self, task: TaskSpec, rng: Any) -> tuple[snt.Module, snt.Module]:
+        """Returns a network of logits or of a Gaussian, and the policy that takes its likeliest action."""
+        from acme_ext.networks import CategoricalPolicy
+        from acme_ext.networks.control import GaussianPolicy
+
+        actor = self._actor(task, rng)
+        return (actor, CategoricalPolicy(actor)) if task.num_actions else (GaussianPolicy(actor, task.actions), actor)
+
+    def _critic(self, task: TaskSpec, rng: Any) -> snt.Module:
+        """Returns a network from observations to each action's Q, or from those and a continuous action to its Q."""
+        from acme_ext.networks import CriticNetwork, QNetwork
+
+        if task.num_actions:
+            return QNetwork(task.num_actions, self.hidden, scaling=task.scaling, seed=rng)
+        return CriticNetwork(task.actions, self.hidden, scaling=task.scaling, seed=rng)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WithTargets(NetworkAlgorithm):
+    """Bootstraps from slow copies of its networks.
+
+    Args:
+      target_update_rate: The share by which target networks follow each update.
+    """
+
+    target_update_rate: float = 0.01
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("target_update_rate", self.target_update_rate, 0, 1)
+
+    def _rates(self, task: TaskSpec) -> dict[str, Any]:
+        return {"learning_rate": self.schedule(task), "target_update_rate": self.target_update_rate}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cautious(Algorithm):
+    """Learns from a log, and does not trust what it has little evidence for.
+
+    Args:
+      conservative_weight: How strongly the policy keeps to the logged actions.
+    """
+
+    conservative_weight: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("conservative_weight", self.conservative_weight, 0)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WithReplay(WithTargets):
+    """Acts, and learns from a replay of what it has seen.
+
+    Args:
+      n_step: Rewards summed before bootstrapping.
+      observations_per_step: Environment steps for each update.
+      min_observations: Environment steps with uniform actions, before the first update.
+      replay_capacity: The number of transitions that replay keeps.
+      priority_exponent: Replay draws in proportion to the error to this power. 0 is uniform.
+    """
+
+    online = True
+    online_only = ("n_step", "observations_per_step", "min_observations", "replay_capacity", "priority_exponent")
+
+    n_step: int = 3
+    observations_per_step: int = 1
+    min_observations: int = 1000
+    replay_capacity: int = 1_000_000
+    priority_exponent: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("n_step", "observations_per_step", "min_observations", "replay_capacity"):
+            check_count(name, getattr(self, name))
+        check_range("priority_exponent", self.priority_exponent, 0)
+
+    def make_agent(self, spec: specs.EnvironmentSpec, replay: str, **options: Any) -> Agent:
+        from acme_ext.agents.agent import ReplayAgent
+        from acme_ext.replay import make_replay
+
+        sizes: dict[str, Any] = {"capacity": self.replay_capacity, "priority_exponent": self.priority_exponent}
+        with contextlib.ExitStack() as stack:
+            memory = stack.enter_context(make_replay(replay, spec, seed=self.seed, **sizes))
+            options["replay_client"] = memory if self.priority_exponent else None
+            built = self.built(TaskSpec.of_environment(spec), memory.dataset(self.batch_size), **options)
+            agent = ReplayAgent(built, memory, spec, self)
+            stack.pop_all()
+        return agent
+
+    def _updates(self, task: TaskSpec) -> int:
+        return self.steps // self.observations_per_step if task.online else self.steps

@@ -1,0 +1,95 @@
+"""Regressions on features of a state and a discrete action, in NumPy, with their ridge chosen by the evidence."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from acme_ext import ridge
+
+_STRONGEST = 1e3  # A policy gains nothing from an effect that the log cannot show, so one may be shrunk away.
+_ROUNDS, _NEWTON_STEPS = 3, 10
+
+
+class Regressions:
+    """Each action has weights `[F]`: a part that all share, plus its own. The two are shrunk apart, group by group."""
+
+    def __init__(self, features: np.ndarray, actions: np.ndarray, groups: np.ndarray, num_actions: int) -> None:
+        """Takes features `[N, F]` of which the first is 1, actions `[N]`, and each feature's group `[F]`."""
+        self._features, self._actions, self._shape = features, actions, (num_actions, len(groups))
+        self._to_actions = np.kron(
+            np.c_[np.ones(num_actions), np.eye(num_actions) - 1 / num_actions], np.eye(len(groups))
+        )
+        self._groups = np.unique([*groups, *np.tile(groups + groups.max() + 1, num_actions)], return_inverse=True)[1]
+
+    def predict(self, weights: np.ndarray) -> np.ndarray:
+        """Takes weights `[F, A]` to each row's prediction for its own action `[N]`."""
+        return own_action(self._features, weights, self._actions)
+
+    def least_squares(
+        self, targets: np.ndarray, shares: np.ndarray, onward: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Returns weights `[F, A]`, for rows that count by their `shares`.
+
+        With `onward`, discounted features and the actions that follow each row, the prediction for those is added to
+        the row's target. That is LSTD.
+        """
+        gram, cross = self._products(shares, self._features, self._actions), self._sums(shares * targets)
+        matrix = gram if onward is None else gram - self._products(shares, *onward)
+        penalties = 1e3 * ridge.weakest(gram, self._groups)
+        for _ in range(_ROUNDS):
+            solution = _solve(matrix, penalties, cross)
+            misses = targets - self.predict(weights := self._by_action(solution))
+            misses += 0 if onward is None else own_action(onward[0], weights, onward[1])
+            variance = np.average(misses**2, weights=shares) / len(misses) + 1e-30
+            penalties = self._retuned(gram, gram @ solution + penalties * solution, variance, penalties)
+        return self._by_action(_solve(matrix, penalties, cross))
+
+    def logistic(self, chances: np.ndarray) -> np.ndarray:
+        """Returns the weights `[F, A]` of the log odds of `chances` `[N]`, which lie from 0 to 1."""
+        if not np.ptp(chances):
+            return np.outer(np.eye(self._shape[1])[0], np.full(self._shape[0], special.logit(chances[0]).clip(-30, 30)))
+        odds, penalties = special.logit((chances + 0.5) / 2), None
+        for _ in range(_NEWTON_STEPS):
+            fitted = special.expit(odds)
+            slopes = np.maximum(fitted * (1 - fitted), 1e-6)
+            gram = self._products(slopes, self._features, self._actions)
+            cross = self._sums(slopes * odds + chances - fitted)
+            penalties = 1e3 * ridge.weakest(gram, self._groups) if penalties is None else penalties
+            penalties = self._retuned(gram, cross, 1 / len(odds), penalties)
+            odds = self.predict(weights := self._by_action(_solve(gram, penalties, cross)))
+        return weights
+
+    def whitening(self) -> np.ndarray:
+        """Returns, for each action, a square root of the inverse of its rows' sum of φᵀφ `[A, F, F]`."""
+        own = (self._features[self._actions == action].astype(float) for action in range(self._shape[0]))
+        return np.linalg.cholesky(np.linalg.inv([each.T @ each + 0.1 * np.eye(self._shape[1]) for each in own]))
+
+    def _products(self, shares: np.ndarray, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Returns the weighted mean of the outer products of the logged rows with these."""
+        blocks, pairs = np.zeros(self._shape * 2), self._actions * self._shape[0] + actions
+        order = np.argsort(pairs, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(pairs[order])) + 1):
+            blocks[self._actions[rows[0]], :, actions[rows[0]]] = (self._features[rows].T * shares[rows]) @ features[
+                rows
+            ]
+        return self._to_actions.T @ blocks.reshape(len(self._to_actions), -1) @ self._to_actions / len(shares)
+
+    def _sums(self, terms: np.ndarray) -> np.ndarray:
+        sums = [terms[own := self._actions == action] @ self._features[own] for action in range(self._shape[0])]
+        return np.concatenate(sums) @ self._to_actions / len(terms)
+
+    def _retuned(self, gram: np.ndarray, cross: np.ndarray, variance: float, penalties: np.ndarray) -> np.ndarray:
+        return ridge.by_evidence(gram, cross, variance, self._groups, penalties, _STRONGEST)
+
+    def _by_action(self, solution: np.ndarray) -> np.ndarray:
+        return (self._to_actions @ solution).reshape(self._shape).T
+
+
+def own_action(features: np.ndarray, weights: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """Returns each row of `features` `[N, F]` times its action's column of `weights` `[F, A]`."""
+    return (features @ weights)[np.arange(len(actions)), actions]
+
+
+def _solve(matrix: np.ndarray, penalties: np.ndarray, cross: np.ndarray) -> np.ndarray:
+    return np.linalg.solve(matrix + np.diag(penalties + 1e-12), cross)

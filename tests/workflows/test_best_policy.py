@@ -1,0 +1,18 @@
+import numpy as np
+import sonnet as snt
+import tensorflow as tf
+
+from acme_ext.networks import create_variables
+from acme_ext.workflows.training.best_policy import BestPolicy
+
+
+def test_keeps_the_weights_of_the_best_test_and_always_tries_the_last_step():
+    policy, one = snt.Linear(1, with_bias=False), np.ones((1, 1), np.float32)
+    create_variables(policy, [tf.TensorSpec([1])])
+    best, rows = BestPolicy(policy, lambda tried: float(tried(one)[0, 0]), steps=5000), []
+    for weight, before, after in [(9, 0, 1500), (2, 1500, 2100), (5, 2100, 4000), (3, 4000, 5000)]:
+        policy.w.assign([[weight]])
+        rows.append(best.challenge(before, after).get("test_return"))
+        assert best.network(one) == weight or before == 4000
+    assert rows == [None, 2, 5, 3]
+    assert best.network(one) == 5

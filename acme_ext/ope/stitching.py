@@ -19,15 +19,19 @@ from acme_ext.ope.task import EvaluationTask
 _NEIGHBOURS, _LINKS = 16, 4
 _DIMENSIONS = 8  # A tree is slow in more, so the rest of the principal components are left out.
 _MOST_STEPS, _MOST_ROWS = 2000, 150_000
+_LONGEST_LOOP = 100
 _NEGLIGIBLE_WEIGHT = 0.01
 
 
 @per_policy
 def stitched_ratios(task: EvaluationTask) -> np.ndarray:
     """Returns ω `[N]`."""
-    (rows, *near), rng = _neighbours(task, task.horizon), np.random.default_rng(task.options.seed)
+    (rows, first, onward), rng = _neighbours(task, task.horizon), np.random.default_rng(task.options.seed)
     preference, count = propensities.importance_ratios(task)[rows].clip(1e-12, 1e6), len(rows)
-    starts, links = (_choose(each, preference, rng) for each in near)
+    # A step back along a row's own episode would visit that row again, the more often the less its luck moved it.
+    back = rows[:, None] - rows[onward]
+    is_loop = (back >= 0) & (back <= np.minimum(task.log.steps[rows], _LONGEST_LOOP)[:, None])
+    starts, links = _choose(first, preference[first], rng), _choose(onward, preference[onward] * (1e-9 + ~is_loop), rng)
     chances, origins = np.repeat(task.carry[rows] / _LINKS, _LINKS), np.arange(0, links.size + 1, _LINKS)
     moves = sparse.csc_array((chances, links.ravel(), origins), (count, count)).tocsr()
     total, weights = np.zeros(count), np.bincount(starts.ravel(), minlength=count) / starts.size
@@ -39,8 +43,8 @@ def stitched_ratios(task: EvaluationTask) -> np.ndarray:
 
 
 def _choose(near: np.ndarray, preference: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draws a few of each row's neighbours `[B, L]`, evenly along their total preference."""
-    sums = preference[near].cumsum(1)
+    """Draws a few of each row's neighbours `[B, L]`, evenly along their total `preference` `[B, K]`."""
+    sums = preference.cumsum(1)
     marks = (rng.random((len(near), 1)) + np.arange(_LINKS)) / _LINKS * sums[:, -1:]
     return np.take_along_axis(near, np.column_stack([np.sum(sums[:, :-1] <= mark[:, None], 1) for mark in marks.T]), 1)
 

@@ -1,8 +1,10 @@
-"""Tuned against default settings, by alternating runs of pgbench."""
+"""Several settings against each other, by turns of pgbench."""
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import stats
@@ -13,15 +15,13 @@ from tasks.postgres import Cluster, Settings
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """Throughputs `[pairs]`, where the two runs of a pair were neighbours in time."""
+    """Throughputs `[rounds]` by name, where the runs of a round were neighbours in time."""
 
-    default: np.ndarray
-    tuned: np.ndarray
+    runs: Mapping[str, np.ndarray]
 
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Student's 95% interval for the mean of tuned minus default."""
-        gains = self.tuned - self.default
+    def interval(self, name: str, other: str) -> tuple[float, float]:
+        """Returns Student's 95% interval for the mean of one less the other."""
+        gains = self.runs[name] - self.runs[other]
         margin = stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains)
         return gains.mean() - margin, gains.mean() + margin
 
@@ -29,26 +29,22 @@ class Comparison:
         lines = [
             f"{name:8}{runs.mean():.0f} tps, standard deviation {runs.std(ddof=1):.0f}, "
             f"from {runs.min():.0f} to {runs.max():.0f} in {len(runs)} runs"
-            for name, runs in (("default", self.default), ("tuned", self.tuned))
+            for name, runs in self.runs.items()
         ]
-        gain, (low, high) = np.mean(self.tuned - self.default), self.interval
-        lines.append(
-            f"Tuned minus default: {gain:+.0f} tps ({gain / self.default.mean():+.1%}), "
-            f"95% interval {low:+.0f} to {high:+.0f}."
-        )
-        if low <= 0 <= high:
-            lines.append("The difference is within the noise: these runs do not show that either is faster.")
-        else:
+        for other, name in itertools.combinations(self.runs, 2):
+            gain, (low, high) = np.mean(self.runs[name] - self.runs[other]), self.interval(name, other)
+            verdict = "faster" if low > 0 else "slower" if high < 0 else "within the noise"
             lines.append(
-                f"The difference exceeds the noise: the tuned settings are {'faster' if low > 0 else 'slower'}."
+                f"{name} less {other}: {gain:+.0f} tps ({gain / self.runs[other].mean():+.1%}), "
+                f"95% interval {low:+.0f} to {high:+.0f}. That is {verdict}."
             )
         return "\n".join(lines)
 
 
-def compare(cluster: Cluster, tuned: Settings, *, pairs: int, seconds: int) -> Comparison:
-    """Measures both settings `pairs` times. They take turns to go first, so that a drift favours neither."""
-    runs = np.empty((2, check_count("pairs", pairs, low=2)))
-    for pair in range(pairs):
-        for side in (1, 0) if pair % 2 else (0, 1):
-            runs[side, pair] = cluster.measure(tuned if side else {}, seconds).throughput
-    return Comparison(*runs)
+def compare(cluster: Cluster, settings: Mapping[str, Settings], *, rounds: int, seconds: int) -> Comparison:
+    """Measures each of the settings `rounds` times. Every other round goes backward, so that a drift favours none."""
+    runs = {name: np.empty(check_count("pairs", rounds, low=2)) for name in settings}
+    for number in range(rounds):
+        for name in reversed(runs) if number % 2 else runs:
+            runs[name][number] = cluster.measure(settings[name], seconds).throughput
+    return Comparison(runs)

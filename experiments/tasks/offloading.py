@@ -3,6 +3,9 @@
 Time passes in slots. A device has a queue for its processor, one for its uplink and one at each edge. A queue serves
 only its oldest task in a slot, and an edge splits its capacity equally among its non-empty queues. A task that has been
 sent joins the edge's queue in the next slot. One that is unfinished after `DEADLINE` slots is dropped.
+
+Other users' queues may share the edges too. They come in waves, so an edge that is idle when a task is sent may be
+swamped when it arrives.
 """
 
 from __future__ import annotations
@@ -28,22 +31,32 @@ def draw_tasks(rng: np.random.Generator, devices: int = 50, slots: int = 100) ->
     return rng.uniform(2, 5, (slots, devices)) * (rng.random((slots, devices)) < 0.3)
 
 
+def draw_crowds(rng: np.random.Generator, edges: int = 5, slots: int = 100, peak: float = 80) -> np.ndarray:
+    """Returns how many queues of other users each edge serves `[slots + DEADLINE, edges]`.
+
+    Each edge is busy for half of a cycle of 10 to 16 slots, whose length and phase are new in each episode.
+    """
+    turns = rng.random(edges) + np.arange(slots + DEADLINE)[:, None] / rng.uniform(10, 16, edges)
+    return rng.poisson(peak * np.maximum(0, np.sin(2 * np.pi * turns)))
+
+
 class Offloading:
     """One episode: the slots of `tasks`, and then `DEADLINE` more without arrivals.
 
     Attributes:
       time: The current slot.
-      load: How many queues each edge served in the last slot.
+      load: How many queues each edge served in the last slot, those of other users included.
       sizes: The Mbit of each task. Like the arrays below, it is indexed by `[slot of arrival, device]`.
       actions: 0 for a task that runs locally, and e + 1 for one that goes to edge e.
       delays: How many slots a task took, `DEADLINE` if it was dropped, and 0 until it ends.
       dropped: Whether it was dropped.
     """
 
-    def __init__(self, tasks: np.ndarray, edges: int = 5) -> None:
+    def __init__(self, tasks: np.ndarray, edges: int = 5, crowds: np.ndarray | None = None) -> None:
         self.sizes = np.pad(np.asarray(tasks, float), [(0, DEADLINE), (0, 0)])
         self.slots, self.devices = self.sizes.shape
         self.edges, self.time, self.load = edges, 0, np.zeros(edges)
+        self._crowds = np.zeros((self.slots, edges)) if crowds is None else crowds
         self.actions, self.delays = np.zeros((2, *self.sizes.shape), int)
         self.dropped = np.zeros(self.sizes.shape, bool)
         self._queue = np.full(self.sizes.shape, _NOWHERE)
@@ -74,7 +87,7 @@ class Offloading:
         self._admit(np.asarray(actions, int))
 
         live, members = self._live, self._members()
-        self.load = members.any(axis=0).sum(axis=0)[_FIRST_EDGE:].astype(float)
+        self.load = members.any(axis=0).sum(axis=0)[_FIRST_EDGE:].astype(float) + self._crowds[self.time]
         rates = np.array([LOCAL_RATE, UPLINK_RATE, *(EDGE_RATE / np.maximum(self.load, 1))])
         queue, left = self._queue[live], self._left[live]
         left -= (members & (members.cumsum(axis=0) == 1)) @ rates
@@ -135,9 +148,19 @@ def sooner_queue(world: Offloading, rng: np.random.Generator) -> np.ndarray:
     return np.where(keep, 0, 1 + rng.integers(world.edges, size=world.devices))
 
 
+def sooner_by_load(world: Offloading, rng: np.random.Generator) -> np.ndarray:
+    """Likewise, but tries the less loaded of two random edges, and supposes that its load stays as it is."""
+    size, local_wait, uplink_wait = world.observe()[:, :3].T
+    one, other = rng.integers(world.edges, size=(2, world.devices))
+    edge = np.where(world.load[one] <= world.load[other], one, other)
+    sent = uplink_wait + np.ceil(size / UPLINK_RATE) + np.ceil(size * (1 + world.load[edge]) / EDGE_RATE)
+    return np.where(local_wait + np.ceil(size / LOCAL_RATE) <= sent, 0, 1 + edge)
+
+
 BASELINES: dict[str, Policy] = {
     "local only": local_only,
     "random": at_random,
     "least loaded": least_loaded,
     "sooner queue": sooner_queue,
+    "sooner by load": sooner_by_load,
 }

@@ -32,6 +32,11 @@ _VIEWS = {
 }
 COUNTERS = tuple(name for names in _VIEWS.values() for name in names)
 
+# One transaction in fifty is a report. It may scan all accounts or look each one up, as the planner's costs decide.
+_WATCHLIST = "CREATE TABLE watchlist AS SELECT aid FROM pgbench_accounts WHERE hashint4(aid) % 100 = 0; ANALYZE"
+_REPORT = "SELECT bid, sum(abalance) FROM watchlist JOIN pgbench_accounts USING (aid) GROUP BY bid;"
+_LOAD = ("--builtin=tpcb-like@49", "--file=report.sql@1", "--protocol=prepared", "--random-seed=0")
+
 _DEBIAN = Path("/usr/lib/postgresql")
 _PROGRAMS = ("postgres", "initdb", "pg_isready", "psql", "pgbench")
 _OLDEST = 14  # The first with pg_stat_wal.
@@ -124,11 +129,11 @@ class Cluster:
         self._start("data", settings)
 
     def measure(self, settings: Settings, seconds: int) -> Measurement:
-        """Restarts, and runs pgbench's TPC-B-like load. Every run begins with equal tables and empty buffers."""
+        """Restarts, and runs TPC-B-like load with reports. Every run begins with equal tables and empty buffers."""
         check_count("seconds", seconds)
         self.restart(settings)
         before = self._counters()
-        load = (f"--client={self.clients}", f"--time={seconds}", "--protocol=prepared", "--random-seed=0")
+        load = (f"--client={self.clients}", f"--time={seconds}", *_LOAD)
         report = self._run("pgbench", "--no-vacuum", *load, "--log", "--log-prefix=data/transactions")
         (log,) = (self.folder / "data").glob("transactions.*")
         throughput = re.search(r"^tps = ([\d.]+)", report, re.MULTILINE)
@@ -163,6 +168,9 @@ class Cluster:
         self._run("initdb", *access, "--locale=C", "--no-sync", "original")
         self._start("original", {"min_wal_size": "32MB", "max_wal_size": "32MB"})  # Leaves less to copy.
         self._run("pgbench", "--initialize", "--quiet", f"--scale={scale}")
+        self.query(_WATCHLIST)
+        (self.folder / "report.sql").write_text(_REPORT)
+        (self.folder / "report.sql").chmod(0o644)
         self._stop(signal.SIGINT)  # A clean shutdown, so that the copies need no recovery.
 
     def _start(self, data: str, settings: Settings) -> None:

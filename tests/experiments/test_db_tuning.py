@@ -95,9 +95,9 @@ def test_a_knob_is_logarithmic():
     ("tuned", "verdict"), [([105, 206, 307], "faster."), ([95, 194, 293], "slower."), ([101, 206, 311], "within")]
 )
 def test_the_verdict_weighs_the_gain_against_its_noise(tuned, verdict):
-    comparison = db_comparison.Comparison(np.array([100, 200, 300]), np.array(tuned))
+    comparison = db_comparison.Comparison({"default": np.array([100, 200, 300]), "tuned": np.array(tuned)})
     assert verdict in str(comparison)
-    low, high = comparison.interval
+    low, high = comparison.interval("tuned", "default")
     assert high - low == pytest.approx(2 * 4.3027 * (5 if verdict == "within" else 1) / 3**0.5, rel=1e-4)
 
 
@@ -109,8 +109,8 @@ def test_a_drift_favours_neither_setting():
             self.runs += 1
             return measured(100 + self.runs + 20 * bool(settings))
 
-    comparison = db_comparison.compare(Warming(), {"work_mem": "1MB"}, pairs=4, seconds=1)
-    assert comparison.tuned.mean() - comparison.default.mean() == 20
+    comparison = db_comparison.compare(Warming(), {"a": {}, "b": {}, "c": {"work_mem": "1MB"}}, rounds=4, seconds=1)
+    assert np.diff([runs.mean() for runs in comparison.runs.values()]).tolist() == [0, 20]
 
 
 def test_the_programs_are_the_paths_or_else_debians_newest(tmp_path, monkeypatch):
@@ -162,7 +162,9 @@ def test_a_setting_that_stops_the_server_is_penalised_and_undone(cluster, tmp_pa
     assert bad.reward == db_tuning.PENALTY and bad.last() and "outside the valid range" in str(task.trials[1])
     assert cluster.query("SHOW shared_buffers") == "32MB" and task.best_settings() == {"shared_buffers": "32768kB"}
     commits = np.expm1(bad.observation[postgres.COUNTERS.index("xact_commit")])
-    assert commits == pytest.approx(int(cluster.query("SELECT count(*) FROM pgbench_history")), abs=30)
+    assert commits == pytest.approx(
+        int(cluster.query("SELECT count(*) FROM pgbench_history")) * 50 / 49, rel=0.02, abs=30
+    )
 
     data = acme_ext.load_dataset(log)
     np.testing.assert_allclose(data.observations, [first.observation, good.observation], rtol=1e-6)
@@ -192,7 +194,7 @@ def test_the_script_tunes_and_keeps_only_its_log_when_it_is_ended(programs, tmp_
         os.chmod(temporary, 0o755)
         environment = {**os.environ, "TMPDIR": temporary}
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as script:
-            first_setting = script.stdout.readline()  # The comparison has begun.
+            first_setting = script.stdout.readline()  # The random search has begun.
             folders = list(Path(temporary).glob("acme-ext-*"))
             script.terminate()
             assert script.wait() == 128 + signal.SIGTERM

@@ -43,6 +43,14 @@ def test_an_edge_is_shared_equally_among_its_busy_queues():
     assert loads[4:6].tolist() == [[4, 1], [3, 0]]
 
 
+def test_other_users_take_their_share_of_an_edge():
+    """It is sent in slots 0-2, and then needs two slots of 14.07 / 5 Mbit."""
+    world = Offloading(np.array([[4.0]]), 1, crowds=np.full((11, 1), 4))
+    while not world.done:
+        world.step(np.array([1]))
+    assert (world.delays[0, 0], world.load[0]) == (5, 4)
+
+
 def test_tasks_are_dropped_on_the_uplink_and_at_a_swamped_edge():
     assert play([[5]] * 4, [[1]])[0].rewards[:4, 0].tolist() == [-5, -8, -20, -20]
     assert not play([[5] * 16], [[1] * 16])[0].dropped.any()  # 6 slots of 14.07 / 16 are 5.28 Mbit,
@@ -86,8 +94,8 @@ def test_an_unknown_edge_is_refused():
 
 @pytest.mark.slow
 def test_the_script():
-    flags = "--devices=4 --edges=2 --slots=20 --agents=1 --episodes=2 --test_episodes=2 --seeds=1"
-    rows = launch("run_offloading", *flags.split()).splitlines()[1:]
-    drops = {row[:14].strip(): float(row[14:].split()[0]) for row in rows}
+    flags = "--devices=4 --edges=2 --slots=20 --crowd=2 --episodes=2 --test_episodes=2 --seeds=1"
+    rows = launch("run_offloading", *flags.split()).splitlines()[1:-1]
+    drops = {row[:24].strip(): float(row[24:].split()[0]) for row in rows}
     assert list(drops) == [*offloading.BASELINES, "DeepQNetwork"]
     assert drops["sooner queue"] < drops["local only"] <= 100

@@ -42,7 +42,10 @@ class Tabular(DirectMethod["_Process"]):
     def on_sample(self, task: EvaluationTask) -> Measurement:
         process = self.q_function(task)
         starts = task.mean(process.on_log.start_values)
-        doubt = process.guesswork**2 + rare_variance(task, process.on_log)
+        # A heavy row here is a seldom tried action in a known state, where events are taken to be as rare as elsewhere.
+        ratios, residuals = process.on_log.density_ratios, process.on_log.residuals[task.counted]
+        usual = float(np.mean(ratios**2) * np.mean(residuals**2) / len(ratios))
+        doubt = process.guesswork**2 + min(rare_variance(task, process.on_log), usual)
         return Measurement(starts.value, starts.influence + task.by_row(process.on_log.errors), doubt)
 
 

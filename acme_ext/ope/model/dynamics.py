@@ -109,10 +109,10 @@ class Dynamics:
 
     @functools.cached_property
     def on_log(self) -> list[Step]:
-        """Each member's draw of what follows each row of the log."""
-        rng, loudness = np.random.default_rng(self._task.options.seed), self.loudnesses.mean()
+        """Each member's draw of what follows each row of the log, with all its noise."""
+        rng = np.random.default_rng(self._task.options.seed)
         pair = self.outcomes.states.flat(self._task.log.observations), self.outcomes.inputs
-        return [chunks.apply(lambda part, x=x: x.step(*part, loudness, rng), pair) for x in self.members]  # type: ignore[misc]
+        return [chunks.apply(lambda part, x=x: x.step(*part, 1.0, rng), pair) for x in self.members]  # type: ignore[misc]
 
     def _pilot(self) -> float:
         """Returns the sum over the reward and the quantities of the shares that a brief fit explains."""

@@ -22,14 +22,14 @@ from benchmarks.robot import SWIMMER
 from benchmarks.tasks import TASKS, Task
 
 _ALL = TASKS | {"swimmer": SWIMMER}
-_SEEDS = {"machine": 20, "warehouse": 15, "furnace": 6, "swimmer": 5, "maze": 5}  # The quicker, the more.
+_SEEDS = {"machine": 20, "warehouse": 16, "furnace": 6, "swimmer": 4, "maze": 4}  # The quicker, the more.
 
 
 def main() -> None:
     """Prints a line for each policy and seed, and then a table by task."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(_SEEDS))
-    parser.add_argument("--seeds", type=int, help="By default from 5 to 20, by the task.")
+    parser.add_argument("--seeds", type=int, help="By default from 4 to 20, by the task.")
     parser.add_argument("--first_seed", type=int, default=0)
     parser.add_argument("--estimator", default="auto")
     flags = parser.parse_args()

@@ -16,6 +16,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -56,21 +57,22 @@ def main() -> None:
             )
 
 
-def _ours(name: str, log: dict[str, np.ndarray], options: dict[str, float]) -> Policy:
-    policy = acme_ext.train(name, log, **options, **({} if name == "auto" else {"held_out": 0}))
+def _ours(name: str, log: dict[str, np.ndarray], options: dict[str, Any]) -> Policy:
+    policy = acme_ext.train(name, log, held_out=0.2 if name == "auto" else 0, **options)
     if policy.selection is not None:
         print(policy.selection, policy.evaluation, sep="\n\n", flush=True)
     return policy
 
 
 @contextlib.contextmanager
-def _peers(python: str, name: str, log: dict[str, np.ndarray], options: dict[str, float]) -> Iterator[Policy]:
+def _peers(python: str, name: str, log: dict[str, np.ndarray], options: dict[str, Any]) -> Iterator[Policy]:
     with tempfile.TemporaryDirectory() as folder:
         np.savez(path := Path(folder, "log.npz"), **log, **options)
-        command = [python, "-m", "benchmarks.control_peer", name, path]
+        command = [python, "-m", "benchmarks.control_peer", name, str(path)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
 
             def policy(states: np.ndarray) -> np.ndarray:
+                assert peer.stdin and peer.stdout
                 pickle.dump(states.tolist(), peer.stdin)
                 peer.stdin.flush()
                 return np.array(pickle.load(peer.stdout))

@@ -11,6 +11,7 @@ import collections
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tqdm
@@ -33,7 +34,7 @@ FLAGS = flags.FLAGS
 LEARNED = "DeepQNetwork"
 HISTORY = 4
 SIZE_UNIT, LOAD_UNIT, REWARD_UNIT = 5, 40, 10  # The network learns best from numbers of about 1.
-SETTINGS = {"learning_rate": 1.5e-3, "reward_decay": 0.5, "batch_size": 128, "N_L1": 64, "N_lstm": 32}
+SETTINGS: dict[str, Any] = {"learning_rate": 1.5e-3, "reward_decay": 0.5, "batch_size": 128, "N_L1": 64, "N_lstm": 32}
 
 
 def new_world(rng: np.random.Generator) -> offloading.Offloading:

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import acme_ext
+from acme_ext.agents import algorithms
 from acme_ext.cli import flags
 from acme_ext.cli.main import main
 
@@ -41,6 +42,7 @@ def commands(page):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(algorithms, "_registry", dict(algorithms._registry))  # A page registers one.
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "mine.py").write_text(MINE)
@@ -51,6 +53,8 @@ def folder(tmp_path, monkeypatch):
 def check_learners(names):
     for name in ("dfiv", "fqe"):
         assert names["start_value"](names[name]) == pytest.approx(sum(0.9**step for step in range(5)), rel=0.02)
+
+    assert names["policy"](names["log"].observations[:5]).tolist() == [1] * 5
 
 
 def check_training(names):

@@ -17,8 +17,7 @@ from acme import specs
 
 from acme_ext.agents import DDPG, DeepQNetwork, make_agent
 from acme_ext.learners import FQELearner
-from acme_ext.networks import GreedyPolicy, QNetwork, StateActionFeatures, ValueFunction, create_variables
-from acme_ext.networks.variables import SavedNames
+from acme_ext.networks import GreedyPolicy, QNetwork, SavedNames, StateActionFeatures, ValueFunction, create_variables
 from acme_ext.saving import Checkpointer
 from acme_ext.saving.inventory import Inventory
 from tests.learners.problems import coin, random_log

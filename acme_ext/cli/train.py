@@ -46,7 +46,12 @@ def _add_hyperparameter(group: argparse._ArgumentGroup, name: str, kinds: Sequen
     users = collections.defaultdict(list)
     for kind in kinds:
         users[flags.spell(getattr(kind, name, None))].append(kind.name)
-    defaults = "; ".join(f"{default} for {', '.join(names)}" for default, names in users.items() if default != "None")
+    for_all = len(users) == 1 and len(kinds) == len(algorithms.known())
+    defaults = (
+        next(iter(users))
+        if for_all
+        else "; ".join(f"{default} for {', '.join(names)}" for default, names in users.items() if default != "None")
+    )
     text = " ".join(filter(None, [*texts, defaults and f"Default: {defaults}."]))
     annotation = flags.resolve(inspect.get_annotations(owners[0])[name], owners[0])
     flags.add_flag(group, name, annotation, text, default=argparse.SUPPRESS)

@@ -11,7 +11,7 @@ from acme_ext.networks.inputs import Scaling
 from acme_ext.networks.nature_dqn import get_net, get_workload
 from acme_ext.networks.normalization import Normalizer
 from acme_ext.networks.value import StateActionFeatures, ValueFunction
-from acme_ext.networks.variables import create_variables, get_input_signature
+from acme_ext.networks.variables import SavedNames, create_variables, get_input_signature
 
 __all__ = [
     "Actor",
@@ -24,6 +24,7 @@ __all__ = [
     "PolicyNetwork",
     "QNetwork",
     "ReparameterizedStochasticConnector",
+    "SavedNames",
     "Scaling",
     "StateActionFeatures",
     "StochasticConnector",

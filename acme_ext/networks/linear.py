@@ -28,11 +28,10 @@ class TableBasis:
     def __init__(self, scaling: Scaling, most: int) -> None:
         self._scaling, sample, width = scaling, scaling.sample, scaling.sample.shape[1]
         self._range = sample.min(0), sample.max(0)
-        self._curved, low, slope = quantile_ramps(sample, _RAMPS_PER_COLUMN, most=max(0, most - width) // 2)
-        self._low, self._slope = (each.reshape(len(self._curved), -1) for each in (low, slope)) if low.size else (0, 0)
-        left, right = np.triu_indices(width if 1 + width + low.size + width * (width + 1) // 2 <= most else 0)
+        self._curved, self._low, self._slope = quantile_ramps(sample, _RAMPS_PER_COLUMN, max(0, most - width) // 2)
+        left, right = np.triu_indices(width if 1 + width + self._low.size + width * (width + 1) // 2 <= most else 0)
         self._pairs = [side[(left != right) | np.isin(left, self._curved)] for side in (left, right)]
-        self.groups = np.repeat(range(4), [1, width, low.size, len(self._pairs[0])])
+        self.groups = np.repeat(range(4), [1, width, self._low.size, len(self._pairs[0])])
         self._centre = np.mean(self._uncentred(tf.constant(sample)), axis=0) * (self.groups > 0)
 
     def __call__(self, observation: Any) -> tf.Tensor:
@@ -42,7 +41,7 @@ class TableBasis:
 
     def _uncentred(self, columns: tf.Tensor) -> tf.Tensor:
         parts = [tf.ones([tf.shape(columns)[0], 1]), columns]
-        if count := np.count_nonzero(self.groups == 2):
+        if count := self._low.size:
             rises = (tf.gather(columns, self._curved, axis=1)[:, :, None] - self._low) * self._slope
             parts.append(tf.reshape(tf.clip_by_value(rises, 0.0, 1.0), [-1, count]))
         if self._pairs[0].size:

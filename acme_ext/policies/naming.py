@@ -102,7 +102,8 @@ class Naming:
         return self._numbers.get(text.lstrip("0") or "0", -1) if text.isdecimal() else -1
 
     def _indices(self, labels: list[Any]) -> np.ndarray:
-        places = np.array([self._number(label) for label in labels])
+        known = {label: self._number(label) for label in {x for x in labels if isinstance(x, str)}}
+        places = np.array([known[label] if isinstance(label, str) else self._number(label) for label in labels])
         if (unknown := np.flatnonzero(places < 0)).size:
             remedy = f"The log's actions are {listing(self._offered, 20)}. Return one of those."
             raise OutputError(

@@ -242,7 +242,13 @@ class WithReplay(WithTargets):
     """
 
     online = True
-    online_only = ("n_step", "observations_per_step", "min_observations", "replay_capacity", "priority_exponent")
+    online_only: ClassVar[tuple[str, ...]] = (
+        "n_step",
+        "observations_per_step",
+        "min_observations",
+        "replay_capacity",
+        "priority_exponent",
+    )
 
     n_step: int = 3
     observations_per_step: int = 1

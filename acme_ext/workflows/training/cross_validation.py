@@ -81,14 +81,14 @@ def _pooled(one: _Score, other: _Score) -> _Score:
 
 
 def _choice(scores: Sequence[_Score]) -> int:
-    """Ranks by the gain less its standard error, and takes the first that is within a standard error of the best."""
+    """Ranks by the gain less its standard error, and takes the first that the best does not surely beat."""
     gains = {place: score.gain for place, score in enumerate(scores) if score.gain is not None}
     if not gains:
         raise DivergenceError("Every candidate diverged. Look for extreme values in the data, or lower the rate.")
     gains = {place: gain for place, gain in gains.items() if not scores[place].warnings} or gains
     floors = {place: x.value - (x.sampling_variance + x.fit_variance) ** 0.5 for place, x in gains.items()}
     best = max(floors, key=floors.__getitem__)
-    return next(x for x in gains if floors[best] - floors[x] <= (gains[best] - gains[x]).sampling_variance ** 0.5)
+    return next(x for x in gains if floors[best] - floors[x] <= 2 * (gains[best] - gains[x]).sampling_variance ** 0.5)
 
 
 def _trial(algorithm: Algorithm, score: _Score | None = None) -> Trial:

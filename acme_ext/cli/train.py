@@ -12,31 +12,31 @@ from typing import Any
 from acme_ext.agents import Algorithm, algorithms
 from acme_ext.cli import flags, shared
 from acme_ext.errors import InputError
-from acme_ext.workflows.train import train
+from acme_ext.workflows.train import find_algorithm, train
 
 
 def add_flags(parser: flags.Parser) -> None:
     """Adds the command's flags, and later those of any algorithm of the user's own that the arguments name."""
-    about, name = flags.describe_parameters(train)["algorithm"], flags.checked_by(algorithms.find)
+    about, name = flags.describe_parameters(train)["algorithm"], flags.checked_by(find_algorithm)
     parser.add_argument("--algorithm", required=True, type=name, metavar="NAME", help=about)
     parser.add_argument("--env", metavar="ID", help="An environment to act in, such as gymnasium:CartPole-v1.")
     shared.add_log_flags(parser, required=False)
     flags.add_keywords(parser, train, progress=True)
-    group, added = parser.add_argument_group("hyperparameters"), set[str]()
-
-    def add_hyperparameters(kinds: Sequence[type[Algorithm]]) -> None:
-        for name in dict.fromkeys(name for kind in kinds for name in inspect.signature(kind).parameters):
-            if name not in added:
-                added.add(name)
-                _add_hyperparameter(group, name, [x for x in kinds if name in algorithms.hyperparameters(x)])
+    group = parser.add_argument_group("hyperparameters", conflict_handler="resolve")
+    _add_hyperparameters(group, list(filter(algorithms.is_built_in, algorithms.known())))
 
     def on_arguments(arguments: Sequence[str]) -> None:
         scout = flags.Parser(prog=parser.prog, add_help=False)
         scout.add_argument("--algorithm", action="append", default=[])
-        add_hyperparameters([algorithms.find(each) for each in scout.parse_known_args(arguments)[0].algorithm])
+        named = map(find_algorithm, scout.parse_known_args(arguments)[0].algorithm)
+        _add_hyperparameters(group, [kind for kind in named if not algorithms.is_built_in(kind)])
 
-    add_hyperparameters(algorithms.known())
     parser.on_arguments = on_arguments
+
+
+def _add_hyperparameters(group: argparse._ArgumentGroup, kinds: Sequence[type[Algorithm]]) -> None:
+    for name in dict.fromkeys(name for kind in kinds for name in inspect.signature(kind).parameters):
+        _add_hyperparameter(group, name, [kind for kind in kinds if name in algorithms.hyperparameters(kind)])
 
 
 def _add_hyperparameter(group: argparse._ArgumentGroup, name: str, kinds: Sequence[type[Algorithm]]) -> None:
@@ -46,7 +46,7 @@ def _add_hyperparameter(group: argparse._ArgumentGroup, name: str, kinds: Sequen
     users = collections.defaultdict(list)
     for kind in kinds:
         users[flags.spell(getattr(kind, name, None))].append(kind.name)
-    for_all = len(users) == 1 and len(kinds) == len(algorithms.known())
+    for_all = len(users) == 1 and name in algorithms.hyperparameters(Algorithm)
     defaults = (
         next(iter(users))
         if for_all

@@ -185,6 +185,8 @@ class Learner(acme.Learner, TFSaveable):
         batch = Batch._make((*batches.as_float32(transition), weight))
         with randomness.seeded(randomness.fold(self._key(), 2)):
             metrics = self._update(batch, randomness.fold(self._key(), 1))
+        if lacking := [name for name in self.metric_names if name not in metrics]:
+            raise InputError(f"{type(self).__name__}._update returns no {lacking[0]!r}. Make `metric_names` match it.")
         self._steps.assign_add(1)
         return tf.stack([tf.cast(metrics[name], tf.float32) for name in self.metric_names]), metrics
 

@@ -35,8 +35,8 @@ class FPILearner(Learner):
     def __init__(self, network: LinearQ, discount: float, dataset: InMemoryBatches, **options: Any) -> None:
         """Fits what does not depend on the policy, and resumes if there is a checkpoint."""
         super().__init__(dataset, **options)
-        stride = -(-len(dataset.transitions.reward) // _MOST_ROWS)
-        rows = tree.map_structure(lambda leaf: leaf.numpy()[::stride], dataset.transitions)
+        kept = np.sort(np.random.default_rng(self._seed).permutation(len(dataset.transitions.reward))[:_MOST_ROWS])
+        rows = tree.map_structure(lambda leaf: leaf.numpy()[kept], dataset.transitions)
         longest = max(1.0, rows.discount.max())  # A short step is discounted by less than γ.
         self._discount = min(check_range("discount", discount, 0, 1) * longest, 1 - _LEAST_DISCOUNTING)
         self._network, self._rewards, self._survival = (

@@ -31,7 +31,7 @@ def observations(policy: Policy, frame: pd.DataFrame, names: Sequence[str] | Non
     mask = _legal(table, schema, policy.actions)
     if policy.takes_table and (names is not None or not policy.goes_by_position):
         return frame if names is None else frame[list(names)], mask
-    if schema is not None and names is None and not columns.is_generic(schema):
+    if schema is not None and names is None and not (schema.features and columns.is_generic(schema)):
         return schema.with_mask(columns.from_table(table, schema), mask), mask
     if not (
         chosen := assign_roles(list(table.columns), {"observation": names} if names else {}, Notes()).get("observation")

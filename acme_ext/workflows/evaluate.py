@@ -153,8 +153,8 @@ def evaluate(
             files.write_json(folder / "results.json", report.to_json())
             _write_page(folder, report, log, reproduce(data, policies, named, call), titles)
     for answer in report.policies:
-        for caveat in answer.warnings:
-            warnings.warn(f"{answer.name}: {caveat.code}: {caveat.message}", InputWarning, stacklevel=2)
+        for about, caveat in answer.all_warnings:
+            warnings.warn(f"{about}: {caveat.code}: {caveat.message}", InputWarning, stacklevel=2)
     return report
 
 

@@ -1,4 +1,4 @@
-"""The entries of `config.json` by which a run knows its log or its environment."""
+"""The entries of `config.json` by which a run knows its log, its environment and its algorithm."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from acme_ext import source
+from acme_ext.agents import Algorithm, algorithms
 from acme_ext.data import Dataset, DatasetStream, load_dataset
 from acme_ext.data.fingerprint import Fingerprint
 from acme_ext.data.notes import count
 from acme_ext.data.stream import in_memory
 
 DATA_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT = "data_fingerprint", "data_size", "env_fingerprint"
+ALGORITHM_FINGERPRINT = "algorithm_fingerprint"
 BARE_FINGERPRINT = "data_fingerprint_without_probabilities"
 READING = tuple(load_dataset.__kwdefaults__ or ())  # The options that act only through the log's contents.
 
@@ -37,8 +39,17 @@ def describe_environment(env: Any) -> dict[str, str | None]:
     match = source.REFERENCE.fullmatch(env) if isinstance(env, str) else None
     location = match["location"] if match else ""
     file = location if location.endswith(".py") else getattr(sys.modules.get(location), "__file__", None)
-    digest = hashlib.sha256(Path(file).expanduser().read_bytes()).hexdigest() if file else None
-    return {"env": _name(env), ENV_FINGERPRINT: digest}
+    return {"env": _name(env), ENV_FINGERPRINT: _digest(file) if file else None}
+
+
+def describe_algorithm(kind: type[Algorithm]) -> dict[str, str]:
+    """Names an algorithm, with a digest of its file if it is the user's own."""
+    file = None if algorithms.is_built_in(kind) else getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return {"algorithm": kind.name} | ({ALGORITHM_FINGERPRINT: _digest(file)} if file else {})
+
+
+def _digest(file: str) -> str:
+    return hashlib.sha256(Path(file).expanduser().read_bytes()).hexdigest()
 
 
 def _name(env: Any) -> str:

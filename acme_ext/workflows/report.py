@@ -89,6 +89,13 @@ class PolicyReport(Comparison):
         return [(kind, key, answer) for kind, answers in kinds.items() for key, answer in answers.items()]
 
     @property
+    def all_warnings(self) -> list[tuple[str, Caveat]]:
+        """Its warnings, and any other kinds that a further question has, each after what it is about."""
+        codes = {caveat.code for caveat in self.warnings}
+        further = [(f"{self.name}, {kind} {key}", x) for kind, key, answer in self.further for x in answer.warnings]
+        return [(self.name, x) for x in self.warnings] + [(about, x) for about, x in further if x.code not in codes]
+
+    @property
     def next_step(self) -> str | None:
         """What is known and what would help, where the log cannot tell and no warning says why."""
         if self.decision != "cannot_tell" or any(caveat.is_grave for caveat in self.warnings):
@@ -173,7 +180,7 @@ class Report(Mapping[str, PolicyReport]):
     def _repr_html_(self) -> str:
         """Is what a notebook shows."""
         notes = [self.question, *(f"{p.name}: {p.next_step}" for p in self.policies if p.next_step)]
-        notes += [f"{p.name}: {caveat.message}" for p in self.policies for caveat in p.warnings]
+        notes += [f"{about}: {caveat.message}" for p in self.policies for about, caveat in p.all_warnings]
         first, *rest = (f"<p>{html.escape(note)}</p>" for note in notes)
         return (
             first
@@ -214,7 +221,9 @@ class Report(Mapping[str, PolicyReport]):
         worth = f"{baseline} is worth {show(self.baseline.value)} ({span(self.baseline.interval)})."
         parts = [f"{self.question}\n{worth}", table(rows, left=(1, 4, 5, 6))]
         if further := [_further_row(policy.name, *each) for policy in ranked for each in policy.further]:
-            parts.append(table([["policy", "question", "value", "difference", "interval", ""], *further], (0, 1, 5)))
+            parts.append(
+                table([["policy", "question", "value", "difference", "its interval", ""], *further], (0, 1, 5))
+            )
         if steps := [[f"{policy.name}:", policy.next_step] for policy in ranked if policy.next_step]:
             parts.append(table(steps, (0, 1)))
 
@@ -255,7 +264,7 @@ def _further_row(policy: str, kind: str, key: str | int, answer: Comparison) -> 
         f"first {key} steps" if kind == "horizon" else f"{kind} {key}",
         _figures(answer.value),
         *change,
-        verdict,
+        " ".join([verdict, *(caveat.code for caveat in answer.warnings)]).strip(),
     ]
 
 

@@ -17,7 +17,14 @@ import filelock
 from acme_ext import files
 from acme_ext.data.schema import Schema
 from acme_ext.errors import InputError, InputWarning, StorageError
-from acme_ext.workflows.provenance import BARE_FINGERPRINT, DATA_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT, READING
+from acme_ext.workflows.provenance import (
+    ALGORITHM_FINGERPRINT,
+    BARE_FINGERPRINT,
+    DATA_FINGERPRINT,
+    DATA_SIZE,
+    ENV_FINGERPRINT,
+    READING,
+)
 
 FORMAT_VERSION = 1
 
@@ -26,7 +33,8 @@ _METRICS = "metrics.csv"
 _SCHEMA = "schema.json"
 _WORK = ("checkpoints", "snapshots", "results.json", "report.html", "selection.json")
 _RESERVED = ("format_version", "versions")
-_NOTED = ("data", DATA_FINGERPRINT, BARE_FINGERPRINT, DATA_SIZE, ENV_FINGERPRINT)  # Not compared as options are.
+_CODE = {ENV_FINGERPRINT: "env", ALGORITHM_FINGERPRINT: "algorithm"}
+_NOTED = ("data", DATA_FINGERPRINT, BARE_FINGERPRINT, DATA_SIZE, *_CODE)  # Not compared as options are.
 _LIBRARIES = ("acme-ext", "dm-acme", "dm-reverb", "dm-sonnet", "numpy", "tensorflow", "tensorflow-probability")
 
 
@@ -100,7 +108,7 @@ class RunFolder:
             if self.resumed:
                 self._check_options(previous)  # First, since an option for reading the log changes the data too.
                 self._check_data(previous)
-                self._check_environment(previous)
+                self._check_code(previous)
             else:  # The last attempt saved nothing, so there is nothing to protect and its curves lead nowhere.
                 (self.path / _METRICS).unlink(missing_ok=True)
                 print(f"Resuming from step 0, since the last run in {self.path} saved nothing.", file=sys.stderr)
@@ -154,15 +162,16 @@ class RunFolder:
             "Give the original --data to resume that run, or another --out for this log."
         )
 
-    def _check_environment(self, previous: Mapping[str, Any]) -> None:
-        """Only warns, since mending an environment that has raised is a good reason to edit it."""
-        if previous.get(ENV_FINGERPRINT) != self._options.get(ENV_FINGERPRINT):
-            warnings.warn(
-                f"The code of {previous['env']} has changed, and the run in {self.path} goes on from what it learned "
-                "before. If the task is now another one, choose another folder.",
-                InputWarning,
-                stacklevel=2,
-            )
+    def _check_code(self, previous: Mapping[str, Any]) -> None:
+        """Only warns, since mending code that has raised is a good reason to edit it."""
+        for fingerprint, name in _CODE.items():
+            if previous.get(fingerprint) != self._options.get(fingerprint):
+                warnings.warn(
+                    f"The code of {previous[name]} has changed, and the run in {self.path} goes on from what it "
+                    "learned before. If the task or the method is now another one, choose another folder.",
+                    InputWarning,
+                    stacklevel=2,
+                )
 
 
 def write_schema(folder: Path, schema: Schema) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 import pickle
 from typing import Any
@@ -70,14 +71,14 @@ def train(
       InputError: The log, the environment or an option cannot be used, or `out` holds a different run.
       DivergenceError: A loss or a weight was NaN.
     """
-    kind, online = algorithms.find(algorithm), data is None
+    kind, online = find_algorithm(algorithm), data is None
     if online == (env is None):
         raise InputError("Give either --data, to learn from a log, or --env, to learn by acting.")
     check_keywords(options, train, load_dataset, kind, *algorithms.known())
     check_range("checkpoint_interval_minutes", checkpoint_interval_minutes, 0)
     if tensorboard and out is None:
         raise InputError("tensorboard needs a folder to write to. Give --out.")
-    hyperparameters = algorithms.hyperparameters(kind, *algorithms.known())
+    hyperparameters = algorithms.hyperparameters(kind, *algorithms.known()) - _options()
     given = {name: options.pop(name) for name in list(options) if name in hyperparameters}
     _refuse(f"on {kind.name}", start_from=start_from and kind.name != "auto")
     job = Job(kind, given, out, checkpoint_interval_minutes, tensorboard, progress)
@@ -91,6 +92,18 @@ def train(
         return _in_environment(job, spec, env, time_limit=time_limit, **acting)
     _refuse("on a log", **acting | {"replay": replay not in (None, "memory")})
     return train_from_log(job, data, held_out, start_from, options)
+
+
+def find_algorithm(spec: algorithms.AlgorithmSpec) -> type[Algorithm]:
+    """Returns the algorithm, unless one of its fields would be taken for another option."""
+    kind = algorithms.find(spec)
+    if taken := sorted(algorithms.hyperparameters(kind) & _options()):
+        raise InputError(f"{kind.name} has a field named {taken[0]}, which is an option of train. Rename it.")
+    return kind
+
+
+def _options() -> set[str]:
+    return {"help", "verbose", *(name for each in (train, load_dataset) for name in inspect.signature(each).parameters)}
 
 
 def _in_environment(

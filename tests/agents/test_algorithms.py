@@ -31,11 +31,11 @@ from acme_ext.networks import CategoricalPolicy, QNetwork
 class Parrot(NetworkAlgorithm):
     name, actions = "parrot", "discrete"
 
-    haste: float = 1.0
+    noise: float = 1.0
 
     def build(self, task, dataset, **options):
         network = QNetwork(task.num_actions, self.hidden, scaling=task.scaling, seed=self.seed)
-        learner = BCLearner(network, dataset, learning_rate=self.haste * self.learning_rate, **options)
+        learner = BCLearner(network, dataset, learning_rate=self.noise * self.learning_rate, **options)
         return BuiltAgent(learner, CategoricalPolicy(network))
 """
 
@@ -45,7 +45,7 @@ def test_a_users_algorithm_trains_resumes_and_is_snapshotted_by_the_command(tmp_
     (tmp_path / "own.py").write_text(OWN)
     log = logs.two_states(episodes=10)
     logs.write_csv(dataclasses.replace(log, actions=log.observations[:, 0].astype(int)), "log.csv")
-    call = ["train", "--algorithm=own.py:Parrot", "--data=log.csv", "--hidden_sizes=4", "--held_out=0", "--haste=50"]
+    call = ["train", "--algorithm=own.py:Parrot", "--data=log.csv", "--hidden_sizes=4", "--held_out=0", "--noise=50"]
     for out, steps in [("whole", 40), ("parts", 20), ("parts", 40)]:
         assert main([*call, f"--out={out}", f"--steps={steps}"]) == 0
     assert "Resuming from step 20." in capsys.readouterr().err
@@ -53,17 +53,20 @@ def test_a_users_algorithm_trains_resumes_and_is_snapshotted_by_the_command(tmp_
     np.testing.assert_array_equal(whole.probabilities([[0.0], [1.0]]), parts.probabilities([[0.0], [1.0]]))
     assert parts([[0.0], [1.0]]).numpy().tolist() == [0, 1]
     config = json.loads((tmp_path / "parts/config.json").read_text())
-    assert (config["algorithm"], config["haste"]) == ("parrot", 50)
-    assert main([*call[:-1], "--haste=fast", "--out=other"]) == 2
+    assert (config["algorithm"], config["noise"]) == ("parrot", 50)
+    assert main([*call[:-1], "--noise=fast", "--out=other"]) == 2
+    (tmp_path / "own.py").write_text(OWN.replace("self.noise *", "self.noise /"))
+    assert main([*call, "--out=parts", "--steps=40"]) == 0
+    assert "The code of parrot has changed" in capsys.readouterr().err
 
 
 def test_a_registered_algorithm_goes_by_its_name(monkeypatch):
     monkeypatch.setattr(algorithms, "_registry", dict(algorithms._registry))
     exec(OWN, names := {"__name__": __name__})
     register(names["Parrot"])
-    assert acme_ext.train("parrot", logs.corridor(), steps=1, haste=2.0, held_out=0).name == "parrot"
-    with pytest.raises(InputError, match="haste has no effect on bc"):
-        acme_ext.train("bc", logs.corridor(), haste=2.0)
+    assert acme_ext.train("parrot", logs.corridor(), steps=1, noise=2.0, held_out=0).name == "parrot"
+    with pytest.raises(InputError, match="noise has no effect on bc"):
+        acme_ext.train("bc", logs.corridor(), noise=2.0)
 
 
 @pytest.mark.parametrize(
@@ -72,12 +75,36 @@ def test_a_registered_algorithm_goes_by_its_name(monkeypatch):
         ({}, "Set `name`"),
         ({"name": "cql"}, "not one of ours"),
         ({"name": "mine", "__annotations__": {"rate": float}, "rate": 1.0}, "Decorate it"),
+        ({"name": "mine", "actions": "Discrete"}, "Choose one of discrete"),
         ({"name": "mine"}, "no `build` of its own"),
     ],
 )
 def test_an_unfinished_algorithm_is_told_what_it_lacks(body, message):
     with pytest.raises(InputError, match=message):
         acme_ext.train(type("Mine", (Algorithm,), body), logs.corridor())
+
+
+@pytest.mark.parametrize(("field", "message"), [("out", "an option of train"), ("alpha", "Give --alpha")])
+def test_a_field_that_cannot_be_set_is_named(field, message):
+    kind = dataclasses.make_dataclass(
+        "Mine", [(field, float)], bases=(Algorithm,), namespace={"name": "mine"}, frozen=True, kw_only=True
+    )
+    with pytest.raises(InputError, match=message):
+        acme_ext.train(kind, logs.corridor())
+
+
+def test_fpi_sees_every_step_of_a_log_that_it_must_thin_out():
+    steps, actions = np.tile([0.0, 1.0], 200_001)[:, None], np.random.default_rng(0).integers(3, size=400_002)
+    ends = {"episode_lengths": [2] * 200_001, "terminated": [True] * 200_001, "num_actions": 3}
+    rewards = 1.0 * (actions == 2 * steps[:, 0])
+    log = acme_ext.Dataset(observations=steps, actions=actions, rewards=rewards, next_observations=steps + 1, **ends)
+    assert acme_ext.train("fpi", log, steps=1, held_out=0)([[0.0], [1.0]]).tolist() == [0, 2]
+
+
+def test_a_policy_with_no_features_recommends_the_best_action_to_all():
+    table = pd.DataFrame({"action": ["a", "b"] * 20, "reward": [0, 1] * 20, "episode": range(40), "terminated": True})
+    policy = acme_ext.train("fpi", table, columns={"observation": []}, held_out=0)
+    assert policy.recommend(table[["episode"]][:2]).tolist() == ["b", "b"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 
 import acme_ext
 from acme_ext.cli.main import main
-from acme_ext.errors import InputError
+from acme_ext.errors import InputError, InputWarning
 
 DISCOUNT, HOSTILE = 0.9, "<b>west</b>"
 LEAVES = {"east": [0.3, 0.1], HOSTILE: [0.2, 0.2]}  # The chance of churning, by region and action.
@@ -127,3 +127,13 @@ def test_a_bad_question_is_refused(options, message):
     log = customers(100).assign(gaps=lambda log: log.cost.where(log.cost > 0))
     with pytest.raises(InputError, match=message):
         acme_ext.evaluate(log, "uniform", columns=COLUMNS, **options)
+
+
+def test_a_tiny_segment_is_warned_of_and_an_outcome_makes_no_segments():
+    table = customers(200)
+    table["size"] = np.where(table.episode == 0, "rare", "usual")
+    with pytest.warns(InputWarning, match="segment rare: poor_coverage"):
+        report = acme_ext.evaluate(table, "always:gift", columns=COLUMNS, discount=0.9, by="size")
+    assert "poor_coverage" in next(line for line in str(report).splitlines() if "segment rare" in line)
+    with pytest.raises(InputError, match="known before the first action"):
+        acme_ext.evaluate(table, "always:gift", columns=COLUMNS, by="churned")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -10,8 +11,8 @@ from dm_env import specs
 
 from acme_ext import source
 from acme_ext.agents.algorithms import actor_critic, auto, bc, cql, crr, ddpg, dqn, fpi, iql, pg, td3_bc
-from acme_ext.agents.algorithms.base import Algorithm
-from acme_ext.errors import InputError, check_keywords
+from acme_ext.agents.algorithms.base import Actions, Algorithm
+from acme_ext.errors import InputError, check_choice, check_keywords
 
 _Kind = TypeVar("_Kind", bound=type[Algorithm])
 
@@ -32,6 +33,11 @@ def register(algorithm: _Kind) -> _Kind:
 def known() -> list[type[Algorithm]]:
     """Returns the built-in algorithms, and then the registered ones."""
     return list(_registry.values())
+
+
+def is_built_in(kind: type[Algorithm]) -> bool:
+    """Whether it is one of ours."""
+    return kind in _BUILT_IN
 
 
 def names(where: Callable[[type[Algorithm]], object] = lambda kind: True, between: str = ", ") -> str:
@@ -68,7 +74,12 @@ def configure(kind: type[Algorithm], given: Mapping[str, Any], online: bool, obs
         name for name in chosen if name not in hyperparameters(kind) or (name in kind.online_only and not online)
     ]:
         where = "in an environment" if online else "on a log"
-        raise InputError(f"{idle[0]} has no effect on {kind.name} {where}. Leave it out.")
+        is_constant = hasattr(kind, idle[0]) and idle[0] not in hyperparameters(kind)
+        remedy = "Annotate it with its type, to make it a field" if is_constant else "Leave it out"
+        raise InputError(f"{idle[0]} has no effect on {kind.name} {where}. {remedy}.")
+    needed = [name for name, each in inspect.signature(kind).parameters.items() if each.default is each.empty]
+    if lacking := [name for name in needed if name not in chosen]:
+        raise InputError(f"{kind.name} has no default for {lacking[0]}. Give --{lacking[0]}.")
     return kind(**kind.complete(chosen, observations))
 
 
@@ -83,11 +94,12 @@ def check_actions(kind: type[Algorithm], spec: specs.Array, online: bool) -> Non
 def _checked(found: Any, label: str) -> type[Algorithm]:
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise InputError(f"{label} is {found!r}. Give a name, or a subclass of acme_ext.agents.Algorithm.")
-    if found in _BUILT_IN:
+    if is_built_in(found):
         return found
     name = getattr(found, "name", None)
     if not (isinstance(name, str) and name.isidentifier()) or any(name == kind.name for kind in _BUILT_IN):
         raise InputError(f"{found.__name__} has the name {name!r}. Set `name` to one word that is not one of ours.")
-    if vars(found).get("__annotations__") and "__dataclass_fields__" not in vars(found):
+    check_choice(f"{found.__name__}.actions", found.actions, Actions)
+    if inspect.get_annotations(found) and "__dataclass_fields__" not in vars(found):
         raise InputError(f"{found.__name__} has fields. Decorate it with dataclass(frozen=True, kw_only=True).")
     return found

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from acme_ext.learners.optimizers import LearningRate
     from acme_ext.replay import InMemoryBatches
 
+Actions = Literal["discrete", "continuous", "any"]
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Algorithm:
@@ -39,7 +41,7 @@ class Algorithm:
     """
 
     name: ClassVar[str]
-    actions: ClassVar[Literal["discrete", "continuous", "any"]] = "any"
+    actions: ClassVar[Actions] = "any"
     online: ClassVar[bool] = False
     on_policy: ClassVar[bool] = False
     online_only: ClassVar[tuple[str, ...]] = ()

@@ -15,6 +15,7 @@ from acme_ext.errors import InputError, check_count
 from acme_ext.ope import EvaluationTask, answerable, logging_policy
 
 _MOST_SEGMENTS = 20
+_OUTCOMES = ("action", "action_prob", "reward", "terminated", "truncated", "done", "next_observation")
 _EARLY_HORIZONS = (4, 12)
 
 
@@ -97,6 +98,8 @@ def _metric(log: Dataset, name: str) -> Question:
 
 def _segments(logged: EvaluationTask, episodes: Dataset, name: str) -> list[Question]:
     """Each segment is fitted alone, so it need not be a feature, and no other segment's effect is lent to it."""
+    if role := next((role for role, names in episodes.reading.columns if role in _OUTCOMES and name in names), None):
+        raise InputError(f"by is {name!r}, the log's {role}. Give a column that is known before the first action.")
     values, categories = _column(episodes, name)
     found, members = np.unique(values[episodes.first_rows], return_inverse=True)
     if len(found) > _MOST_SEGMENTS:

@@ -37,10 +37,11 @@ def train_from_log(
     job: Job, data: Any, held_out: float, start_from: str | os.PathLike[str] | None, reading: Mapping[str, Any]
 ) -> TrainedPolicy:
     """Takes the arguments of `train`."""
-    seed = algorithms.configure(job.kind, job.given, online=False).seed
+    incumbent = None if start_from is None else Selection.read(Path(start_from)).chosen
+    given = {**({} if incumbent is None else {"discount": incumbent.settings["discount"]}), **job.given}
+    seed = algorithms.configure(job.kind, given, online=False).seed
     if isinstance(data, str) and data.startswith(("gymnasium:", "bsuite:", "dm_control:")):
         raise InputError(f"{data} is an environment, not a log. Give it as --env.")
-    incumbent = None if start_from is None else Selection.read(Path(start_from)).chosen
     whole = read_log(data, job.progress, **reading)
     _check_suits(job.kind, whole)
     earlier = {} if start_from is None else {"earlier": load_policy(start_from)}
@@ -48,7 +49,7 @@ def train_from_log(
     if unseen is not None and (flaw := answerable.flaw(in_memory(whole))):
         warnings.warn(f"The policy is trained, but not evaluated. {flaw}", InputWarning, stacklevel=3)
         unseen = None
-    algorithm = algorithms.configure(job.kind, job.given, online=False, observations=log.observation_spec)
+    algorithm = algorithms.configure(job.kind, given, online=False, observations=log.observation_spec)
     config = {**describe_data(data, whole), **reading, "held_out": held_out, **algorithm.settings(online=False)}
     with job.open(config | ({} if start_from is None else {"start_from": os.fspath(start_from)})) as run:
         from acme_ext.workflows.training import cross_validation
@@ -97,12 +98,15 @@ def _split(log: Log, held_out: float, seed: int, earlier: Policy | None = None) 
         warnings.warn(f"{message} {remedy}", InputWarning, stacklevel=4)
         return log, None
     places = np.random.default_rng(seed).permutation(log.num_episodes).astype(float)
+    count = max(2, round(held_out * log.num_episodes))
     if earlier is not None:
         parts, earlier = [log] if isinstance(log, Dataset) else log.parts(), earlier.for_log(log.schema)
         places[np.concatenate([earlier.has_seen(part)[: part.num_episodes] for part in parts])] = np.inf
-        if np.isfinite(places).sum() < 2:
-            raise InputError("The earlier policy was trained on all of this log. Give a longer one, or --held_out=0.")
-    unseen = places < np.sort(places)[max(2, round(held_out * log.num_episodes))]
+        if (count := min(count, int(np.isfinite(places).sum()) // 2)) < 2:  # The other half is there to learn from.
+            raise InputError(
+                "The earlier policy was trained on nearly all of this log. Give a longer one, or --held_out=0."
+            )
+    unseen = places < np.sort(places)[count]
     return log.select(~unseen), log.select(unseen)
 
 

@@ -12,6 +12,7 @@ from acme_ext import files
 from acme_ext.agents import Algorithm
 from acme_ext.policies import Policy, load_policy
 from acme_ext.workflows import stopping
+from acme_ext.workflows.provenance import describe_algorithm
 from acme_ext.workflows.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class Job:
             folder = None
             if self.out is not None:
                 stack.enter_context(stopping.on_signals())
-                config = {"command": "train", "algorithm": self.kind.name, **config}
+                config = {"command": "train", **describe_algorithm(self.kind), **config}
                 may_change = config.keys() & {"steps", "actors"}  # So a distributed run needs some actors to resume.
                 folder = stack.enter_context(RunFolder(self.out, config, may_change=may_change)).path
             from acme_ext.workflows.training.run import Run

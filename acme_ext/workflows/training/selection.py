@@ -78,8 +78,8 @@ class Selection:
         if held_out is not None and held_out.decision == "better":
             return None
         is_worse = held_out is not None and held_out.decision == "worse"
-        if is_worse or self.chosen.gain is None or self.chosen.gain.value <= 0:
-            return "Nothing that was tried beats the logging policy. Keep that, or log more, with more exploration."
+        if is_worse or not any(trial.gain and trial.gain.value > 0 for trial in self.trials):
+            return "No policy was found that beats the logging policy. Keep that, or log more, with more exploration."
         if held_out is None:
             return "No episodes were held out, so nothing shows that the new policy beats the logging policy."
         message = "The held-out episodes do not show that the new policy beats the logging policy."

@@ -122,12 +122,13 @@ def decide(task: EvaluationTask, gain: Estimate) -> Decision:
     return "better" if low > task.rounding else "worse" if high < -task.rounding else "cannot_tell"
 
 
-def episodes_needed(task: EvaluationTask, gain: Measurement) -> int | None:
+def episodes_needed(task: EvaluationTask, candidate: Measurement, baseline: Measurement) -> int | None:
     """Returns how many more would settle a difference of this size four times in five, or None if none would.
 
-    As much of the error of fitting as exceeds the sampling error is taken for a bias, which more episodes leave.
+    As much of a value's error of fitting as exceeds its sampling error is taken for a bias, which more episodes leave.
     """
-    bias = max(0.0, gain.fit_variance - gain.sampling_variance)
+    gain = candidate - baseline
+    bias = sum(max(0.0, each.fit_variance - each.sampling_variance) for each in (candidate, baseline))
     noise = gain.sampling_variance + gain.fit_variance - bias
     room = (max(0.0, abs(gain.value) - task.rounding) / special.ndtri([(1 + CONFIDENCE) / 2, _POWER]).sum()) ** 2 - bias
     if room * _MOST_GROWTH <= noise or room <= 0:

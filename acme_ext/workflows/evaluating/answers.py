@@ -42,7 +42,7 @@ def describe(
     verdict, needed = compare(task, found, baseline, doubts), None
     if baseline is not None and not any(caveat.is_grave for caveat in verdict.warnings):
         is_open = verdict.decision == "cannot_tell"
-        needed = inference.episodes_needed(task, found.answer - baseline.answer) if is_open else 0
+        needed = inference.episodes_needed(task, found.answer, baseline.answer) if is_open else 0
     return PolicyReport(
         name=name,
         **vars(verdict),

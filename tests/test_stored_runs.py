@@ -63,8 +63,6 @@ def unpack(tmp_path, monkeypatch):
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in ON_BOTH_SETS)) for name in TRAININGS]
 )
 def test_a_trained_policy_loads_and_trains_on(name, unpack, capsys):
-    if name == "distributed":
-        pytest.importorskip("reverb")
     unpack(name)
     stored, curve = read("expected.json"), Path("run/metrics.csv").read_text()
     np.testing.assert_allclose(probe(name), stored, rtol=1e-4, atol=1e-6)

@@ -17,20 +17,21 @@ class ExploringActor(acme.Actor, acme.Saveable):
     """Acts uniformly at first, and then by an `Exploration`. An episode's randomness comes from (seed, step).
 
     Attributes:
+      adder: Takes what it observes.
       steps: How far the run has come. With several actors, it is set to the count of them all.
     """
 
     def __init__(
         self, exploration: Exploration, adder: adders.Adder, spec: specs.BoundedArray, uniform_steps: int, seed: int
     ) -> None:
-        self._exploration, self._adder, self._spec = exploration, adder, spec
+        self._exploration, self.adder, self._spec = exploration, adder, spec
         self._uniform_steps, self._seed, self.steps = uniform_steps, seed, 0
         self._rng = np.random.default_rng(seed)
 
     def observe_first(self, timestep: dm_env.TimeStep) -> None:
         self._rng = np.random.default_rng([self._seed, self.steps])
         self._exploration.begin_episode(self._rng)
-        self._adder.add_first(timestep)
+        self.adder.add_first(timestep)
 
     def select_action(self, observation: Any) -> np.ndarray:
         if self.steps < self._uniform_steps:
@@ -39,7 +40,7 @@ class ExploringActor(acme.Actor, acme.Saveable):
 
     def observe(self, action: np.ndarray, next_timestep: dm_env.TimeStep) -> None:
         self.steps += 1
-        self._adder.add(action, next_timestep)
+        self.adder.add(action, next_timestep)
 
     def update(self, wait: bool = False) -> None:
         """Does nothing, since the policy shares the learner's weights."""

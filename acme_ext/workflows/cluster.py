@@ -95,12 +95,18 @@ def private() -> Iterator[None]:
     on which clusters are off. And with the dashboard and the usage statistics both off, it still starts the process
     that would serve them, which asks the clouds' metadata addresses where it is.
     """
-    with (
-        mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"),
-        mock.patch.dict(os.environ, RAY_worker_niceness="0"),  # Or on a busy machine the workers would starve.
-        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        mock.patch("ray._private.node.Node.start_api_server"),
-    ):
+    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    settings["RAY_worker_niceness"] = "0"  # Or on a busy machine the workers would starve.
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, settings))
+        try:
+            stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+        except (AttributeError, ImportError) as error:
+            raise InputError(
+                f"Ray {import_ray().__version__} cannot be kept to this machine ({error}), so it was not started. "
+                'Install a version that can with: pip install "acme-ext[ray]"'
+            ) from error
         yield
 
 

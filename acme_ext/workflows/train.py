@@ -50,8 +50,8 @@ def train(
       out: A folder for the snapshot, curves, checkpoints and results. The same call resumes there, and a larger
         `steps` carries on.
       replay: Where an agent keeps its experience: `memory`, `reverb` to start a server, or the HOST:PORT of one.
-        By default `memory`, or `reverb` with `actors`.
-      actors: Acts in this many processes on Ray, while this one learns. Needs the `ray` and `reverb` extras.
+        By default `memory`. A Reverb server listens on every interface.
+      actors: Acts in this many processes on Ray, while this one learns. Needs the `ray` extra.
       ray_address: The HOST:PORT of the Ray cluster that runs the `actors`. By default they run on this machine.
       action_noise: Makes the environment disturb each action: the chance of a random discrete one, or Gaussian noise as
         a share of half a continuous one's range.
@@ -124,7 +124,7 @@ def _in_environment(
             f"Learning starts after {waiting} steps, so {algorithm.steps} would train nothing. "
             "Raise --steps, or lower --min_observations."
         )
-    replay = replay or ("memory" if actors is None else "reverb")
+    replay = replay or "memory"
     clip_rewards = is_atari(env) if clip_rewards is None else clip_rewards
     world: dict[str, Any] = {"action_noise": action_noise, "time_limit": time_limit}
     config = {"replay": replay if replay == "memory" else "reverb", "clip_rewards": clip_rewards, **world}
@@ -132,7 +132,7 @@ def _in_environment(
         _refuse("without --actors", ray_address=ray_address)
     else:
         config["actors"] = check_count("actors", actors)
-        _check_distributable(job.kind, env, replay, ray_address)
+        _check_distributable(job.kind, env, ray_address)
 
     with contextlib.ExitStack() as stack:
         environment = make_environment(env, seed=algorithm.seed, **world)
@@ -161,12 +161,10 @@ def _in_environment(
         return record(policy, run)
 
 
-def _check_distributable(kind: type[Algorithm], env: Any, replay: str, ray_address: str | None) -> None:
+def _check_distributable(kind: type[Algorithm], env: Any, ray_address: str | None) -> None:
     if kind.on_policy:
         others = algorithms.names(lambda other: other.online and not other.on_policy, " or ")
         raise InputError(f"{kind.name} learns from its own latest episodes. Leave --actors out, or choose {others}.")
-    if replay == "memory":
-        raise InputError("Actors cannot share a replay in memory. Leave --replay out, or give a server's HOST:PORT.")
     if not (isinstance(env, str) or callable(env)):
         raise InputError("Each actor needs an environment of its own. Give an ID, or a function that returns one.")
     pickler = cluster.import_ray().cloudpickle
@@ -176,9 +174,6 @@ def _check_distributable(kind: type[Algorithm], env: Any, replay: str, ray_addre
         raise InputError(f"env cannot be sent to the actors ({error}). Make such objects inside it.") from error
     if ray_address is not None:
         cluster.check_reachable(ray_address)
-    from acme_ext.replay import enable_reverb
-
-    enable_reverb()
 
 
 def _refuse(where: str, **given: Any) -> None:

@@ -1,6 +1,7 @@
-"""Real actors on Ray and a real Reverb server, of which some are killed."""
+"""Real actors on Ray, with and without a real Reverb server. Some are killed, and some hang."""
 
 import contextlib
+import csv
 import json
 import os
 import re
@@ -13,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from acme_ext.workflows.metrics import MetricsLogger
+import acme_ext
+from acme_ext.errors import InputError
 from tests import ray_nodes
 from tests.agents.worlds import Doors
 
-pytest.importorskip("reverb")
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
@@ -43,7 +44,8 @@ class Training:
         )
 
     def rows(self):
-        return MetricsLogger(self.out / "metrics.csv").rows()
+        with open(self.out / "metrics.csv") as file:
+            return [{name: float(cell) for name, cell in row.items() if cell} for row in csv.DictReader(file)]
 
     def reach(self, steps):
         metrics = self.out / "metrics.csv"
@@ -53,6 +55,9 @@ class Training:
 
     def processes(self):
         return ray_nodes.survivors(self.environment, seconds=0)
+
+    def actors(self):
+        return sorted(pid for pid, line in self.processes().items() if line.startswith("ray::RemoteActor"))
 
     def finish(self):
         errors = self.process.communicate(timeout=300)[1]
@@ -78,19 +83,23 @@ def hosts_listened_on(pid):
     return {row[1].split(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in sockets}
 
 
-def test_two_actors_learn_catch_though_one_is_killed(start):
+def test_two_actors_listen_on_loopback_only_and_learn_catch_though_one_is_killed_and_one_hangs(start):
     training = start(
         "--algorithm=dqn --env=bsuite:catch/0 --actors=2 --steps=4001 --observations_per_step=2 --hidden_sizes=64"
         " --learning_rate=0.01"
     )
     training.reach(1200)
-    rays = {pid: line for pid, line in training.processes().items() if pid != training.process.pid}
-    assert {host[-8:] for pid in rays for host in hosts_listened_on(pid)} == {"0100007F"}  # 127.0.0.1
-    assert not [line for line in rays.values() if "dashboard.py" in line]
-    os.kill(min(pid for pid, line in rays.items() if line.startswith("ray::RemoteActor")), signal.SIGKILL)
+    processes, (first, second) = training.processes(), training.actors()
+    assert training.process.pid in processes
+    assert {host[-8:] for pid in processes for host in hosts_listened_on(pid)} == {"0100007F"}  # 127.0.0.1
+    assert not [line for line in processes.values() if "dashboard.py" in line]
+    os.kill(first, signal.SIGKILL)
+    training.reach(2000)
+    os.kill(second, signal.SIGSTOP)
 
     status, errors = training.finish()
-    assert (status, errors.count("An actor was lost")) == (0, 1), errors
+    assert (status, errors.count("An actor was lost"), errors.count("taken to hang")) == (0, 2, 1), errors
+    assert "Reverb" not in errors
     assert json.loads((training.out / "results.json").read_text())["mean_return"] >= 0.8  # Uniform play earns -0.6.
     rows = training.rows()
     assert rows[-1]["test_return"] >= 0.8
@@ -98,7 +107,14 @@ def test_two_actors_learn_catch_though_one_is_killed(start):
     assert np.mean([row["episode_return"] for row in rows[-8:] if "episode_return" in row]) > 0.3  # Weights arrived.
 
 
+def test_ray_is_not_started_if_it_cannot_be_kept_to_this_machine(monkeypatch):
+    monkeypatch.delattr("ray._private.node.Node.start_api_server")
+    with pytest.raises(InputError, match="cannot be kept to this machine.*so it was not started"):
+        acme_ext.train("dqn", env=Doors, actors=1)
+
+
 def test_a_run_names_a_lost_replay_server_or_head_and_resumes(start):
+    pytest.importorskip("reverb")
     flags = (
         "--algorithm=ddpg --env=tests.agents.worlds:Dial --min_observations=100 --hidden_sizes=16 --discount=0.5"
         " --priority_exponent=0.6 --learning_rate=0.01 --batch_size=32"
@@ -113,7 +129,7 @@ def test_a_run_names_a_lost_replay_server_or_head_and_resumes(start):
     assert status == 1 and "Traceback" not in errors
     assert re.search(rf"error: The Reverb server at \S+:{address.split(':')[1]} .* Check that it is running", errors)
 
-    steps = training.rows()[-1]["steps"] + 600
+    steps = int(training.rows()[-1]["steps"]) + 600
     with ray_nodes.nodes(2) as nodes:
         training = start(f"{flags} --actors=2 --steps=1000000 --ray_address={nodes.address}")
         training.reach(steps)
@@ -122,7 +138,7 @@ def test_a_run_names_a_lost_replay_server_or_head_and_resumes(start):
     assert status == 1 and int(re.search(r"Resuming from step (\d+)", errors)[1]) >= 100, errors
     assert "Saved in" in errors and "error: Ray's head at" in errors, errors
 
-    steps = training.rows()[-1]["steps"] + 200
+    steps = int(training.rows()[-1]["steps"]) + 200
     training = start(f"{flags} --actors=1 --steps={steps}")
     assert training.finish()[0] == 0
     assert training.rows()[-1]["steps"] == steps

@@ -43,8 +43,9 @@ class Shell:
         self.folder, self.environment = folder, ray_nodes.marked_environment()
 
     def start(self, line, **variables):
+        """Starts it as a script's `&` does, which leaves SIGINT ignored."""
         return subprocess.Popen(
-            [sys.executable, "-m", "acme_ext", *line.split()],
+            ["sh", "-c", 'trap "" INT; exec "$@"', "sh", sys.executable, "-m", "acme_ext", *line.split()],
             cwd=self.folder,
             env=os.environ | self.environment | variables,
             stdout=subprocess.PIPE,

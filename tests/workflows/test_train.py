@@ -153,7 +153,6 @@ def test_a_log_too_small_to_split_is_trained_on_whole():
         ("dqn", {"env": Doors, "actors": 0}, "actors is 0"),
         ("dqn", {"env": Doors, "ray_address": "localhost:1"}, "ray_address has no effect without --actors"),
         ("pg", {"env": Doors, "actors": 2}, "Leave --actors out, or choose dqn or ddpg"),
-        ("dqn", {"env": Doors, "actors": 2, "replay": "memory"}, "cannot share a replay in memory"),
         ("dqn", {"env": Doors(), "actors": 2}, "an environment of its own"),
         ("dqn", {"env": Doors, "steps": 0}, "steps is 0"),
     ],

@@ -65,6 +65,7 @@ def run_trial(
       InputError: This node does not see the sweep's folder, or the files that have these `digests`.
       LostError: The process died.
     """
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Ray cancels by it, and a job started with & ignores it.
     with contextlib.suppress(OSError):  # A node needs the directory only if a path is relative.
         os.chdir(origin.directory)
     _check_node(origin, digests)

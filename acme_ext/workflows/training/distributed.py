@@ -1,4 +1,4 @@
-"""Training with actors on Ray. They write to Reverb, and the learner stays in this process."""
+"""Training with actors on Ray, and the learner in this process. Transitions come through Ray, or through Reverb."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import functools
 import re
 import statistics
 import warnings
+from typing import cast
 
 import ray
 import sonnet as snt
@@ -18,7 +19,7 @@ from acme_ext.environments import Environment
 from acme_ext.errors import InputWarning
 from acme_ext.networks.variables import all_variables
 from acme_ext.policies import Policy
-from acme_ext.replay import ReverbReplay
+from acme_ext.replay import ReplayBuffer, ReverbReplay
 from acme_ext.workflows import cluster, stopping
 from acme_ext.workflows.training.actor_pool import ActorPool
 from acme_ext.workflows.training.best_policy import BestPolicy
@@ -37,14 +38,15 @@ def train_distributed(
     counter = counting.Counter()
     with contextlib.ExitStack() as stack:
         agent = stack.enter_context(task.make_agent(environment, counter))
-        assert isinstance(agent, ReplayAgent) and isinstance(agent.replay, ReverbReplay)
+        assert isinstance(agent, ReplayAgent)
         learner, replay, variables = agent.learner, agent.replay, all_variables(agent.policy)
 
         @functools.cache
         def start() -> tuple[ActorPool, int]:
             """Returns the actors and the step of the first update. It is put off until the run has resumed."""
             stack.enter_context(cluster.connect(ray_address, actors))
-            reachable = dataclasses.replace(task, replay=_as_other_nodes_know_it(replay.address))
+            place = _as_other_nodes_know_it(replay.address) if isinstance(replay, ReverbReplay) else task.replay
+            reachable = dataclasses.replace(task, replay=place)
             pool = stack.enter_context(contextlib.closing(ActorPool(reachable, actors, counter.get_counts())))
             return pool, _first_update(pool.counts["steps"], task)
 
@@ -58,8 +60,12 @@ def train_distributed(
             pool.publish([variable.numpy() for variable in variables])
             returns: list[float] = []
             while pool.counts["steps"] == done:
-                returns += pool.collect()
+                stretches = pool.collect()
                 pool.dispatch(replay.max_priority)
+                for stretch in stretches:
+                    returns += stretch.returns
+                    for transition in stretch.transitions:
+                        cast(ReplayBuffer, replay).add(transition)
             steps, before, learner.metrics = pool.counts["steps"], counter.get_counts(), {}
             for step in range(max(done + 1, first_update), steps + 1):
                 if (step - first_update) % task.settings["observations_per_step"] == 0:
@@ -75,7 +81,7 @@ def train_distributed(
 
 
 def _first_update(done: int, task: Task) -> int:
-    """Reverb's table is not saved, so a run that resumes has to fill it again."""
+    """Replay is not saved, so a run that resumes has to fill it again."""
     first = done + task.settings["min_observations"]
     if first > task.settings["steps"]:
         warnings.warn(

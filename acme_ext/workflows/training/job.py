@@ -60,7 +60,8 @@ class Job:
             if self.out is not None:
                 stack.enter_context(stopping.on_signals())
                 config = {"command": "train", **describe_algorithm(self.kind), **config}
-                may_change = config.keys() & {"steps", "actors"}  # So a distributed run needs some actors to resume.
+                # A distributed run saves no replay. So it needs some actors to resume, but may keep replay elsewhere.
+                may_change = ["steps", *(["actors", "replay"] if "actors" in config else [])]
                 folder = stack.enter_context(RunFolder(self.out, config, may_change=may_change)).path
             from acme_ext.workflows.training.run import Run
 

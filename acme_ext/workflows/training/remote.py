@@ -8,27 +8,44 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import acme
 import dm_env
 import numpy as np
 import ray
 import tensorflow as tf
+from acme import types
 from acme.tf import variable_utils
-from acme.utils import counting
 
 from acme_ext.agents.agent import ReplayAgent
 from acme_ext.environments import make_environment
 from acme_ext.networks.variables import all_variables
+from acme_ext.replay.n_step import NStepAdder
 from acme_ext.workflows.training.best_policy import compile_policy
 from acme_ext.workflows.training.task import Task, TrainingEnvironment
 
 _LONGEST_STRETCH_SECONDS = 2.0  # So that the learner is not kept waiting by a slow environment.
 
 
-class Hub(counting.Counter, acme.VariableSource):
-    """The run's shared counter, and the newest weights of its policy."""
+class Stretch(NamedTuple):
+    """Some steps of one actor.
+
+    Attributes:
+      steps: How many.
+      seconds: How long they took.
+      returns: Those of the episodes that they completed.
+      transitions: What the learner is to put in replay. An actor writes to Reverb itself.
+    """
+
+    steps: int
+    seconds: float
+    returns: list[float]
+    transitions: list[types.Transition]
+
+
+class Hub(acme.VariableSource):
+    """The newest weights of the run's policy."""
 
     def publish(self, weights: list[np.ndarray]) -> None:
         self._weights = weights
@@ -50,12 +67,8 @@ class Blocking:
 class RemoteActor:
     """An Acme actor in an environment of its own. It plays a stretch of steps whenever the learner asks for one."""
 
-    def set_up(self, task: Task, hub: Any, number: int, working_directory: str) -> list[float]:
-        """Builds everything. Ray would report a failure in a constructor as a lost process.
-
-        Returns:
-          What `play` returns for no steps.
-        """
+    def set_up(self, task: Task, hub: Any, number: int, working_directory: str) -> None:
+        """Builds everything. Ray would report a failure in a constructor as a lost process."""
         with contextlib.suppress(OSError):  # Another machine may lack it, and need nothing from it.
             os.chdir(working_directory)
             sys.path.append(working_directory)
@@ -65,24 +78,24 @@ class RemoteActor:
         agent = dataclasses.replace(task, settings={**task.settings, "seed": self._seed}).make_agent(environment)
         assert isinstance(agent, ReplayAgent)
         self._actor, self._replay, self._policy = agent.actor, agent.replay, compile_policy(agent.policy)
-        self._counter = counting.Counter(Blocking(hub), time_delta=0)
+        self._outbox: list[types.Transition] = []
+        if task.replay == "memory":
+            self._actor.adder = NStepAdder(self._outbox.append, task.settings["n_step"], task.settings["discount"])
         self._weights = variable_utils.VariableClient(Blocking(hub), {"policy": all_variables(agent.policy)})
         self._world = TrainingEnvironment(environment, task.clip_rewards)
         self._timestep: dm_env.TimeStep | None = None
-        return []
 
-    def play(self, most_steps: int, max_priority: float) -> list[float]:
-        """Goes on from where the last stretch ended, and returns the returns of the episodes that it completes."""
+    def play(self, done: int, most_steps: int, max_priority: float) -> Stretch:
+        """Goes on from where its last stretch ended. Exploration falls with the steps that all have `done`."""
         self._weights.update_and_wait()
-        self._actor.steps = self._counter.get_counts()["steps"]  # Exploration falls with the steps of all.
-        self._replay.max_priority = max_priority
-        steps, returns, deadline = 0, [], time.monotonic() + _LONGEST_STRETCH_SECONDS
-        while steps < most_steps and time.monotonic() < deadline:
+        self._actor.steps, self._replay.max_priority = done, max_priority
+        self._outbox.clear()
+        steps, returns, start = 0, [], time.monotonic()
+        while steps < most_steps and time.monotonic() - start < _LONGEST_STRETCH_SECONDS:
             steps += 1
             if self._step() and not self._world.cut:
                 returns.append(float(self._world.score))
-        self._counter.increment(steps=steps, episodes=len(returns))
-        return returns
+        return Stretch(steps, time.monotonic() - start, returns, self._outbox)
 
     def test(self, part: int, parts: int) -> list[float]:
         """Plays its share of a test of the newest policy, in other copies of the environment."""

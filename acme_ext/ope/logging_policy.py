@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,7 +34,7 @@ class LoggingPolicy:
       held_out: The rows of that log that it was not trained on.
     """
 
-    def __init__(self, log: Dataset, seed: int = 0) -> None:
+    def __init__(self, log: Dataset, seed: int = 0, cache: Path | None = None) -> None:
         self.log, rng = log, np.random.default_rng(seed)
         rows = np.sort(rng.permutation(log.num_transitions)[:_MOST_ROWS])
         self._columns, self._has_mask = Columns(log.observations, log.schema), bool(log.schema.legal_columns)
@@ -55,7 +56,7 @@ class LoggingPolicy:
         self._network = Perceptron([inputs.shape[1], 48 * size, 48 * size], bias - bias.mean(), rng)
         if len(rows) >= 10:
             steps = size * int(np.clip(len(rows) // 100, 10, 400))
-            self._network.fit(inputs, loss, rng, steps=steps, rate=7e-3 / size, held_out=held_out)
+            self._network.fit(inputs, loss, rng, steps=steps, rate=7e-3 / size, held_out=held_out, cache=cache)
 
     def probabilities(self, observations: Nest) -> np.ndarray:
         """Returns the chance of each discrete action `[N, A]`."""
@@ -84,7 +85,7 @@ class LoggingPolicy:
 def fitted(task: EvaluationTask) -> LoggingPolicy:
     """Returns the model of the task's log, which is fitted once."""
     task = task.origin or task
-    return task.log_cache.get(LoggingPolicy, lambda: LoggingPolicy(task.log, task.options.seed))
+    return task.log_cache.get(LoggingPolicy, lambda: LoggingPolicy(task.log, task.options.seed, task.options.cache))
 
 
 def share(task: EvaluationTask, other: EvaluationTask) -> None:

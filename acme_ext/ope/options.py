@@ -32,6 +32,7 @@ class FitOptions:
       warm_start: Whether DFIV starts from FQE's features.
       brief: Whether one short cycle of training will do.
       directory: The run folder, or None to save nothing.
+      cache: A folder for the small networks in NumPy, which later calls on the same log then need not fit again.
       subdirectory: The policy's place under `checkpoints/`.
       checkpoint_interval_minutes: How often to save within a cycle.
       monitor: Is told how the fits go.
@@ -43,6 +44,7 @@ class FitOptions:
     warm_start: bool = False
     brief: bool = False
     directory: Path | None = None
+    cache: Path | None = None
     subdirectory: str = "default"
     checkpoint_interval_minutes: float = 10.0
     monitor: Monitor = dataclasses.field(default_factory=Monitor)

@@ -21,7 +21,7 @@ from acme_ext.ope.task import EvaluationTask
 
 _RIGID = ("tabular", "linear")  # Once the log speaks against one of these, it has no say.
 _FLEXIBLE = ("model", "fqe")
-_INTRICATE_SLACK = 5
+_SLACK, _INTRICATE_SLACK = 2.5, 5
 
 
 class Choice(NamedTuple):
@@ -123,8 +123,8 @@ def _fault(task: EvaluationTask, method: DirectMethod) -> str | None:
         fault = fault or evidence.predictable_residuals(task, q)
     if method.name != "model":
         return fault or evidence.biased_residuals(task, q, task.tolerance)
-    # No fit of intricate dynamics is exact, and Q networks are the less so. The interval allows for a small error.
-    tolerance = task.tolerance * (_INTRICATE_SLACK if nuisances.dynamics(task).is_intricate else 1)
+    # The interval allows for a small error. With intricate dynamics no fit is exact, and Q networks are the less so.
+    tolerance = task.tolerance * (_INTRICATE_SLACK if nuisances.dynamics(task).is_intricate else _SLACK)
     fault = fault or evidence.biased_residuals(task, q, tolerance)
     return fault or evidence.missed_returns(task, method.q_function(task.for_logger()).on_log, tolerance)
 

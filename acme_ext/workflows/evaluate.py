@@ -27,10 +27,11 @@ from acme_ext.workflows.evaluating import candidates
 from acme_ext.workflows.evaluating.evaluation import Evaluation
 from acme_ext.workflows.evaluating.questions import Questions
 from acme_ext.workflows.page.command import as_text, reproduce
+from acme_ext.workflows.page.render import render
 from acme_ext.workflows.provenance import describe_data
 from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report, check_true_values
-from acme_ext.workflows.run_folder import RunFolder, write_schema
+from acme_ext.workflows.run_folder import RunFolder, set_aside_results, write_schema
 
 _BYTES_WORTH_COLLECTING = 2**24
 
@@ -71,8 +72,8 @@ def evaluate(
       discount: What a reward one step later is worth, from 0 to 1.
       horizon: Counts only this many steps. By default all count, beyond any time limit of the log.
       seed: Decides every random draw.
-      out: A folder for the results, the report, curves, checkpoints and snapshots. The same call resumes there.
-        By default nothing is written.
+      out: A folder for the results, the report, curves, checkpoints and snapshots. The same call resumes there,
+        and a call with other policies reuses what was fitted to the log. By default nothing is written.
       policy_output: What a policy returns, where that does not show: scores, or the log's own numbers for its actions.
       policy_input: Whether a function takes NumPy arrays, or a DataFrame of the log's own columns.
       allow_training_episodes: Whether to keep the episodes that a policy was trained on, which flatter it.
@@ -137,9 +138,8 @@ def evaluate(
             config = {"command": "evaluate", **describe_data(data, log), "policies": list(named), **options}
             config |= {"network": described, **meeting, **reading}
             config |= {"policy": as_text(policies), "true_values": true_values, **further}
-            folder = stack.enter_context(
-                RunFolder(out, config, may_change=["policy", "true_values", "warm_start", *list(meeting)[1:], *further])
-            ).path
+            may_change = ["policies", "policy", "true_values", "warm_start", *list(meeting)[1:], *further]
+            folder = stack.enter_context(RunFolder(out, config, may_change=may_change)).path
             write_schema(folder, log.schema)
 
         report = dataclasses.replace(evaluation.run(folder, progress), left_out_episodes=left_out)
@@ -150,6 +150,7 @@ def evaluate(
         if true_values:
             report = dataclasses.replace(report, scores=report.score(true_values))
         if folder is not None:
+            set_aside_results(folder, named)
             files.write_json(folder / "results.json", report.to_json())
             _write_page(folder, report, log, reproduce(data, policies, named, call), titles)
     for answer in report.policies:
@@ -161,11 +162,9 @@ def evaluate(
 def _write_page(
     folder: Path, report: Report, log: Dataset | DatasetStream, command: str, titles: Mapping[str, str]
 ) -> None:
-    from acme_ext.workflows.page.render import render  # It is slow to import.
-
     metrics = []
     if (folder / "metrics.csv").exists():
-        from acme_ext.workflows.metrics import MetricsLogger  # So is this.
+        from acme_ext.workflows.metrics import MetricsLogger  # It is slow to import.
 
         metrics = MetricsLogger(folder / "metrics.csv").rows()
     files.write_text(folder / "report.html", render(report, summarize(log), metrics, command, titles))

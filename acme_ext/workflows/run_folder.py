@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import importlib.metadata
+import itertools
 import platform
+import shutil
 import sys
 import warnings
 from collections.abc import Collection, Mapping
@@ -102,7 +104,7 @@ class RunFolder:
         self.resumed = False
         files.remove_partial_writes(self.path, nested=False)
         if previous is not None:
-            for name in ("checkpoints", "snapshots"):
+            for name in ("checkpoints", "snapshots", "fits"):
                 files.remove_partial_writes(self.path / name)
             self.resumed = any(_holds_a_file(self.path / name) for name in _WORK)
             if self.resumed:
@@ -177,6 +179,17 @@ class RunFolder:
 def write_schema(folder: Path, schema: Schema) -> None:
     """Records the names of the run's columns, categories and actions."""
     files.write_json(folder / _SCHEMA, {"format_version": FORMAT_VERSION, **dataclasses.asdict(schema)})
+
+
+def set_aside_results(folder: Path, policies: Collection[str]) -> None:
+    """Copies an evaluation's results to `earlier/N` if they hold a policy that the next results will not."""
+    if not (results := folder / "results.json").is_file():
+        return
+    if {each["name"] for each in files.read_json(results)["policies"]} - set(policies):
+        place = next(path for n in itertools.count(1) if not (path := folder / "earlier" / str(n)).exists())
+        with files.atomic_folder(place) as partial:
+            for path in filter(Path.is_file, (results, folder / "report.html")):
+                shutil.copy(path, partial)
 
 
 def _holds_a_file(path: Path) -> bool:

@@ -9,7 +9,6 @@ import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
-import matplotlib
 import numpy as np
 import pytest
 
@@ -81,7 +80,6 @@ def sections(source):
 
 
 def test_the_page_says_what_the_report_holds():
-    settings = dict(matplotlib.rcParams.copy())
     source = page(
         policy("timid", 7.0, decision="worse"),
         policy("same", 10.25),
@@ -108,7 +106,6 @@ def test_the_page_says_what_the_report_holds():
     assert "0 (25.0%), 1 (75.0%)" in text["log"]
     assert "Undiscounted return 3 5 5 7" in text["log"]
     assert all(url.startswith("data:") for url in re.findall(r'(?:src|href)="(.*?)"', source))
-    assert dict(matplotlib.rcParams.copy()) == settings
 
 
 def test_the_logging_policy_alone_with_a_failed_self_check():

@@ -49,7 +49,8 @@ class Member:
         means, spreads = chunks.apply(self._moments, inputs)
         # Where the linear regression was enough, what the network adds is noise.
         products, squares = (np.sum((weights * means * each)[held_out], 0) for each in (targets, means))
-        self._trust = np.where(squares > 0, 1.2 * products / np.maximum(squares, 1e-30), 0).clip(0, 1)
+        trust = np.where(squares > 0, 1.2 * products / np.maximum(squares, 1e-30), 0).clip(0, 1)
+        network.layers[-1][:, outcomes.mean_outputs] *= trust
         rows = np.flatnonzero(weights[:, 1:].any(1))
         if rows.size:
             self._centres = (
@@ -58,28 +59,25 @@ class Member:
             self._centres = np.unique(self._centres, axis=0)
             cells = chunks.apply(self._cells, inputs[rows])
             self._sizes, rows = np.bincount(cells, minlength=len(self._centres)), rows[np.argsort(cells, kind="stable")]
-            self._noise = ((targets - self._trust * means)[rows, 1:] / spreads[rows]).astype(np.float32)
+            self._noise = ((targets - trust * means)[rows, 1:] / spreads[rows]).astype(np.float32)
             for column, is_known in zip(self._noise.T, weights[rows, 1:].T > 0, strict=True):
                 column[~is_known] = rng.choice(column[is_known] if is_known.any() else [0], np.sum(~is_known))
 
-    def step(self, states: np.ndarray, inputs: np.ndarray, loudness: Any, rng: np.random.Generator) -> Step:
-        """Takes states, their `Outcomes.encode` with the actions, and a factor on the noise, for all or `[B, 1]`."""
-        outcomes, heads = self._outcomes, self._outcomes.heads(self.network(inputs))
-        targets = self._trust * np.column_stack([heads.reward, heads.mean])
-        if heads.mean.size:
-            cells = self._cells(inputs)
-            rows = np.cumsum(self._sizes)[cells] - 1 - (rng.random(len(cells)) * self._sizes[cells]).astype(int)
-            targets[:, 1:] += loudness * heads.spread * self._noise[rows]
-        values, labels = outcomes.decode(inputs, targets), [draw(special.softmax(x, axis=1), rng) for x in heads.logits]
-        following = outcomes.states.following(states, values[:, 1:], labels)
-        return Step(values[:, 0], outcomes.longest_carry * heads.survival.astype(float), following)
+    def noise(self, inputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Returns a draw for each quantity `[B, Q]`, in units of its spread."""
+        cells = self._cells(inputs)
+        return self._noise[
+            np.cumsum(self._sizes)[cells] - 1 - (rng.random(len(cells)) * self._sizes[cells]).astype(int)
+        ]
 
     def _moments(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         heads = self._outcomes.heads(self.network(inputs))
         return np.column_stack([heads.reward, heads.mean]), heads.spread
 
     def _cells(self, inputs: np.ndarray) -> np.ndarray:
-        return np.argmax(inputs @ (self._centres * self._outcomes.emphasis).T - np.sum(self._centres**2, 1) / 2, axis=1)
+        nearness = inputs @ (self._centres * self._outcomes.emphasis).T
+        nearness -= np.sum(self._centres**2, 1) / 2
+        return nearness.argmax(1)
 
 
 class Dynamics:
@@ -94,7 +92,8 @@ class Dynamics:
     def __init__(self, task: EvaluationTask) -> None:
         self._task, self.outcomes, self._folds = task, Outcomes(task.log), task.folds(_FOLDS)
         self.difficulty = self._pilot()
-        with concurrent.futures.ThreadPoolExecutor(MEMBERS) as pool:
+        # Small networks spend their time in the interpreter, where threads only get in each other's way.
+        with concurrent.futures.ThreadPoolExecutor(MEMBERS if self.is_intricate else 1) as pool:
             self.members = list(pool.map(self._train, range(MEMBERS)))
 
     @property
@@ -107,18 +106,51 @@ class Dynamics:
         """The factors on the noise at which each member is run. Too much noise makes a robot stumble."""
         return np.sqrt(1 - self.is_intricate * _OWN_ERROR)
 
+    def step(
+        self, states: np.ndarray, inputs: np.ndarray, members: np.ndarray, loudness: Any, rng: np.random.Generator
+    ) -> Step:
+        """Draws what follows.
+
+        Args:
+          states: `[B, D]`.
+          inputs: Their `Outcomes.encode` with the actions.
+          members: The number of the member that takes each row `[B]`, in rising order.
+          loudness: A factor on the noise, for all rows or `[B, 1]`.
+          rng: Makes the draws.
+        """
+        outcomes, cuts = self.outcomes, np.searchsorted(members, range(1, MEMBERS))
+        parts = [(each, rows) for each, rows in zip(self.members, np.split(inputs, cuts), strict=True) if len(rows)]
+        heads = outcomes.heads(np.concatenate([each.network(rows) for each, rows in parts]))
+        targets = np.column_stack([heads.reward, heads.mean])
+        if heads.mean.size:
+            targets[:, 1:] += loudness * heads.spread * np.concatenate([each.noise(rows, rng) for each, rows in parts])
+        values, labels = outcomes.decode(inputs, targets), [draw(special.softmax(x, axis=1), rng) for x in heads.logits]
+        following = outcomes.states.following(states, values[:, 1:], labels)
+        return Step(values[:, 0], outcomes.longest_carry * heads.survival.astype(float), following)
+
     @functools.cached_property
     def on_log(self) -> list[Step]:
         """Each member's draw of what follows each row of the log, with all its noise."""
-        rng = np.random.default_rng(self._task.options.seed)
-        pair = self.outcomes.states.flat(self._task.log.observations), self.outcomes.inputs
-        return [chunks.apply(lambda part, x=x: x.step(*part, 1.0, rng), pair) for x in self.members]  # type: ignore[misc]
+        rng, inputs = np.random.default_rng(self._task.options.seed), self.outcomes.inputs
+        states = self.outcomes.states.flat(self._task.log.observations)
+        return [
+            chunks.apply(lambda part: self.step(*part, 1.0, rng), (states, inputs, np.full(len(inputs), member)))  # type: ignore[call-arg]
+            for member in range(MEMBERS)
+        ]
 
     def _pilot(self) -> float:
         """Returns the sum over the reward and the quantities of the shares that a brief fit explains."""
         outcomes, rng, rows = self.outcomes, np.random.default_rng(self._task.options.seed), self._folds == 0
         network = Perceptron([outcomes.inputs.shape[1], 64, 64], outcomes.bias, rng)
-        network.fit(outcomes.inputs, outcomes.loss, rng, steps=_PILOT_STEPS, rate=_RATE, held_out=rows)
+        network.fit(
+            outcomes.inputs,
+            outcomes.loss,
+            rng,
+            steps=_PILOT_STEPS,
+            rate=_RATE,
+            held_out=rows,
+            cache=self._task.options.cache,
+        )
         heads, targets, weights = (
             outcomes.heads(network(outcomes.inputs[rows])),
             outcomes.targets[rows],
@@ -145,6 +177,7 @@ class Dynamics:
             held_out=held_out,
             batch_size=batch_size,
             on_progress=lambda share: options.monitor.advance("model", 0.8 * share),
+            cache=options.cache,
         )
         return Member(outcomes, network, held_out, rng)
 

@@ -41,6 +41,7 @@ class Outcomes:
       targets: Each row's reward and next quantities, as the network predicts them `[N, 1 + Q]`.
       weights: How much each of those counts `[N, 1 + Q]`. What is blank, or follows the end, does not.
       bias: The output that does best without looking at the input.
+      mean_outputs: Which of the outputs predict `targets`.
     """
 
     def __init__(self, log: Dataset) -> None:
@@ -65,6 +66,7 @@ class Outcomes:
         logits = [np.log(np.bincount(factor.labels, self._survival) + 0.01) for factor in self.states.factors]
         count = len(self.states.quantities)
         self.bias = np.concatenate([[0, odds], np.zeros(2 * count), *(each - each.mean() for each in logits)])
+        self.mean_outputs = np.append(0, 2 + np.arange(count))
         self._edges = np.cumsum([2, count, count, *map(len, logits)])
 
     def encode(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:

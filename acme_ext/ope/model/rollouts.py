@@ -19,10 +19,10 @@ GROUPS = 4 * MEMBERS
 """Each group of episodes gives a value of its own. Each member runs as many groups, which are consecutive, and each
 has one of the dynamics' `loudnesses`."""
 
-_VISITS, _NUMBERS = 500_000, 2**24
+_VISITS, _NUMBERS = 250_000, 2**24  # Their luck is then small beside the log's own.
 _MOST_EPISODES = 48_000
 _MOST_STEPS = 5000
-_NEGLIGIBLE_WEIGHT = 2e-3
+_NEGLIGIBLE_WEIGHT, _DISTANT_DISCOUNT = 2e-3, 0.03
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -91,7 +91,8 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
     """Makes about a fixed number of visits, times `effort`."""
     log, outcomes, rng = task.log, dynamics.outcomes, np.random.default_rng([task.options.seed, GROUPS])
     length = min(task.horizon or np.inf, 2 * task.reach, 2 * log.num_transitions / max(1, log.terminated.sum()))
-    visits = effort * min(_VISITS, 10 * log.num_transitions + 20_000, _NUMBERS / outcomes.inputs.shape[1])
+    most = _VISITS * (2 if dynamics.is_intricate else 1)
+    visits = effort * min(most, 10 * log.num_transitions + 20_000, _NUMBERS / outcomes.inputs.shape[1])
     count = GROUPS * int(np.clip(visits / length, 240, _MOST_EPISODES) // GROUPS)
     starts = np.resize(rng.permutation(log.num_episodes), count)
     states = outcomes.states.flat(chunks.take(log.observations, log.first_rows[starts]))
@@ -101,24 +102,23 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
         task.options.monitor.advance("model", 0.8)
         choices = task.act(outcomes.states.nest(states), step)
         actions = draw(choices, rng) if choices.ndim == 2 else choices[:, 0]
-        inputs, cuts = (
-            outcomes.encode(states, actions),
-            np.searchsorted(episodes, np.arange(MEMBERS + 1) * count // MEMBERS),
-        )
-        parts = [
-            each.step(states[i:j], inputs[i:j], loudness[episodes[i:j]], rng)
-            for each, i, j in zip(dynamics.members, cuts, cuts[1:], strict=False)
-            if i < j
-        ]
-        rewards, discounts, following = map(np.concatenate, zip(*parts, strict=True))
+        inputs, members = outcomes.encode(states, actions), episodes * MEMBERS // count
+        rewards, discounts, following = dynamics.step(states, inputs, members, loudness[episodes], rng)
         carry = task.discount * discounts * (step + 1 != task.horizon)
         found.append((states, actions, rewards, carry, weights / count, episodes))
         kept, weights = _thinned(weights * carry, 0.5 * task.discount ** (step / 2), rng)
         states, episodes = following[kept], episodes[kept]
-        if weights.sum() < _NEGLIGIBLE_WEIGHT * count:
+        left = weights.sum() / count
+        is_distant = task.horizon is None and max(left, task.discount**step) < _DISTANT_DISCOUNT
+        if left < _NEGLIGIBLE_WEIGHT or is_distant:
             break
     edges = np.cumsum([0, *(len(each[0]) for each in found)])
-    return Rollouts(*map(np.concatenate, zip(*found, strict=True)), edges=edges, starts=starts)  # type: ignore[misc]
+    rollouts = Rollouts(*map(np.concatenate, zip(*found, strict=True)), edges=edges, starts=starts)  # type: ignore[misc]
+    # The last third of the steps stands for all that would follow.
+    late = slice(edges[2 * len(found) // 3], None)
+    if (outflow := rollouts.weights[late] @ (1 - rollouts.carry[late])) > left:
+        rollouts.weights[late] *= 1 + left / outflow
+    return rollouts
 
 
 def _thinned(weights: np.ndarray, least: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

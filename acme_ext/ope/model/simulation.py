@@ -22,7 +22,7 @@ _VISITS_TO_MATCH = 50_000
 _STAGES = 4  # With a horizon, ω and δ are found for this many stretches of the steps.
 _FOCUS = 0.9
 _RIDGE = 30
-_STEPS = 250
+_STEPS = 130
 
 
 class Simulation(FittedQ):
@@ -87,7 +87,7 @@ class Simulation(FittedQ):
         )
 
         def features(inputs: np.ndarray) -> np.ndarray:
-            return np.column_stack([network.hidden(inputs), np.ones(len(inputs))])
+            return np.column_stack([network.hidden(inputs), np.ones(len(inputs), np.float32)])
 
         total = visits.weights.sum()
         rows = np.searchsorted(
@@ -95,7 +95,9 @@ class Simulation(FittedQ):
         )
         parts = np.array_split(rows, min(_STAGES, self._task.horizon or 1))
         inputs = (outcomes.encode(visits.states[part], visits.actions[part]) for part in parts)
-        wanted = [sum(features(some).sum(0) for some in chunks.split(each)) * total / len(rows) for each in inputs]
+        wanted = [
+            sum(features(some).sum(0, float) for some in chunks.split(each)) * total / len(rows) for each in inputs
+        ]
         weights = mix(np.ones(count), nuisances.affinity(self._task), _FOCUS)
         scaled = (features(part) * np.sqrt(u)[:, None] for part, u in chunks.split((outcomes.inputs, weights)))
         gram = np.sum([each.T @ each for each in scaled], axis=0) / count
@@ -124,7 +126,14 @@ class _StateValue:
             if trace is not None:
                 targets = visits.returns(self.offset + self._scale * chunks.apply(self._network, inputs)[:, 0], trace)
             loss = squared_error((targets[:, None] - self.offset) / self._scale)
-            self._network.fit(inputs, loss, rng, steps=_STEPS, rate=5e-3)
+            self._network.fit(
+                inputs,
+                loss,
+                rng,
+                steps=_STEPS * (2 if dynamics.is_intricate else 1),
+                rate=5e-3,
+                cache=task.options.cache,
+            )
 
     def __call__(self, states: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
         steps = np.broadcast_to(steps, len(states))

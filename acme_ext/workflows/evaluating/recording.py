@@ -35,7 +35,8 @@ class Recorder:
         """Yields the task, set to save and report under the policy's name. About that many estimators will run."""
         self.workers.stop_if_asked()
         monitor = _Monitor(self, name, max(1, estimators))
-        yield task.with_options(directory=self.folder, subdirectory=_folder_name(name), monitor=monitor)
+        cache = self.folder and self.folder / "fits"
+        yield task.with_options(directory=self.folder, cache=cache, subdirectory=_folder_name(name), monitor=monitor)
         monitor.show(1)
 
     def save_snapshots(self, name: str, task: EvaluationTask, answering: FittedQ | None) -> None:

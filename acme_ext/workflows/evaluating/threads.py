@@ -26,7 +26,7 @@ class Workers:
     def __init__(self) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         # The same threads serve every `run`, since each new one would get a heap of its own from malloc.
-        self._pool = concurrent.futures.ThreadPoolExecutor(min(cores + 1, _MAX_THREADS))
+        self._pool = concurrent.futures.ThreadPoolExecutor(min(max(2, cores), _MAX_THREADS))
         self._stopping = threading.Event()
         self.monitor = _Stopper(self.stop_if_asked)
 

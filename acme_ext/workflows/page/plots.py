@@ -6,24 +6,20 @@ any script and room for any length.
 
 from __future__ import annotations
 
-import base64
 import dataclasses
-import io
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from matplotlib import ticker
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
 from acme_ext.ope.inference import Estimate
+from acme_ext.workflows.page.svg import WIDTH, Picture
 from acme_ext.workflows.report import PolicyReport
 
-_INK, _MUTED, _GRID, _BLUE = "#1c2430", "#5d6877", "#e3e7ec", "#2160a8"
+_MUTED, _AXIS, _GRID, _BLUE = "#5d6877", "#c4cbd4", "#e3e7ec", "#2160a8"
 _DECISION_COLORS = {"better": "#17754a", "worse": "#b3362b"}
-_WIDTH = 4.2  # Inches. A phone shows this at nearly full size.
+_ACROSS, _BESIDE_LABELS = (18, WIDTH - 18), (56, WIDTH - 18)  # Where an axis begins and ends.
+_ROW, _LETTER = 22, 5
 _LARGEST = 1e100  # Beyond this a number counts as off every scale.
 _REACH = 3  # How many times its own length an axis may grow on each side.
 
@@ -43,17 +39,20 @@ class Scale:
         reach = _REACH * (high - low or abs(high) or 1)
         points += [x for x in wanted if low - reach <= x <= high + reach]
         low, high = min(points), max(points)
-        margin = max(0.08 * (high - low), 1e-4 * max(-low, high)) or 1
+        margin = max(0.08 * (high - low), 1e-4 * max(-low, high))
+        margin = margin if margin > 1 / _LARGEST else 1
         return cls(low - margin, high + margin)
 
-    def clip(self, x: float) -> float:
-        return float(np.clip(x, self.low, self.high))
+    def place(self, x: float, ends: tuple[float, float]) -> float:
+        """Returns where a number is drawn, on an axis with these ends. One that is off the scale is at an end."""
+        return ends[0] + (ends[1] - ends[0]) * min(1, max(0, (x - self.low) / (self.high - self.low)))
 
-    def ticks(self) -> list[float]:
+    def ticks(self, most: int = 7) -> list[float]:
         """Returns round numbers on the axis, and half as many if their labels are long."""
-        steps = ticker.MaxNLocator(7, steps=[1, 2, 5]).tick_values(self.low, self.high)
-        ticks = [x for x in steps if self.low <= x <= self.high]
-        return ticks[:: 2 if sum(len(_label(x, None)) for x in ticks) > 36 else 1]
+        least = (self.high - self.low) / most
+        step = next(x for times in (1, 2, 5, 10) if (x := times * 10.0 ** math.floor(math.log10(least))) >= least)
+        ticks = [step * number for number in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
+        return ticks[:: 2 if sum(len(_label(x)) for x in ticks) > 36 else 1]
 
 
 def value_scale(estimates: Sequence[Estimate]) -> Scale:
@@ -65,35 +64,33 @@ def value_scale(estimates: Sequence[Estimate]) -> Scale:
 
 def strip(estimate: Estimate, decision: str | None, baseline: Estimate, scale: Scale) -> str:
     """Draws one row of the chart of values: an interval over the band of the logging policy's."""
-    axes = _axes(0.46, left=0.25, right=0.25, bottom=0, top=0)
-    axes.set(xlim=(scale.low, scale.high), ylim=(-1, 1))
-    axes.set_axis_off()
-    axes.vlines(scale.ticks(), -1, 1, color=_GRID, linewidth=0.8, zorder=0)
-    axes.axvspan(*map(scale.clip, baseline.interval), color=_MUTED, alpha=0.14, linewidth=0)
-    axes.axvline(scale.clip(baseline.value), color=_MUTED, linewidth=0.8, linestyle="--")
-    _interval(axes, 0, estimate, scale, _DECISION_COLORS.get(decision or "", _MUTED))
-    return _url(axes)
+    picture = Picture(33)
+    _grid(picture, scale, _ACROSS, picture.height)
+    low, high, middle = (scale.place(x, _ACROSS) for x in (*baseline.interval, baseline.value))
+    picture.band((low, high), (0, picture.height), _MUTED, 0.14)
+    picture.line([(middle, 0), (middle, picture.height)], _MUTED, stroke_dasharray="3 1.5")
+    _interval(picture, picture.height / 2, estimate, scale, _ACROSS, _DECISION_COLORS.get(decision or "", _MUTED))
+    return picture.url()
 
 
 def ruler(scale: Scale) -> str:
     """Draws the axis that goes under the strips."""
-    axes = _axes(0.3, left=0.25, right=0.25, bottom=0.28, top=0.01)
-    axes.set(xlim=(scale.low, scale.high), xticks=scale.ticks(), yticks=[])
-    return _url(axes)
+    picture = Picture(22)
+    _axis(picture, scale, _ACROSS, 1)
+    return picture.url()
 
 
 def estimators(policy: PolicyReport) -> str:
     """Draws each estimator's interval, on a scale that suits the chosen one."""
     others = (x for estimate in policy.estimates.values() for x in (estimate.value, *estimate.interval))
-    scale, count = Scale.around([policy.value, *policy.interval], others), len(policy.estimates)
-    axes = _axes(0.35 + 0.3 * count)
+    scale, bottom = Scale.around([policy.value, *policy.interval], others), _ROW * len(policy.estimates)
+    picture, ends = Picture(bottom + 22), (20 + _LETTER * min(24, max(map(len, policy.estimates))), _ACROSS[1])
+    _grid(picture, scale, ends, bottom)
+    _axis(picture, scale, ends, bottom)
     for row, (name, estimate) in enumerate(policy.estimates.items()):
-        _interval(axes, row, estimate, scale, _BLUE if name == policy.estimator else "#98a2b0")
-    axes.set(xlim=(scale.low, scale.high), xticks=scale.ticks(), ylim=(count - 0.5, -0.5))
-    axes.set_yticks(range(count), list(policy.estimates))
-    axes.tick_params(axis="y", pad=9)
-    axes.grid(axis="x", color=_GRID)
-    return _url(axes)
+        picture.text(ends[0] - 9, y := _ROW * (row + 0.5), name, _MUTED, "end")
+        _interval(picture, y, estimate, scale, ends, _BLUE if name == policy.estimator else "#98a2b0")
+    return picture.url()
 
 
 def curves(rows: Sequence[Mapping[str, Any]], suffix: str, band: tuple[float, float] | None) -> str | None:
@@ -109,58 +106,51 @@ def curves(rows: Sequence[Mapping[str, Any]], suffix: str, band: tuple[float, fl
                 lines.setdefault(label, []).append((row["steps"], y))
     if not lines:
         return None
-    axes = _axes(1.9, left=0.7, bottom=0.45, top=0.27)
-    for (label, points), color in zip(lines.items(), itertools.cycle([_BLUE, "#c9771a", "#7d57a8"])):
-        axes.plot(*np.transpose(points), ".-", color=color, linewidth=1.3, label=label)
-    heights = [y for points in lines.values() for _, y in points]
+    steps, heights = zip(*itertools.chain(*lines.values()), strict=True)
+    is_log = band is None and max(heights) > 100 * min(heights) > 0
+    warp = math.log10 if is_log else float
+    across, up = Scale(0, max(7, 1.05 * max(steps))), Scale.around([*map(warp, heights), *(band or ())], ())
+    top = 8 + 11 * len(lines)
+    picture, ends = Picture(top + 118), (top + 86, top)
+    for tick in up.ticks(4):
+        picture.line([(x, up.place(tick, ends)) for x in _BESIDE_LABELS], _GRID)
+        picture.text(_BESIDE_LABELS[0] - 5, up.place(tick, ends), _label(10**tick if is_log else tick), _MUTED, "end")
     if band is not None:
-        scale = Scale.around([*heights, *band], ())
-        axes.set_ylim(scale.low, scale.high)
-        axes.axhspan(*map(scale.clip, band), color=_BLUE, alpha=0.08, linewidth=0)
-    elif max(heights) > 100 * min(heights) > 0:
-        axes.set_yscale("log")
-        axes.minorticks_off()
-    axes.yaxis.set_major_formatter(_label)
-    axes.yaxis.get_major_locator().set_params(**{"numticks" if axes.get_yscale() == "log" else "nbins": 4})
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
-    axes.set_xlim(left=0)
-    axes.set_xlabel("updates", color=_MUTED, fontsize=9, labelpad=2)
-    axes.grid(axis="y", color=_GRID)
-    legend = {"frameon": False, "fontsize": 8, "handlelength": 1.2, "columnspacing": 1, "borderpad": 0}
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, labelcolor=_INK, **legend)
-    return _url(axes)
+        picture.band(_BESIDE_LABELS, (up.place(band[0], ends), up.place(band[1], ends)), _BLUE, 0.08)
+    _axis(picture, across, _BESIDE_LABELS, ends[0])
+    picture.text(sum(_BESIDE_LABELS) / 2, ends[0] + 24, "updates", _MUTED)
+    for row, (label, color) in enumerate(zip(lines, itertools.cycle([_BLUE, "#c9771a", "#7d57a8"]))):
+        points = [(across.place(x, _BESIDE_LABELS), up.place(warp(y), ends)) for x, y in lines[label]]
+        picture.line(points, color, 1.3)
+        for point in points:
+            picture.dot(*point, color, 1.8)
+        picture.text(_BESIDE_LABELS[1], 6 + 11 * row, label, color, "end")
+    return picture.url()
 
 
-def _interval(axes: Axes, row: float, estimate: Estimate, scale: Scale, color: str) -> None:
+def _interval(
+    picture: Picture, y: float, estimate: Estimate, scale: Scale, ends: tuple[float, float], color: str
+) -> None:
     """Draws a line with a dot. An arrowhead at the edge stands for what lies beyond."""
-    style: dict[str, Any] = {"color": color, "clip_on": False, "markersize": 6.5, "zorder": 3}
-    axes.plot([scale.clip(end) for end in estimate.interval], [row, row], linewidth=2.2, **style)
+    picture.line([(scale.place(end, ends), y) for end in estimate.interval], color, 2.2)
     for x in (*estimate.interval, estimate.value):
         if x < scale.low or x > scale.high:
-            axes.plot(scale.clip(x), row, "<" if x < scale.low else ">", **style)
+            edge, outward = (ends[0], -6) if x < scale.low else (ends[1], 6)
+            picture.polygon([(edge, y - 4), (edge + outward, y), (edge, y + 4)], color)
     if scale.low <= estimate.value <= scale.high:
-        axes.plot(estimate.value, row, "o", **style)
+        picture.dot(scale.place(estimate.value, ends), y, color, 3.7)
 
 
-def _axes(height: float, left: float = 0.5, right: float = 0.25, bottom: float = 0.3, top: float = 0.05) -> Axes:
-    """Returns a new figure's axes. The margins are fixed, in inches, since a layout engine would draw it all twice."""
-    box = (left / _WIDTH, bottom / height, 1 - (left + right) / _WIDTH, 1 - (bottom + top) / height)
-    axes = Figure(figsize=(_WIDTH, height)).add_axes(box, axisbelow=True)
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.spines["bottom"].set_color("#c4cbd4")
-    axes.tick_params(length=0, pad=5, labelsize=9, labelcolor=_MUTED)
-    axes.xaxis.set_major_formatter(_label)
-    return axes
+def _grid(picture: Picture, scale: Scale, ends: tuple[float, float], bottom: float) -> None:
+    for tick in scale.ticks():
+        picture.line([(scale.place(tick, ends), y) for y in (0, bottom)], _GRID)
 
 
-def _label(x: float, _position: float | None) -> str:
+def _axis(picture: Picture, scale: Scale, ends: tuple[float, float], y: float) -> None:
+    picture.line([(x, y) for x in ends], _AXIS)
+    for tick in scale.ticks():
+        picture.text(scale.place(tick, ends), y + 10, _label(tick), _MUTED)
+
+
+def _label(x: float) -> str:
     return f"{x:.6g}".replace("e+0", "e").replace("e+", "e")
-
-
-def _url(axes: Axes) -> str:
-    figure, picture = axes.figure, io.BytesIO()
-    assert isinstance(figure, Figure)
-    figure.savefig(
-        picture, format="svg", transparent=True, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    )
-    return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"

@@ -33,9 +33,9 @@ def render(
     """
     ranked = sorted(report.policies, key=lambda policy: -policy.value)
     estimates = [report.baseline, *(Estimate(policy.value, policy.interval) for policy in ranked)]
-    fits: dict[str, list[Mapping[str, Any]]] = {policy.name: [] for policy in ranked}
-    for row in metrics:
-        fits.setdefault(row["policy"], []).append(row)
+    fits = {
+        name: [row for row in metrics if row["policy"] == name] for name in (*(x.name for x in ranked), "(baseline)")
+    }
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),

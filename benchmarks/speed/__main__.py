@@ -22,8 +22,6 @@ from typing import Any
 
 from benchmarks.speed.work import WORK
 
-_PROBE_STEPS = 200
-
 
 class Side:
     """A worker process. It sleeps while the other side is timed."""
@@ -35,11 +33,12 @@ class Side:
         self._process = stack.enter_context(subprocess.Popen(command, **pipes, text=True, bufsize=1))
         self._answer()
         self._startup, self._first = time.perf_counter() - start, self._take(1)["seconds"]
-        self._rates, self._peak = [self._rate(_PROBE_STEPS)], 0.0
+        self._fewest_steps = 10 if key.endswith("paper") else 200
+        self._rates, self._peak = [self._rate(self._fewest_steps)], 0.0
 
     def repeat(self, seconds: float) -> None:
         """Times about so many seconds of steps."""
-        self._rates.append(self._rate(max(_PROBE_STEPS, round(seconds * self._rates[-1]))))
+        self._rates.append(self._rate(max(self._fewest_steps, round(seconds * self._rates[-1]))))
 
     def result(self) -> dict[str, Any]:
         """Returns the figures. The first step includes tracing and compiling."""
@@ -108,7 +107,11 @@ def main() -> None:
     if "evaluate" in keys:
         from benchmarks.speed import evaluation
 
-        results["evaluate"] = evaluation.compare(flags.peer)
+        results["work"]["evaluate"] = ours, rival = evaluation.compare(flags.peer)
+        results["ratios"]["evaluate"] = ratio = rival["seconds"] / ours["seconds"]
+        print("\n| Three policies | Seconds from start-up | Ratio | Goal | Mean error |\n" + "|---" * 5 + "|")
+        times, errors = f"{ours['seconds']:.1f} / {rival['seconds']:.1f}", f"{ours['error']:.1%} / {rival['error']:.1%}"
+        print(f"| `evaluate` | {times} | {ratio:.1f} | {evaluation.GOAL} | {errors} |")
     if flags.results:
         flags.results.write_text(json.dumps(results, indent=2) + "\n")
 
@@ -117,9 +120,9 @@ def _row(key: str, ratio: float, sides: dict[str, dict[str, Any]]) -> str:
     def both(name: str, style: str) -> str:
         return f"{sides['ours'][name]:{style}} / {sides['rival'][name]:{style}}"
 
-    floor = sides.get("products", {}).get("steps_per_second")
+    floor = sides.get("rival" if WORK[key].rival == "products" else "products", {}).get("steps_per_second")
     over = f"{floor / sides['ours']['steps_per_second']:.1f}" if floor else ""
-    cells = [f"`{key}`", both("steps_per_second", ",.0f"), f"{ratio:.1f}", f"{WORK[key].goal:g}", over]
+    cells = [f"`{key}`", both("steps_per_second", ",.0f"), f"{ratio:.1f}", str(WORK[key].goal or ""), over]
     cells += [both("startup_seconds", ".1f"), both("first_step_seconds", ".1f"), both("peak_mib", ",.0f")]
     return f"| {' | '.join(cells)} |"
 

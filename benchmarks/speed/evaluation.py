@@ -1,6 +1,6 @@
 """`evaluate` against d3rlpy's FQE, as error and time together, on the furnace task of `benchmarks/tasks.py`.
 
-python -m benchmarks.speed.evaluation (ours | peer) prints one side's estimates as JSON.
+python -m benchmarks.speed.evaluation (ours | peer) LOG.npz prints one side's estimates as JSON.
 """
 
 from __future__ import annotations
@@ -8,9 +8,11 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+import tempfile
 import time
 import types
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,20 +20,19 @@ import numpy as np
 from benchmarks.tasks import TASKS
 
 TASK = TASKS["furnace"]  # Its candidates are deterministic, as d3rlpy's FQE needs.
+GOAL = 6
 _PEER_STEPS, _PEER_TARGET_PERIOD = 6_000, 40  # 150 backups leave out 1% of the discounted rewards.
 
 
-def ours(log: dict[str, np.ndarray]) -> tuple[float, list[float]]:
-    """Returns the seconds taken and each candidate's value."""
-    import acme_ext.workflows.evaluating.evaluation
+def ours(log: dict[str, np.ndarray]) -> list[float]:
+    """Returns each candidate's value, under the defaults. Intervals, checks and the logger's value come with it."""
+    import acme_ext
 
-    start = time.perf_counter()
-    report = acme_ext.evaluate(log, TASK.candidates, estimator="fqe", discount=TASK.discount)
-    return time.perf_counter() - start, [each.value for each in report.values()]
+    return [each.value for each in acme_ext.evaluate(log, TASK.candidates, discount=TASK.discount).values()]
 
 
-def peer(log: dict[str, np.ndarray]) -> tuple[float, list[float]]:
-    """Likewise. The peer keeps its default network and batch size, and gets standardised inputs."""
+def peer(log: dict[str, np.ndarray]) -> list[float]:
+    """Returns the values alone. The peer keeps its default network and batch size, and gets standardised inputs."""
     import d3rlpy
     import torch
 
@@ -42,7 +43,7 @@ def peer(log: dict[str, np.ndarray]) -> tuple[float, list[float]]:
     dataset = d3rlpy.dataset.MDPDataset(
         states, np.float32(log["action"]), np.float32(log["reward"]), log["terminated"], log["truncated"]
     )
-    starts, values, start = states[log["step"] == 0], [], time.perf_counter()
+    starts, values = states[log["step"] == 0], []
     for policy in TASK.candidates.values():
 
         def act(batch: np.ndarray, policy: Any = policy) -> np.ndarray:
@@ -55,25 +56,25 @@ def peer(log: dict[str, np.ndarray]) -> tuple[float, list[float]]:
         fqe = d3rlpy.ope.FQE(types.SimpleNamespace(impl=stand_in), config, device="cpu:0")
         fit(fqe, dataset, _PEER_STEPS)
         values.append(float(fqe.predict_value(starts, act(starts)).mean()))
-    return time.perf_counter() - start, values
+    return values
 
 
-def compare(peer_python: str) -> list[dict[str, Any]]:
-    """Runs each side in its own process, and prints and returns the errors and times."""
-    log = TASK.log(0)
+def compare(peer_python: str) -> list[dict[str, float]]:
+    """Returns the `seconds` that our process and then the peer's took, and the `error` of each."""
+    log, sides = TASK.log(0), []
     truths = np.array([TASK.truth(policy, log["observation"][log["step"] == 0]) for policy in TASK.candidates.values()])
-    print("\n| Three policies on furnace | Mean error | Seconds, after the imports |\n|---|---|---|")
-    rows = []
-    for label, python, side in (("`evaluate`", sys.executable, "ours"), ("d3rlpy's FQE", peer_python, "peer")):
-        done = subprocess.run([python, "-m", __name__, side], capture_output=True, text=True, check=False)
-        if done.returncode:
-            sys.exit(done.stderr[-3000:])
-        seconds, values = json.loads(done.stdout.splitlines()[-1])
-        rows.append({"method": label, "seconds": seconds, "error": abs(values - truths).mean() / np.ptp(truths)})
-        print(f"| {label} | {rows[-1]['error']:.1%} | {seconds:.0f} |", flush=True)
-    return rows
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(file := Path(folder, "log.npz"), **log)  # type: ignore[arg-type]
+        for python, side in ((sys.executable, "ours"), (peer_python, "peer")):
+            start = time.perf_counter()
+            done = subprocess.run([python, "-m", __name__, side, file], capture_output=True, text=True, check=False)
+            if done.returncode:
+                sys.exit(done.stderr[-3000:])
+            error = abs(json.loads(done.stdout.splitlines()[-1]) - truths).mean() / np.ptp(truths)
+            sides.append({"seconds": time.perf_counter() - start, "error": error})
+    return sides
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(json.dumps({"ours": ours, "peer": peer}[sys.argv[1]](TASK.log(0))))
+    print(json.dumps({"ours": ours, "peer": peer}[sys.argv[1]](dict(np.load(sys.argv[2])))))

@@ -13,21 +13,25 @@ from benchmarks.speed import work as shared
 def build(work: shared.Work) -> Callable[[int], None]:
     """Returns a function that multiplies the matrices of so many updates."""
 
-    def layers(inputs: int, outputs: int) -> list[tuple[int, int, int]]:
-        return [(work.batch_size, *sizes) for sizes in itertools.pairwise([inputs, *work.hidden, outputs])]
+    def layers(inputs: int, *outputs: int) -> list[tuple[int, int, int]]:
+        return [(work.batch_size, *sizes) for sizes in itertools.pairwise([inputs, *work.hidden, *outputs])]
 
     def to_inputs(forward: list[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
         return [(rows, wide, narrow) for rows, narrow, wide in forward]
 
     def trained(forward: list[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
-        """The network and its target forward, and the gradients of the weights and of the hidden layers."""
-        return 2 * forward + [(narrow, rows, wide) for rows, narrow, wide in forward] + to_inputs(forward[1:])
+        """A pass forward, and the gradients of the weights and of the hidden layers."""
+        return forward + [(narrow, rows, wide) for rows, narrow, wide in forward] + to_inputs(forward[1:])
 
     if work.algorithm == "ddpg":
-        critic = layers(shared.FEATURES + shared.ACTION_SIZE, 1)
-        shapes = trained(layers(shared.FEATURES, shared.ACTION_SIZE)) + trained(critic) + critic + to_inputs(critic)
+        actor, critic = layers(shared.FEATURES, shared.ACTION_SIZE), layers(shared.FEATURES + shared.ACTION_SIZE, 1)
+        shapes = trained(actor) + actor + trained(critic) + 2 * critic + to_inputs(critic)
+    elif work.algorithm == "dfiv":  # ψ once and φ twice. Stage 1 takes two moments, a prediction and its gradient.
+        rows, width = work.batch_size, work.hidden[-1] + 1
+        shapes = 3 * trained(layers(shared.FEATURES + shared.NUM_ACTIONS))
+        shapes += 2 * [(width, rows, width), (rows, width, width)]
     else:
-        shapes = trained(layers(shared.FEATURES, shared.NUM_ACTIONS))
+        shapes = trained(q := layers(shared.FEATURES, shared.NUM_ACTIONS)) + q
     triples = [[np.ones(shape, np.float32) for shape in ((i, j), (j, k), (i, k))] for i, j, k in shapes]
 
     def run(steps: int) -> None:

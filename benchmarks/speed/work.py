@@ -24,14 +24,14 @@ class Work:
       hidden: The widths of each network's ReLU layers.
       batch_size: Transitions in an update.
       rival: The module that does the same work another way.
-      goal: The least ratio of our steps a second to the rival's.
+      goal: The least ratio of our steps a second to the rival's, if there is one.
     """
 
     algorithm: str
     hidden: tuple[int, ...]
     batch_size: int
     rival: str
-    goal: float
+    goal: float | None = None
 
     @property
     def is_online(self) -> bool:
@@ -45,6 +45,8 @@ WORK = {
     "dqn_large": Work("dqn", (256, 256), 256, "peer", 4),
     "ddpg_large": Work("ddpg", (256, 256), 256, "peer", 4),
     "dfiv": Work("dfiv", (50, 50), 1024, "textbook_dfiv", 2.5),
+    "fqe_paper": Work("fqe", (512, 512, 256), 1024, "products"),
+    "dfiv_paper": Work("dfiv", (512, 512, 256), 1024, "products"),
     "dqn_online": Work("dqn", (64, 64), 256, "stock_acme", 3),
     "ddpg_online": Work("ddpg", (64, 64), 256, "stock_acme", 3),
 }

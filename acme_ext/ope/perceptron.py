@@ -18,8 +18,8 @@ from acme_ext.ope.soap import Soap
 Loss = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Takes the outputs `[B, O]` for some rows `[B]`. Returns each row's loss `[B]`, and its gradient `[B, O]`."""
 
-_LOOKS = 10
-_MOST_HELD_OUT = 8192
+_LOOKS = 8
+_MOST_HELD_OUT = 6144
 _ROWS_IN_CACHE = 1024
 
 

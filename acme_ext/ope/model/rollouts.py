@@ -91,8 +91,8 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
     """Makes about a fixed number of visits, times `effort`."""
     log, outcomes, rng = task.log, dynamics.outcomes, np.random.default_rng([task.options.seed, GROUPS])
     length = min(task.horizon or np.inf, 2 * task.reach, 2 * log.num_transitions / max(1, log.terminated.sum()))
-    most = _VISITS * (2 if dynamics.is_intricate else 1)
-    visits = effort * min(most, 10 * log.num_transitions + 20_000, _NUMBERS / outcomes.inputs.shape[1])
+    growth = 2 if dynamics.is_intricate else 1
+    visits = effort * min(growth * min(_VISITS, 2 * log.num_transitions + 50_000), _NUMBERS / outcomes.inputs.shape[1])
     count = GROUPS * int(np.clip(visits / length, 240, _MOST_EPISODES) // GROUPS)
     starts = np.resize(rng.permutation(log.num_episodes), count)
     states = outcomes.states.flat(chunks.take(log.observations, log.first_rows[starts]))

@@ -17,8 +17,8 @@ from acme_ext.ope.perceptron import Perceptron, squared_error
 from acme_ext.ope.q_on_log import FittedQ, QOnLog, carried_ratios, mix
 from acme_ext.ope.task import EvaluationTask
 
-_VISITS_TO_FIT = 120_000
-_VISITS_TO_MATCH = 50_000
+_VISITS_TO_FIT = 60_000
+_VISITS_TO_MATCH = 30_000
 _STAGES = 4  # With a horizon, ω and δ are found for this many stretches of the steps.
 _FOCUS = 0.9
 _RIDGE = 30
@@ -118,7 +118,8 @@ class _StateValue:
             dynamics.outcomes.columns,
             np.random.default_rng(task.options.seed),
         )
-        visits = visits.thinned(_VISITS_TO_FIT)
+        growth = 2 if dynamics.is_intricate else 1
+        visits = visits.thinned(growth * _VISITS_TO_FIT)
         inputs, targets = chunks.apply(self._inputs, (visits.states, visits.steps)), visits.returns()
         self.offset, self._scale = targets.mean(), max(targets.std(), task.rounding)
         self._network = Perceptron([inputs.shape[1], 64, 64], np.zeros(1), rng)
@@ -130,7 +131,7 @@ class _StateValue:
                 inputs,
                 loss,
                 rng,
-                steps=_STEPS * (2 if dynamics.is_intricate else 1),
+                steps=growth * _STEPS,
                 rate=5e-3,
                 cache=task.options.cache,
             )

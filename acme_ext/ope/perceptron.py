@@ -56,6 +56,7 @@ class Perceptron:
         steps: int,
         rate: float,
         held_out: np.ndarray | None = None,
+        repeats: np.ndarray | None = None,
         batch_size: int = 256,
         weight_decay: float = 0.1,
         on_progress: Callable[[float], None] = lambda share: None,
@@ -63,18 +64,22 @@ class Perceptron:
     ) -> None:
         """Trains at a rate that falls to 0, and keeps the weights that did best on the rows `held_out` `[N]`.
 
+        A row with more `repeats` `[N]` is drawn more often and counts for less each time, which only lessens the noise.
         With a `cache` folder, a fit that has been made before is read from there. The result is the same.
         """
         held_out = np.zeros(len(inputs), bool) if held_out is None or held_out.all() else held_out
+        repeats = np.ones(len(inputs), int) if repeats is None else repeats
         rng, file = np.random.default_rng(seed := rng.integers(2**62)), None
         if cache is not None:
             problem = loss(np.zeros((len(inputs), self.layers[-1].shape[1]), np.float32), np.arange(len(inputs)))[1]
             settings = repr((acme_ext.__version__, int(seed), steps, rate, batch_size, weight_decay))
-            file = cache / f"{_digest(settings, inputs, problem, held_out, *self.layers)}.npz"
+            file = cache / f"{_digest(settings, inputs, problem, held_out, repeats, *self.layers)}.npz"
             with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(file) as stored:
                 self.layers = list(stored.values())
                 return
-        training, watched = np.flatnonzero(~held_out), rng.permutation(np.flatnonzero(held_out))[:_MOST_HELD_OUT]
+        training = np.repeat(np.flatnonzero(~held_out), repeats[~held_out])
+        watched = rng.permutation(np.flatnonzero(held_out))[:_MOST_HELD_OUT]
+        shares = (repeats.mean() / repeats / batch_size).astype(np.float32)
         optimizers, best, kept = [Soap(layer.shape) for layer in self.layers], np.inf, self.layers
         looks = set(np.linspace(0, steps, _LOOKS + 1, dtype=int).tolist() if watched.size else ())
         for step, rows in enumerate(training[rng.integers(len(training), size=(steps + 1, batch_size))]):
@@ -83,7 +88,7 @@ class Perceptron:
             if step % 100 == 0:
                 on_progress(step / steps)
             size = rate * min(1, (step + 1) / 20, 1.5 * (1 - step / steps))
-            slopes = self._slopes(inputs[rows], loss, rows)
+            slopes = self._slopes(inputs[rows], loss, rows, shares[rows])
             for layer, optimizer, slope in zip(self.layers, optimizers, slopes, strict=True):
                 layer[:-1] *= 1 - size * weight_decay
                 layer -= size * optimizer.direction(slope, step)
@@ -92,13 +97,13 @@ class Perceptron:
             with files.atomic_file(file) as partial:
                 np.savez(partial, *kept)
 
-    def _slopes(self, inputs: np.ndarray, loss: Loss, rows: np.ndarray) -> list[np.ndarray]:
+    def _slopes(self, inputs: np.ndarray, loss: Loss, rows: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
         activations, derivatives, slopes, ones = [inputs], [], [], np.ones(len(rows), np.float32)
         for layer in self.layers[:-1]:
             gate = _gate(total := _dense(activations[-1], layer))
             activations.append(total * gate)
             derivatives.append(((3 - gate) * gate - 1) * gate)
-        error = loss(_dense(activations[-1], self.layers[-1]), rows)[1].astype(np.float32) / len(rows)
+        error = loss(_dense(activations[-1], self.layers[-1]), rows)[1].astype(np.float32) * shares[:, None]
         for layer in self.layers[::-1]:
             slopes.append(slope := np.empty_like(layer))
             np.matmul(activations.pop().T, error, out=slope[:-1])

@@ -175,6 +175,7 @@ class Dynamics:
             steps=steps,
             rate=_RATE / growth,
             held_out=held_out,
+            repeats=outcomes.repeats,
             batch_size=batch_size,
             on_progress=lambda share: options.monitor.advance("model", 0.8 * share),
             cache=options.cache,

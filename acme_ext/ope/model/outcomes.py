@@ -18,6 +18,8 @@ from acme_ext.ope.columns import Columns
 from acme_ext.ope.model.states import States
 
 _LEAST_SPREAD = 0.01
+_LAST_STEPS, _THEIR_SHARE = 3, 0.3
+_HEAVIEST_END = 6
 
 
 class Heads(NamedTuple):
@@ -40,6 +42,7 @@ class Outcomes:
       emphasis: How much each input counts in deciding which rows are alike `[I]`. A discrete action counts most.
       targets: Each row's reward and next quantities, as the network predicts them `[N, 1 + Q]`.
       weights: How much each of those counts `[N, 1 + Q]`. What is blank, or follows the end, does not.
+      repeats: How often each row is drawn `[N]`. The last steps before a rare end are, or its edge would be blurred.
       bias: The output that does best without looking at the input.
       mean_outputs: Which of the outputs predict `targets`.
     """
@@ -62,6 +65,10 @@ class Outcomes:
         self.targets = (residuals * (self.weights > 0) / np.where(self._scale > 0, self._scale, 1)).astype(np.float32)
 
         self._is_sure = bool(np.ptp(self._survival) == 0)
+        self._end_weight = 1 / max(2 * np.std(log.discounts == 0), 1 / _HEAVIEST_END)  # In units of its spread too.
+        left = log.episode_lengths[log.episode_indices] - log.steps
+        is_late = (left <= _LAST_STEPS) & (log.discounts[log.last_rows] == 0)[log.episode_indices]
+        self.repeats = np.where(is_late, max(1, int(_THEIR_SHARE * len(left) / max(1, is_late.sum()))), 1)
         odds = special.logit((self._survival.sum() + 0.01) / (len(now) + 0.02))
         logits = [np.log(np.bincount(factor.labels, self._survival) + 0.01) for factor in self.states.factors]
         count = len(self.states.quantities)
@@ -100,7 +107,7 @@ class Outcomes:
         # Each quantity's gradient is scaled by its spread, so that the easy ones do not starve the rest (β-NLL).
         slopes = [
             2 * miss[:, None],
-            (heads.survival - survival)[:, None],
+            self._end_weight * (heads.survival - survival)[:, None],
             weights * errors,
             weights * stretch * heads.spread,
         ]

@@ -48,7 +48,7 @@ py_library(
         "benchmarks/**/*.py",
         "tests/**/*.py",
     ]),
-    data = ["README.md", "pyproject.toml"] + glob(["docs/**", "tests/golden/**", "tests/data/written/**"]),
+    data = ["CHANGELOG.md", "README.md", "mkdocs.yml", "pyproject.toml"] + glob(["docs/**", "tests/golden/**", "tests/data/written/**"]),
     deps = [":experiments_lib"],
 )
 

@@ -19,10 +19,14 @@ PYTEST_FLAGS ?= --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 export UV_SYSTEM_CERTS ?= true
 PYENV_PATH := $(shell for bin in "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/*/bin; do printf ':%s' "$$bin"; done)
 
-.PHONY: demo test benchmark lint format setup lock clean
+.PHONY: demo docs test benchmark lint format setup lock clean
 
 demo: setup
 	$(BIN)/python experiments/demo.py
+
+docs:
+	$(MAKE) setup SET=current
+	.venv-current/bin/mkdocs build
 
 test: lint
 	$(BIN)/python -m pytest $(PYTEST_FLAGS) $(if $(QUICK),-m "not slow")

@@ -33,7 +33,7 @@ flags.DEFINE_list(
 )
 flags.DEFINE_list("noises", "0,0.2,0.4", "Chances of a uniform action, or spreads of Gaussian noise on the action.")
 flags.DEFINE_list("logs", "near_policy", "Also pure_offline: the history of another training run.")
-flags.DEFINE_list("estimators", None, "By default, all.")
+flags.DEFINE_list("estimators", None, "Names, or file.py:Name for one of your own. By default, all of ours.")
 flags.DEFINE_integer("train_steps", None, "For the agents. By default this depends on the task.")
 flags.DEFINE_integer("episodes", None, "In a log. By default this depends on the task.")
 flags.DEFINE_integer("truth_episodes", None, "The rollouts for a true value. By default this depends on the task.")
@@ -54,10 +54,13 @@ def main(argv: Sequence[str]) -> None:
     for flag, given, known in (
         ("tasks", FLAGS.tasks, TASKS),
         ("logs", FLAGS.logs, LOGS),
-        ("estimators", names, ["auto", *estimators.names()]),
+        ("estimators", [name for name in names if ":" not in name], ["auto", *estimators.names()]),
     ):
         if unknown := set(given) - set(known):
             raise app.UsageError(f"--{flag} has {unknown.pop()}. Choose from {', '.join(known)}.")
+    for name in names:
+        if ":" in name:
+            estimators.find(name)  # So that a fault in it shows before any training.
     _check_settings(out)
     sizes = {
         name: size

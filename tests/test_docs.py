@@ -1,6 +1,6 @@
 """The manual's examples run, its commands parse, and its links lead somewhere.
 
-A page's Python blocks run in order, in a folder with `log.csv` and `mine.py`. One that follows the line
+A page's Python blocks run in order, in a folder with `log.csv`, `members.csv` and `mine.py`. One that follows the line
 `<!-- needs: PACKAGE -->` is left out where that package is missing.
 """
 
@@ -8,20 +8,24 @@ import importlib
 import importlib.util
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import acme_ext
 from acme_ext.agents import algorithms
 from acme_ext.cli import flags
 from acme_ext.cli.main import main
+from docs import fitness_club
 
 pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-SLOW = {"README", "components", "evaluating", "onnx", "training"}
+SLOW = {"README", "components", "evaluating", "onnx", "researcher"}
 MINE = """
 import numpy as np
 
@@ -47,6 +51,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "mine.py").write_text(MINE)
     acme_ext.rollout("gymnasium:CartPole-v1", "uniform", episodes=30, save="log.csv")
+    fitness_club.export().to_csv("members.csv", index=False)
     return tmp_path
 
 
@@ -57,16 +62,35 @@ def check_learners(names):
     assert names["policy"](names["log"].observations[:5]).tolist() == [1] * 5
 
 
-def check_training(names):
-    assert names["truth"].value > 0.5  # Acting at random earns about -0.55.
-    assert names["estimate"].value == pytest.approx(names["truth"].value, abs=0.06)
+def check_researcher(names):
+    assert names["truths"]["greedy"] > 0.5  # Acting at random earns about -0.55.
+    for estimate in names["report"]["greedy"].estimates.values():
+        assert estimate.value == pytest.approx(names["truths"]["greedy"], abs=0.08)
 
 
 def check_readme(names):
-    assert names["report"]["cautious"].value > names["report"]["old"].value  # It leans the right way.
+    assert_prints("README", str(names["report"]))
+    future = fitness_club.simulate(names["lapsing"], members=50_000, months=120, seed=1)
+    truth = (future.margin * 0.99 ** future.groupby("member").cumcount()).sum() / 50_000
+    low, high = names["report"]["lapsing"].interval
+    assert low < truth < high and truth == pytest.approx(393, rel=0.015)
 
 
-CHECKS = {"learners": check_learners, "training": check_training, "README": check_readme}
+def assert_prints(page, printed):
+    """The output that a page shows is what was printed, give or take the last digits."""
+
+    def parts(line):
+        return [pytest.approx(float(x), rel=0.02) if re.fullmatch(r"[\d.]+", x) else x for x in words(line)]
+
+    def words(line):
+        return re.findall(r"\d+(?:\.\d+)?|[^\W\d]+", line)
+
+    found = [[float(x) if x[0].isdigit() else x for x in words(line)] for line in printed.splitlines()]
+    shown = [line for block in blocks(page, "text")[1:] for line in block.splitlines()]  # The first is the table.
+    assert shown and not [line for line in shown if parts(line) not in found]
+
+
+CHECKS = {"learners": check_learners, "researcher": check_researcher, "README": check_readme}
 
 
 @pytest.mark.parametrize(
@@ -87,6 +111,20 @@ def test_the_readmes_commands_run(folder):
         assert main(words if words[0] in ("inspect", "recommend") else [*words, "--steps=50"]) == 0
     assert (folder / "runs/first/report.html").is_file()
     assert (folder / "runs/better/snapshots/policy").is_dir()
+
+
+def test_the_analysts_tutorial_prints_what_it_shows_and_learns_whom_to_call(folder, capsys):
+    (folder / "rules.py").write_text(*blocks("analyst", "python"))
+    assert {main(words) for words in commands("analyst")} == {0}
+    assert_prints("analyst", capsys.readouterr().out)
+    calls = pd.read_csv("calls.csv")
+    assert ((calls.recommended_contact == "call") == (calls.visits < 3)).mean() > 0.9
+
+
+def test_the_site_builds_with_a_page_for_each_module(tmp_path):
+    pytest.importorskip("mkdocs")
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", f"--site-dir={tmp_path}"], cwd=ROOT, check=True)
+    assert "What a reward one step later is worth" in (tmp_path / "api/acme_ext.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])

@@ -15,27 +15,9 @@ import pytest
 
 import acme_ext
 from acme_ext.cli.main import COMMANDS
+from docs.hooks import RETURNED, public_names
 
 ROOT = Path(__file__).parents[1]
-# Users are handed these, and have no need to import them.
-RETURNED = {
-    "TrainedPolicy": "workflows.training.job",
-    "Selection": "workflows.training.selection",
-    "Trial": "workflows.training.selection",
-    "PolicyReport": "workflows.report",
-    "Comparison": "workflows.report",
-    "SelfCheck": "workflows.report",
-    "Estimate": "ope.inference",
-    "Caveat": "ope.diagnostics",
-    "Coverage": "ope.diagnostics",
-    "Scores": "ope.scores",
-}
-
-
-def documented():
-    """Returns the entries of the API page, by module, with their lines joined."""
-    sections = re.findall(r"(?s)\n## (\S+)\n.*?```text\n(.*?)```", (ROOT / "docs/api.md").read_text("utf-8"))
-    return {module: re.findall(r".+", re.sub(r"\n +", " ", block)) for module, block in sections}
 
 
 def find(module, name):
@@ -63,8 +45,7 @@ def has_attribute(cls, name):
     "module", ["acme_ext", *(f"acme_ext.{each.name}" for each in pkgutil.iter_modules(acme_ext.__path__))]
 )
 def test_a_module_has_the_documented_names_and_signatures(module):
-    pages = documented()
-    entries = [re.fullmatch(r"(\w+)(?:\.(\w+))?(\(.*\))?(?:: (.*))?", line).groups() for line in pages.get(module, [])]
+    entries = public_names().get(module, [])
     for name, method, signature, attributes in entries:
         found = find(module, name)
         if signature:

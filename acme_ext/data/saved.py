@@ -35,13 +35,14 @@ def is_saved(shard: Shard) -> bool:
 
 
 def is_overruled(shard: Shard, columns: Mapping[str, Any] | None) -> bool:
-    """Returns whether `columns` asks for more than extra columns that were saved."""
-    wanted = dict(columns or {})
+    """Returns whether `columns` asks for more than to keep extra columns or named features that were saved."""
+    wanted, names = dict(columns or {}), shard.rows.column_names
     extras = wanted.pop("extra", [])
-    saved = {urllib.parse.unquote(name) for name in shard.rows.column_names}
-    return bool(wanted) or not saved >= {
-        f"extra/{x}" for x in (extras.split(",") if isinstance(extras, str) else extras)
-    }
+    lacking = set(extras.split(",") if isinstance(extras, str) else extras)
+    lacking -= {urllib.parse.unquote(name.removeprefix("extra/")) for name in names if name.startswith("extra/")}
+    if lacking and is_saved(shard) and (schema := _header(shard)["schema"]):
+        lacking -= {feature.name for feature in Schema.from_json(schema).features} - set(names)
+    return bool(wanted or lacking)
 
 
 def finished_rows(table: Table) -> int:

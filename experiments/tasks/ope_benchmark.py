@@ -18,6 +18,7 @@ from acme_ext.environments import make_environment
 from acme_ext.errors import InputError
 from acme_ext.ope import EvaluationTask, inference
 from acme_ext.ope.assessment import assess
+from acme_ext.ope.estimators import find
 from acme_ext.ope.request import Request
 
 DISCOUNT = 0.99
@@ -111,9 +112,10 @@ class Benchmark:
             data = acme_ext.load_dataset(folder / log / "log")
             return EvaluationTask.create(data, self._target(), discount=DISCOUNT, seed=self.seed)
 
-        for name in estimators:
-            if not (path := folder / log / f"{name}.json").exists():
-                files.write_json(path, _answer(task(), name))
+        for spec in estimators:
+            name = find(spec).name if ":" in spec else spec
+            if not (path := folder / log / f"{name}.json").exists() or ":" in spec:  # A user's own may have changed.
+                files.write_json(path, _answer(task(), spec))
             row = {"task": self.folder.name, "noise": noise, "log": log, "estimator": name, "truth": truth["target"]}
             if "value" in (found := files.read_json(path)):
                 found["error"] = abs(found["value"] - truth["target"]) / abs(quiet["target"] - quiet["uniform"])

@@ -137,3 +137,12 @@ def test_a_tiny_segment_is_warned_of_and_an_outcome_makes_no_segments():
     assert "poor_coverage" in next(line for line in str(report).splitlines() if "segment rare" in line)
     with pytest.raises(InputError, match="known before the first action"):
         acme_ext.evaluate(table, "always:gift", columns=COLUMNS, by="churned")
+
+
+def test_a_metric_of_yes_and_no_and_a_saved_logs_feature_give_what_the_plain_table_does(tmp_path):
+    table, call = customers(300), {"policies": {"p": "always:gift"}, "discount": DISCOUNT}
+    plain = acme_ext.evaluate(table, **call, columns=COLUMNS, metrics=["churned"], by="region")["p"]
+    worded = table.assign(churned=np.where(table.churned, "Yes", "no"))
+    assert acme_ext.evaluate(worded, **call, columns=COLUMNS, metrics=["churned"])["p"].metrics == plain.metrics
+    acme_ext.load_dataset(table, columns=COLUMNS).save(tmp_path / "log.parquet")
+    assert acme_ext.evaluate(tmp_path / "log.parquet", **call, by="region")["p"].segments == plain.segments

@@ -9,9 +9,11 @@ import gymnasium
 import numpy as np
 import pytest
 
+import acme_ext
 from acme_ext.errors import InputError, InputWarning, StorageError
 from acme_ext.workflows.provenance import describe_environment
 from acme_ext.workflows.run_folder import RunFolder
+from tests import logs
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "run_v1"
 OPTIONS = {"discount": 0.9, "steps": 100, "sizes": (50, 50), "horizon": None}
@@ -96,6 +98,7 @@ def test_unrelated_files_are_no_obstacle(tmp_path):
 HOLD = """
 import sys
 from acme_ext.workflows.run_folder import RunFolder
+from tests import logs
 with RunFolder(sys.argv[1], {}):
     print("tensorflow" in sys.modules, flush=True)
     sys.stdin.read()
@@ -119,3 +122,21 @@ def test_the_golden_run_resumes_and_a_newer_one_is_refused(tmp_path):
     (path / "config.json").write_text(json.dumps(config(path) | {"format_version": 2}))
     with pytest.raises(StorageError, match="Upgrade"):
         run(path)
+
+
+def test_one_more_policy_reuses_the_fits_gets_the_same_answer_and_loses_no_results(tmp_path):
+    log, call = logs.two_states(), {"estimator": "model", "discount": 0.8}
+    first, second = {"left": "always:0"}, {"right": "always:1"}
+    acme_ext.evaluate(log, first, **call, out=tmp_path)
+    results, fits = (tmp_path / "results.json").read_text(), sorted(tmp_path.glob("fits/*"))
+    fits[0].write_bytes(b"Damaged.")
+    written = [fit.stat().st_mtime_ns for fit in fits[1:]]
+
+    report = acme_ext.evaluate(log, second, **call, out=tmp_path)
+    assert report.to_json() == acme_ext.evaluate(log, second, **call).to_json()
+    assert [fit.stat().st_mtime_ns for fit in fits[1:]] == written
+    assert len(list(tmp_path.glob("fits/*"))) < 1.5 * len(fits)
+    assert (tmp_path / "earlier/1/results.json").read_text() == results
+
+    acme_ext.evaluate(log, first | second, **call, out=tmp_path)
+    assert [path.name for path in tmp_path.glob("earlier/*")] == ["1"]

@@ -157,5 +157,5 @@ def _iso(column: Column) -> np.ndarray | None:
             exact = pc.utf8_trim_whitespace(column).cast(pa.timestamp("ns", zone)) if text else column
             micros = exact.cast(pa.timestamp("us", getattr(exact.type, "tz", None)), safe=False)
             dates = np.frombuffer(micros.buffers()[1], "datetime64[us]", len(micros), 8 * micros.offset)
-            return np.where(cells.numbers(micros.is_null()), np.datetime64("NaT"), dates)
+            return np.where(cells.numbers(micros.is_null()), np.datetime64("NaT", "us"), dates)
     return None

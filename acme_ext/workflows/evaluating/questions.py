@@ -16,6 +16,7 @@ from acme_ext.ope import EvaluationTask, answerable, logging_policy
 
 _MOST_SEGMENTS = 20
 _OUTCOMES = ("action", "action_prob", "reward", "terminated", "truncated", "done", "next_observation")
+_FLAGS = {"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0}
 _EARLY_HORIZONS = (4, 12)
 
 
@@ -89,7 +90,10 @@ def _horizon(steps: int) -> Question:
 def _metric(log: Dataset, name: str) -> Question:
     values, categories = _column(log, name)
     if categories is not None:
-        raise InputError(f"The metric {name!r} holds text, such as {categories[0]!r}. Make it numbers, or 0 and 1.")
+        if words := [each for each in categories if each.casefold() not in _FLAGS]:
+            raise InputError(f"The metric {name!r} holds text, such as {words[0]!r}. Make it numbers, or yes and no.")
+        flags = np.array([*(_FLAGS[each.casefold()] for each in categories), np.nan])
+        values = flags[np.nan_to_num(values, nan=-1).astype(int)]
     if blanks := np.count_nonzero(~np.isfinite(values)):
         raise InputError(f"The metric {name!r} is blank or infinite in {blanks:,} rows. Fill them in, perhaps with 0.")
     paid = dataclasses.replace(log, rewards=values)

@@ -75,6 +75,10 @@ class FittedQ:
         """Returns the members on another part of the log."""
         raise NotImplementedError
 
+    def consistent(self) -> QOnLog:
+        """Returns `on_log`, with each V exactly the mean of Q over the policy's actions, as `dr` needs."""
+        return self.on_log
+
     def networks(self) -> dict[str, Any]:
         """Returns the Sonnet modules that a user can take away, by name."""
         return {}

@@ -9,6 +9,7 @@ import numpy as np
 
 from acme_ext.errors import InputError
 from acme_ext.ope import answerable, bandit, diagnostics, estimators, evidence, nuisances
+from acme_ext.ope.cache import per_policy
 from acme_ext.ope.columns import is_wide
 from acme_ext.ope.estimators.base import DirectMethod, Estimator
 from acme_ext.ope.estimators.dr import DoublyRobust
@@ -120,13 +121,19 @@ def _fault(task: EvaluationTask, method: DirectMethod) -> str | None:
         return "too many of the policy's actions were never tried" if is_guess else None
     fault = evidence.impossible_value(task, found)
     if method.name == "linear":
-        fault = fault or evidence.predictable_residuals(task, q)
+        # A basis that cannot show the logger's Q lacks something, even where this policy's residuals do not tell.
+        fault = fault or _has_pattern(task) or _has_pattern(task.for_logger())
     if method.name != "model":
         return fault or evidence.biased_residuals(task, q, task.tolerance)
     # The interval allows for a small error. With intricate dynamics no fit is exact, and Q networks are the less so.
     tolerance = task.tolerance * (_INTRICATE_SLACK if nuisances.dynamics(task).is_intricate else _SLACK)
     fault = fault or evidence.biased_residuals(task, q, tolerance)
     return fault or evidence.missed_returns(task, method.q_function(task.for_logger()).on_log, tolerance)
+
+
+@per_policy
+def _has_pattern(task: EvaluationTask) -> str | None:
+    return evidence.predictable_residuals(task, nuisances.q_function(task, "linear"))
 
 
 def _reason(fits: Sequence[DirectMethod], faults: Mapping[str, str]) -> str:

@@ -6,7 +6,7 @@ from acme_ext.ope import bandit
 from acme_ext.ope.estimators.reweighting import Reweighting
 from acme_ext.ope.importance import ImportanceWeights
 from acme_ext.ope.inference import Measurement
-from acme_ext.ope.q_on_log import FittedQ, QOnLog
+from acme_ext.ope.q_on_log import FittedQ
 from acme_ext.ope.task import EvaluationTask
 
 
@@ -21,9 +21,9 @@ class DoublyRobust(Reweighting):
     def estimate(self, task: EvaluationTask) -> Measurement:
         return bandit.estimate(task) if bandit.is_one_step(task) else super().estimate(task)
 
-    def reweight(self, weights: ImportanceWeights, q: QOnLog | None) -> Measurement:
+    def reweight(self, weights: ImportanceWeights, q: FittedQ | None) -> Measurement:
         assert q is not None
-        return weights.doubly_robust(q)
+        return weights.doubly_robust(q.consistent())
 
     def needs_q(self, task: EvaluationTask) -> bool:
         return True

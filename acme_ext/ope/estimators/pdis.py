@@ -5,7 +5,7 @@ from __future__ import annotations
 from acme_ext.ope.estimators.reweighting import Reweighting
 from acme_ext.ope.importance import ImportanceWeights
 from acme_ext.ope.inference import Measurement
-from acme_ext.ope.q_on_log import QOnLog
+from acme_ext.ope.q_on_log import FittedQ
 
 
 class PDIS(Reweighting):
@@ -13,5 +13,5 @@ class PDIS(Reweighting):
 
     name, title = "pdis", "per-decision importance sampling"
 
-    def reweight(self, weights: ImportanceWeights, q: QOnLog | None) -> Measurement:
-        return weights.per_decision(0.0 if q is None else q.final_values)
+    def reweight(self, weights: ImportanceWeights, q: FittedQ | None) -> Measurement:
+        return weights.per_decision(0.0 if q is None else q.on_log.final_values)

@@ -8,7 +8,7 @@ from acme_ext.ope import answerable, nuisances
 from acme_ext.ope.estimators.base import DirectMethod, Estimator
 from acme_ext.ope.importance import ImportanceWeights
 from acme_ext.ope.inference import Measurement
-from acme_ext.ope.q_on_log import FittedQ, QOnLog
+from acme_ext.ope.q_on_log import FittedQ
 from acme_ext.ope.task import EvaluationTask
 
 _NEGLIGIBLE_SHARE = 1e-6
@@ -24,7 +24,7 @@ class Reweighting(Estimator):
         self._direct_method = direct_method
 
     @abc.abstractmethod
-    def reweight(self, weights: ImportanceWeights, q: QOnLog | None) -> Measurement:
+    def reweight(self, weights: ImportanceWeights, q: FittedQ | None) -> Measurement:
         """Returns the estimate, without the error of Q."""
 
     def needs_q(self, task: EvaluationTask) -> bool:
@@ -42,7 +42,7 @@ class Reweighting(Estimator):
         weights = nuisances.importance_weights(task)
         if (q := self.q_function(task)) is None:
             return self.reweight(weights, None)
-        return weights.with_fit(self.reweight(weights, q.on_log), q.on_log, self._method().on_sample(task))
+        return weights.with_fit(self.reweight(weights, q), q.on_log, self._method().on_sample(task))
 
     def _method(self) -> DirectMethod:
         return nuisances.direct_method(self._direct_method)

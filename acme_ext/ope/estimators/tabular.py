@@ -61,8 +61,8 @@ class _Process(FittedQ):
         self._task, self._carry, (self._now, self._next) = task, task.carry, _states(task)
         visits = np.bincount(self._now)
         # The logger's choice of action is part of the luck of its own episodes.
-        actions = 0 if task.policy.is_logged else log.actions
-        self._pairs = np.unique(self._now * (log.num_actions or 1) + actions, return_inverse=True)[1]
+        self._taken = np.unique(self._now * (log.num_actions or 1) + log.actions, return_inverse=True)[1]
+        self._pairs = self._now if task.policy.is_logged else self._taken
         self._tries = np.bincount(self._pairs)[self._pairs]
         members = sparse.csr_array((1 / visits[self._now], (self._now, rows)))
         chances = 1 if task.policy.is_logged else (members @ task.target.choices)[self._now, log.actions]
@@ -116,12 +116,12 @@ class _Process(FittedQ):
         return np.array(values), np.array(occupancies[:-1])
 
     def _residuals(self, following: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns δ, and δ enlarged to its true size. An action tried once is compared with its state's others."""
+        """Returns δ, and each row's luck at its true size. An action tried once is compared with its state's others."""
         outcomes = self._task.log.rewards + self._carry * following[self._next]
-        by_pair, by_state = (
-            outcomes - (np.bincount(x, outcomes) / np.bincount(x))[x] for x in (self._pairs, self._now)
+        plain, by_pair, by_state = (
+            outcomes - (np.bincount(x, outcomes) / np.bincount(x))[x] for x in (self._taken, self._pairs, self._now)
         )
-        return by_pair, np.where(
+        return plain, np.where(
             self._tries > 1, by_pair * np.sqrt(self._tries / np.maximum(1, self._tries - 1)), by_state
         )
 

@@ -166,7 +166,8 @@ class Dynamics:
         rng, growth = np.random.default_rng([options.seed, number]), float(np.clip(self.difficulty / _EASY, 1, 2.25))
         hidden = [16 * round(4 * growth)] * (2 if growth < 1.25 else 3)
         batch_size, most = 256 * round(growth), min(800 + 300 * self.difficulty, 2000) * growth**2
-        steps = math.ceil(np.clip(8 * growth**2 * len(held_out) / batch_size, 300, most))
+        fewest = 3000 if self.is_intricate else 300
+        steps = math.ceil(max(fewest, min(8 * growth**2 * len(held_out) / batch_size, most)))
         network = Perceptron([outcomes.inputs.shape[1], *hidden], outcomes.bias, rng)
         network.fit(
             outcomes.inputs,

@@ -7,11 +7,14 @@ weighted to look like the visits, and their sum ω·δ corrects the value and me
 
 from __future__ import annotations
 
+import dataclasses
+import functools
+
 import numpy as np
 
 from acme_ext.ope import chunks, nuisances
 from acme_ext.ope.model import rollouts
-from acme_ext.ope.model.dynamics import MEMBERS, Dynamics
+from acme_ext.ope.model.dynamics import MEMBERS, Dynamics, draw
 from acme_ext.ope.model.rollouts import GROUPS, Rollouts
 from acme_ext.ope.perceptron import Perceptron, squared_error
 from acme_ext.ope.q_on_log import FittedQ, QOnLog, carried_ratios, mix
@@ -62,6 +65,36 @@ class Simulation(FittedQ):
             outflow=visits.outflow,
         )
         super().__init__([q])
+
+    def consistent(self) -> QOnLog:
+        """The network is only near the mean of its own backup, so that backup takes its place."""
+        return self._consistent
+
+    @functools.cached_property
+    def _consistent(self) -> QOnLog:
+        task, log, q = self._task, self._task.log, self.on_log
+        if task.policy.is_logged:
+            return q
+        firsts = self._dynamics.outcomes.states.flat(chunks.take(log.observations, log.first_rows))
+        starts = self._backup(firsts, task.target.choices[log.first_rows], np.zeros(len(firsts), int))
+        following = self._backup(self._following, task.target.next_choices, log.steps + 1)
+        residuals = q.residuals + task.carry * (following - self._value(self._following, log.steps + 1))
+        return dataclasses.replace(q, start_values=starts, residuals=residuals)
+
+    def _backup(self, states: np.ndarray, choices: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Returns the mean over the members of one draw of r + γ·V(s') each, under the policy's `choices`."""
+        task, dynamics, rng = self._task, self._dynamics, np.random.default_rng([self._task.options.seed, MEMBERS])
+
+        def by(member: int, part: tuple[np.ndarray, ...]) -> np.ndarray:
+            states, choices, steps = part
+            actions = draw(choices, rng) if choices.ndim == 2 else choices[:, member % choices.shape[1]]
+            found = dynamics.step(
+                states, dynamics.outcomes.encode(states, actions), np.full(len(states), member), 1, rng
+            )
+            return found.rewards + task.discount * found.discounts * self._value(found.states, steps + 1)
+
+        draws = [chunks.apply(functools.partial(by, member), (states, choices, steps)) for member in range(MEMBERS)]
+        return np.mean(draws, axis=0) * (steps < (task.horizon or np.inf))
 
     def _residuals(self, steps: np.ndarray | int) -> np.ndarray:
         """Returns δ `[N]`, were the rows at these steps."""

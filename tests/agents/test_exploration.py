@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from dm_env import specs
 
-from acme_ext.agents.exploration import ActionNoise, EpsilonGreedy, OUProcess, ParameterNoise
+from acme_ext.agents import OUProcess
+from acme_ext.agents.exploration import ActionNoise, EpsilonGreedy, ParameterNoise
 from acme_ext.networks import GreedyPolicy, PolicyNetwork, QNetwork, create_variables
 
 BOX, SEEN = specs.BoundedArray((1,), np.float32, 10, 30), np.ones(2, np.float32)

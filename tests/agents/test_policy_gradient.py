@@ -12,9 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import acme_ext
-from acme_ext.agents import make_agent
-from acme_ext.agents.actor_critic import ActorCriticAgent
-from acme_ext.agents.pg import PGAgent, to_episode_ends
+from acme_ext.agents import ActorCriticAgent, PGAgent, make_agent
+from acme_ext.agents.pg import to_episode_ends
 from acme_ext.errors import InputError
 from acme_ext.saving import Checkpointer
 from tests.agents.worlds import Dial, Doors

@@ -10,7 +10,6 @@ from types import SimpleNamespace
 import pytest
 
 import acme_ext
-from acme_ext import files
 from acme_ext.cli.main import main
 from acme_ext.errors import InputError
 from tests import logs
@@ -125,10 +124,11 @@ def test_a_folder_refuses_fewer_steps_than_it_took_and_refits_what_is_damaged(tm
     options = {"discount": 0.9, "out": tmp_path, "estimator": "fqe"}
     with warnings.catch_warnings(action="ignore"):
         first = acme_ext.evaluate(logs.corridor(), "logged", steps=8, **options)
-    files.write_json(tmp_path / "config.json", files.read_json(tmp_path / "config.json") | {"steps": None})
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"steps": None}))
     with pytest.raises(InputError, match="holds a fit of 8 steps"):
         acme_ext.evaluate(logs.corridor(), "logged", steps=4, **options)
-    assert files.read_json(tmp_path / "config.json")["steps"] is None
+    assert json.loads(config.read_text())["steps"] is None
     for path in tmp_path.rglob("checkpoint-*.npz"):
         path.write_bytes(b"")
     with warnings.catch_warnings(record=True, action="always") as said:

@@ -3,9 +3,8 @@ import pytest
 import sonnet as snt
 import tensorflow as tf
 
-from acme_ext.components.connectors import ReparameterizedStochasticConnector, StochasticConnector
 from acme_ext.errors import InputError, InputWarning
-from acme_ext.networks import create_variables
+from acme_ext.networks import ReparameterizedStochasticConnector, StochasticConnector, create_variables
 from acme_ext.saving import Snapshotter
 
 NORMAL = {"loc": tf.fill([4, 3], 2.0), "scale_diag": tf.fill([4, 3], 0.5)}

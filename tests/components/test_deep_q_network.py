@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from acme_ext.components.deep_q_network import DeepQNetwork
+from acme_ext.agents import DeepQNetwork
 from acme_ext.errors import InputError
 from acme_ext.saving import Checkpointer, Snapshotter
 

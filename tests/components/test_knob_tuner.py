@@ -7,11 +7,10 @@ import pytest
 import tensorflow as tf
 from acme import types
 
-from acme_ext.components.knob_tuner import DDPG
-from acme_ext.components.noisy import NoisyLinear
+from acme_ext.agents import DDPG
 from acme_ext.errors import InputError, StorageError
 from acme_ext.learners.priorities import Priorities, rising
-from acme_ext.networks.normalization import Normalizer
+from acme_ext.networks import NoisyLinear, Normalizer
 from acme_ext.saving import Checkpointer, Snapshotter
 
 STATE, ACTION = np.array([0.5, -1.0]), np.array([0.3])

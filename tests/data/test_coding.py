@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from acme_ext import load_dataset
 from acme_ext.cli.main import main
-from acme_ext.data import load_dataset, stream, stream_dataset
+from acme_ext.data import stream, stream_dataset
 from acme_ext.data.tables import table
 from acme_ext.errors import InputError
 

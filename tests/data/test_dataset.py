@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from acme_ext.data import Dataset, summarize
+from acme_ext import Dataset
+from acme_ext.data import summarize
 from acme_ext.errors import InputError
 
 

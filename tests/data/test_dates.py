@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acme_ext.data import load_dataset, stream_dataset
+from acme_ext import load_dataset
+from acme_ext.data import stream_dataset
 from acme_ext.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")

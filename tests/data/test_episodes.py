@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext.data import load_dataset, summarize
+from acme_ext import load_dataset
+from acme_ext.data import summarize
 from acme_ext.errors import InputError
 
 LENGTHS, ENDS = [7, 12, 9, 12, 10, 8], [True, False, True, False, True, True]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tree
 
-from acme_ext.data import load_dataset
+from acme_ext import load_dataset
 from acme_ext.data.formats import arrays, file_format
 from acme_ext.data.formats.file import File
 from acme_ext.errors import InputError, InputWarning

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext.data import load_dataset
+from acme_ext import load_dataset
 from acme_ext.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::acme_ext.errors.InputWarning")

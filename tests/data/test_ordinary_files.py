@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from acme_ext.data import load_dataset, stream_dataset
+from acme_ext import load_dataset
+from acme_ext.data import stream_dataset
 from acme_ext.errors import InputError
 from tests.data.test_episodes import ENDS, LENGTHS, walk
 

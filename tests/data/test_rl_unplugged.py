@@ -7,7 +7,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext.data import load_dataset
+from acme_ext import load_dataset
 from acme_ext.data.formats import rl_unplugged, stretches, tfrecord
 from acme_ext.data.formats.file import File
 from acme_ext.errors import InputError

@@ -8,7 +8,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext.data import load_dataset
+from acme_ext import load_dataset
 from acme_ext.errors import InputError
 from tests.data.tfrecords import DAMAGE, check_read_or_refused, damaged, example, pngs, said, write
 

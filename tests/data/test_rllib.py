@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_st
 
-from acme_ext.data import load_dataset
+from acme_ext import load_dataset
 from acme_ext.data.formats import pickled
 from acme_ext.errors import InputError
 

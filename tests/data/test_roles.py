@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from acme_ext import load_dataset
 from acme_ext.cli.main import main
-from acme_ext.data import load_dataset, summarize
+from acme_ext.data import summarize
 from acme_ext.errors import InputError
 from tests.data.test_episodes import walk
 

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acme_ext.data import load_dataset
+from acme_ext import load_dataset
 from acme_ext.errors import InputError, InputWarning
 
 CSV = """\

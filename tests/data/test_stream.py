@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 from hypothesis import strategies as st
 
-from acme_ext.data import DatasetStream, formats, load, load_dataset, stream, stream_dataset, summarize
+from acme_ext import load_dataset
+from acme_ext.data import DatasetStream, formats, load, stream, stream_dataset, summarize
 from acme_ext.data.concatenation import concatenate
 from acme_ext.data.formats import parquet
 from acme_ext.data.parts import NotStreamableError

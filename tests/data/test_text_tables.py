@@ -17,7 +17,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acme_ext.data import limits, load_dataset, summarize
+from acme_ext import load_dataset
+from acme_ext.data import limits, summarize
 from acme_ext.data.formats import delimited, file_format, text
 from acme_ext.data.formats.file import File
 from acme_ext.data.tables import cells

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from acme_ext.data import load_dataset
+from acme_ext import load_dataset
 from acme_ext.errors import InputError
 from tests.data.test_episodes import walk
 

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from hypothesis import strategies as st
 
-from acme_ext.data import load_dataset
+from acme_ext import load_dataset
 from acme_ext.errors import InputError
 
 DAMAGE = st.tuples(st.floats(0, 1), st.none() | st.binary(min_size=1, max_size=4))

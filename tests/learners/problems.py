@@ -8,7 +8,7 @@ import tensorflow as tf
 import tree
 from acme import types
 
-from acme_ext.data import Dataset
+from acme_ext import Dataset
 from acme_ext.learners import DFIVLearner
 
 VARIANTS = ["difference", "next_feature"]

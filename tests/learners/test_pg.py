@@ -4,7 +4,7 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import InputError
-from acme_ext.learners.pg import PGLearner
+from acme_ext.learners import PGLearner
 from tests.learners.problems import OLT, PLAIN, Replay, linear
 
 STATES = np.eye(2, dtype=np.float32)

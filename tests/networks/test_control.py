@@ -14,11 +14,11 @@ from acme_ext.networks import (
     GreedyPolicy,
     PolicyNetwork,
     QNetwork,
+    Scaling,
     modes,
 )
 from acme_ext.networks.actions import ActionBox
 from acme_ext.networks.heads import DuelingHead
-from acme_ext.networks.inputs import Scaling
 
 OLT = collections.namedtuple("OLT", "observation legal_actions terminal")
 RNG = np.random.default_rng(0)

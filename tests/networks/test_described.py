@@ -7,8 +7,7 @@ from dm_env import specs
 
 from acme_ext.errors import InputError
 from acme_ext.learners import BCLearner, FQELearner
-from acme_ext.networks import CriticNetwork, QNetwork, StateActionFeatures, ValueFunction
-from acme_ext.networks.inputs import Scaling
+from acme_ext.networks import CriticNetwork, QNetwork, Scaling, StateActionFeatures, ValueFunction
 from acme_ext.ope import EvaluationTask
 from acme_ext.ope.neural.rows import Rows
 from tests.learners.problems import coin, random_log

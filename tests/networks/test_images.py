@@ -3,9 +3,9 @@ import pytest
 import tensorflow as tf
 from dm_env import specs
 
-from acme_ext.networks import QNetwork
+from acme_ext.networks import QNetwork, Scaling
 from acme_ext.networks.images import is_image, thumbnail, thumbnails
-from acme_ext.networks.inputs import Encoder, Scaling
+from acme_ext.networks.inputs import Encoder
 
 
 def frames(*shape):

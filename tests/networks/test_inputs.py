@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from acme_ext.networks.inputs import InputLayer, Scaling
+from acme_ext.networks import Scaling
+from acme_ext.networks.inputs import InputLayer
 
 SIGNAL = np.random.default_rng(0).normal(size=200)
 STANDARD = (SIGNAL - SIGNAL.mean()) / SIGNAL.std()

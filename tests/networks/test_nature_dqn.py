@@ -4,9 +4,8 @@ import tensorflow as tf
 from numpy.lib.stride_tricks import sliding_window_view
 
 from acme_ext.errors import InputError
-from acme_ext.networks import create_variables
-from acme_ext.networks.inputs import Scaling
-from acme_ext.networks.nature_dqn import NatureDQN, get_net, get_workload
+from acme_ext.networks import Scaling, create_variables, get_net, get_workload
+from acme_ext.networks.nature_dqn import NatureDQN
 from acme_ext.saving import Snapshotter
 
 FRAMES = np.random.default_rng(0).integers(256, size=(2, 4, 84, 84), dtype=np.uint8)

@@ -10,7 +10,7 @@ from acme import specs
 from acme.tf import savers
 
 from acme_ext.errors import InputError
-from acme_ext.networks.variables import create_variables, get_input_signature
+from acme_ext.networks import create_variables, get_input_signature
 
 OLT = collections.namedtuple("OLT", "observation legal_actions terminal")
 

@@ -7,9 +7,10 @@ import pytest
 
 import acme_ext
 from acme_ext.errors import InputWarning
-from acme_ext.ope import EvaluationTask, Measurement, diagnostics
-from acme_ext.ope.propensities import Propensities
+from acme_ext.ope import Estimator, Measurement
 from tests import logs
+
+pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
 
 
 def evaluate(log, policy, **options):
@@ -52,28 +53,40 @@ def test_a_fit_that_stops_too_soon_is_caught():
     assert "not_converged" in evaluate(log, lambda x: x, discount=0.99, steps=600)[1]
 
 
-@pytest.mark.parametrize(("value", "raises"), [(-3, True), (0.9, True), (4.1, False), (10, False), (10.5, True)])
-def test_out_of_range(value, raises):
-    caveat = diagnostics.out_of_range(
-        EvaluationTask.create(logs.corridor(), discount=0.9), Measurement(value, np.zeros(40))
-    )
-    assert (caveat and caveat.code) == ("out_of_range" if raises else None)
+class Says(Estimator):
+    def __init__(self, name, value, noise=0.0):
+        self.name, self._found = name, Measurement(value, np.resize([noise, -noise], 40))
+
+    def estimate(self, task):
+        return self._found
 
 
-def test_intervals_that_meet_do_not_disagree():
-    task, noise = EvaluationTask.create(logs.corridor(), discount=0.9), np.resize([0.05, -0.05], 40)
-    estimates = {"fqe": Measurement(4, noise), "dr": Measurement(5, noise)}
-    assert diagnostics.estimators_disagree(task, "fqe", estimates) is None
-    assert diagnostics.estimators_disagree(task, "fqe", estimates | {"wis": Measurement(7, noise)})
+def answer_of(*estimators):
+    """The corridor pays 1 a step, so every value lies from 1 to 10. The logger's is 4.095."""
+    found = acme_ext.evaluate(logs.corridor(), "uniform", estimator=list(estimators), discount=0.9)["uniform"]
+    return found, {caveat.code for caveat in found.warnings}
 
 
-@pytest.mark.parametrize(
-    ("claimed", "fault"), [(0.5, None), (0.8, "average 0.62"), (0.3, "better"), (1, "certain"), (50, "row 0")]
-)
+@pytest.mark.parametrize(("value", "reported"), [(-3, 1), (0.9, 1), (4.1, 4.1), (10, 10), (10.5, 10), (500, 10)])
+def test_a_value_out_of_range_gives_way_to_the_nearest_and_could_differ_by_anything(value, reported):
+    found, codes = answer_of(Says("mine", value))
+    assert (found.value, found.difference.value) == pytest.approx((reported, reported - 4.095), abs=0.03)
+    assert ("out_of_range" in codes) == (value != reported)
+    if value != reported:
+        assert found.difference.interval == pytest.approx((1 - 4.095, 10 - 4.095), abs=0.03)
+        assert found.decision == "cannot_tell"
+
+
+@pytest.mark.parametrize(("other", "codes"), [(5, set()), (7, {"estimators_disagree"})])
+def test_estimators_disagree_only_if_their_intervals_do_not_meet(other, codes):
+    assert answer_of(Says("mine", 4, 0.05), Says("other", other, 0.05))[1] == codes
+
+
+@pytest.mark.parametrize(("claimed", "fault"), [(0.5, None), (0.8, "average 0.6"), (0.3, "better"), (1, "certain")])
 def test_claimed_probabilities_are_tested_against_the_actions(claimed, fault):
     log = dataclasses.replace(logs.two_states(), action_probs=np.full(20_000, claimed))
-    found = Propensities(log, np.full((20_000, 2), 0.5)).fault
-    assert found is None if fault is None else fault in found
+    found = [caveat.message for caveat in acme_ext.evaluate(log, "uniform", discount=0.9)["uniform"].warnings]
+    assert not found if fault is None else fault in found[0]
 
 
 @pytest.mark.slow

@@ -4,8 +4,8 @@ import sys
 import numpy as np
 import pytest
 
+from acme_ext import load_policy
 from acme_ext.errors import InputError
-from acme_ext.policies import load_policy
 from acme_ext.policies.loading import name_policies
 
 OBS = np.zeros((2, 1))

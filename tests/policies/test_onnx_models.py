@@ -8,9 +8,8 @@ import pytest
 from dm_env import specs
 from scipy import special
 
-from acme_ext import evaluate
+from acme_ext import evaluate, load_policy
 from acme_ext.errors import InputError
-from acme_ext.policies import load_policy
 from acme_ext.policies.loading import name_policies
 
 ACTIONS = specs.DiscreteArray(3)

@@ -4,8 +4,8 @@ from dm_env import specs
 from hypothesis import given
 from hypothesis import strategies as st
 
+from acme_ext import load_policy
 from acme_ext.errors import InputError, InputWarning
-from acme_ext.policies import load_policy
 
 THREE = specs.DiscreteArray(3)
 LINE = specs.BoundedArray((1,), np.float32, -1, 1)

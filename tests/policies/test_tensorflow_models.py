@@ -8,9 +8,9 @@ import tensorflow_probability as tfp
 from acme.tf import savers, utils
 from dm_env import specs
 
+from acme_ext import load_policy
 from acme_ext.errors import InputError
-from acme_ext.networks.variables import create_variables
-from acme_ext.policies import load_policy
+from acme_ext.networks import create_variables
 from acme_ext.saving import Snapshotter
 
 TWO = specs.DiscreteArray(2)

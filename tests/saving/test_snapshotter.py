@@ -15,8 +15,7 @@ import tree
 from dm_env import specs
 
 from acme_ext.errors import InputError, StorageError
-from acme_ext.networks import CategoricalPolicy, GreedyPolicy, PolicyNetwork, QNetwork, create_variables
-from acme_ext.networks.inputs import Scaling
+from acme_ext.networks import CategoricalPolicy, GreedyPolicy, PolicyNetwork, QNetwork, Scaling, create_variables
 from acme_ext.saving import Snapshotter, load_snapshot
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "snapshot_v1"

@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from acme_ext.data import Dataset
+from acme_ext import Dataset
 
 MOVES = {"down": (1, 0), "left": (0, -1), "right": (0, 1), "up": (-1, 0)}
 

@@ -13,15 +13,16 @@ import numpy as np
 import pytest
 
 import acme_ext
-from acme_ext.cli import evaluate as evaluate_command
+from acme_ext import Report
+from acme_ext import evaluate as evaluate_command
 from acme_ext.cli import flags
-from acme_ext.data.summary import summarize
+from acme_ext.data import summarize
 from acme_ext.ope.diagnostics import Caveat, Coverage
 from acme_ext.policies.loading import name_policies
 from acme_ext.workflows.page import plots
 from acme_ext.workflows.page.command import reproduce
 from acme_ext.workflows.page.render import render
-from acme_ext.workflows.report import Estimate, PolicyReport, Report, SelfCheck
+from acme_ext.workflows.report import Estimate, PolicyReport, SelfCheck
 
 BROWSER = next(filter(None, map(shutil.which, ["chromium-headless-shell", "chromium", "google-chrome"])), None)
 ODD_NAMES = [

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from acme_ext import load_dataset, load_policy
+from acme_ext import load_dataset, load_policy, rollout
 from acme_ext.errors import InputError, InputWarning
-from acme_ext.workflows.rollout import rollout
 from tests.environments import toys
 
 pytestmark = pytest.mark.filterwarnings("error::acme_ext.errors.InputWarning")

@@ -9,9 +9,7 @@ import tensorflow as tf
 from acme_ext.errors import InputError
 from acme_ext.learners import losses
 from acme_ext.learners.optimizers import make_optimizer
-from acme_ext.networks.builders.functions import get_regularizer
-from acme_ext.networks.builders.initializers import get_initializer
-from acme_ext.networks.builders.layers import get_layer
+from acme_ext.networks import get_initializer, get_layer, get_regularizer
 from tests.networks.builders.specs import sequence, spec
 
 IMAGES = np.random.default_rng(0).normal(size=(2, 6, 6, 3)).astype(np.float32)

@@ -117,6 +117,7 @@ def test_the_analysts_tutorial_prints_what_it_shows_and_learns_whom_to_call(fold
     (folder / "rules.py").write_text(*blocks("analyst", "python"))
     assert {main(words) for words in commands("analyst")} == {0}
     assert_prints("analyst", capsys.readouterr().out)
+    assert main([*commands("analyst")[1], "--policy=runs/trained"]) == 0  # Its training episodes are left out.
     calls = pd.read_csv("calls.csv")
     assert ((calls.recommended_contact == "call") == (calls.visits < 3)).mean() > 0.9
 

@@ -42,6 +42,11 @@ def is_overruled(shard: Shard, columns: Mapping[str, Any] | None) -> bool:
     lacking -= {urllib.parse.unquote(name.removeprefix("extra/")) for name in names if name.startswith("extra/")}
     if lacking and is_saved(shard) and (schema := _header(shard)["schema"]):
         lacking -= {feature.name for feature in Schema.from_json(schema).features} - set(names)
+        if not wanted and (absent := sorted(lacking - set(names))):
+            raise InputError(
+                f"{shard.name} was saved without the column {absent[0]!r}. Use the log that it was saved from, or save "
+                f"that again with --columns=extra={absent[0]}."
+            )
     return bool(wanted or lacking)
 
 

@@ -73,7 +73,8 @@ class Perceptron:
         if cache is not None:
             problem = loss(np.zeros((len(inputs), self.layers[-1].shape[1]), np.float32), np.arange(len(inputs)))[1]
             settings = repr((acme_ext.__version__, int(seed), steps, rate, batch_size, weight_decay))
-            file = cache / f"{_digest(settings, inputs, problem, held_out, repeats, *self.layers)}.npz"
+            first = self.hidden(inputs[:8])  # It shows what the weights mean.
+            file = cache / f"{_digest(settings, inputs, problem, held_out, repeats, first, *self.layers)}.npz"
             with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(file) as stored:
                 self.layers = list(stored.values())
                 return

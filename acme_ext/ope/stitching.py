@@ -20,7 +20,7 @@ _NEIGHBOURS, _LINKS = 16, 4
 _DIMENSIONS = 8  # A tree is slow in more, so the rest of the principal components are left out.
 _MOST_STEPS, _MOST_ROWS = 2000, 150_000
 _LONGEST_LOOP = 100
-_STRETCH, _LITTLE = 20, 0.15
+_NEGLIGIBLE_WEIGHT = 0.01
 
 
 @per_policy
@@ -34,22 +34,12 @@ def stitched_ratios(task: EvaluationTask) -> np.ndarray:
     starts, links = _choose(first, preference[first], rng), _choose(onward, preference[onward] * (1e-9 + ~is_loop), rng)
     chances, origins = np.repeat(task.carry[rows] / _LINKS, _LINKS), np.arange(0, links.size + 1, _LINKS)
     moves = sparse.csc_array((chances, links.ravel(), origins), (count, count))
-    total = _occupancy(moves, np.bincount(starts.ravel(), minlength=count) / starts.size, task.horizon)
+    total, weights = np.zeros(count), np.bincount(starts.ravel(), minlength=count) / starts.size
+    for _ in range(min(task.horizon or _MOST_STEPS, _MOST_STEPS)):
+        total += weights
+        if (weights := moves @ weights).sum() < _NEGLIGIBLE_WEIGHT:
+            break
     return np.bincount(rows, total, task.log.num_transitions) * task.log.num_transitions
-
-
-def _occupancy(moves: sparse.csc_array, weights: np.ndarray, horizon: int | None) -> np.ndarray:
-    """Sums the walk's weights over its steps. Once little is left, each further stretch is a shrunken last one."""
-    total = np.zeros(len(weights))
-    for done in range(0, steps := min(horizon or _MOST_STEPS, _MOST_STEPS), _STRETCH):
-        stretch, before = np.zeros(len(weights)), weights.sum()
-        for _ in range(min(_STRETCH, steps - done)):
-            stretch += weights
-            weights = moves @ weights
-        total += stretch
-        if (left := weights.sum()) < _LITTLE:
-            return total + stretch * np.sum((left / before) ** np.arange(1, (steps - done) // _STRETCH))
-    return total
 
 
 def _choose(near: np.ndarray, preference: np.ndarray, rng: np.random.Generator) -> np.ndarray:

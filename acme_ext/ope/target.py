@@ -68,9 +68,9 @@ class Target:
             following[rows] = model(chunks.take(log.next_observations, rows))
         return cls(found, following, is_logged=True)
 
-    def fingerprint(self, discounts: np.ndarray | None = None) -> str:
-        """Returns a short digest, which changes if the policy does, or the steps' own discounts."""
-        arrays = (x.tobytes() for x in (self.choices, self.next_choices, discounts) if x is not None)
+    def fingerprint(self, log: Dataset) -> str:
+        """Returns a short digest, which changes if the policy does, or the log that it was run on."""
+        arrays = log.fingerprint().encode(), *(x.tobytes() for x in (self.choices, self.next_choices, log.discounts))
         return hashlib.sha256(b"".join(arrays)).hexdigest()[:12]
 
 

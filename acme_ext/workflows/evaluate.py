@@ -31,7 +31,7 @@ from acme_ext.workflows.page.render import render
 from acme_ext.workflows.provenance import describe_data
 from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report, check_true_values
-from acme_ext.workflows.run_folder import RunFolder, set_aside_results, write_schema
+from acme_ext.workflows.run_folder import RunFolder, write_results, write_schema
 
 _BYTES_WORTH_COLLECTING = 2**24
 
@@ -123,6 +123,7 @@ def evaluate(
         name: policy if policy.is_logged else candidates.for_log(policy, data, log) for name, policy in named.items()
     }
     runnable = [policy for policy in named.values() if not policy.is_logged]
+    source = {} if out is None else describe_data(data, log)  # With any episodes that these policies leave out.
     log, left_out = (log, 0) if allow_training_episodes else candidates.unseen(log, runnable)
     fitting = {name: each for name, each in options.items() if name != "estimator"}
     task = EvaluationTask.create(
@@ -135,7 +136,7 @@ def evaluate(
         folder = None
         if out is not None:
             stack.enter_context(stopping.on_signals())
-            config = {"command": "evaluate", **describe_data(data, log), "policies": list(named), **options}
+            config = {"command": "evaluate", **source, "policies": list(named), **options}
             config |= {"network": described, **meeting, **reading}
             config |= {"policy": as_text(policies), "true_values": true_values, **further}
             may_change = ["policies", "policy", "true_values", "warm_start", *list(meeting)[1:], *further]
@@ -150,8 +151,7 @@ def evaluate(
         if true_values:
             report = dataclasses.replace(report, scores=report.score(true_values))
         if folder is not None:
-            set_aside_results(folder, named)
-            files.write_json(folder / "results.json", report.to_json())
+            write_results(folder, report.to_json())
             _write_page(folder, report, log, reproduce(data, policies, named, call), titles)
     for answer in report.policies:
         for about, caveat in answer.all_warnings:

@@ -107,7 +107,9 @@ class PolicyReport(Comparison):
             turns = (verdict == "better") != (self.difference.value > 0)
             known = f"Over the first {steps} steps it is {verdict}{', but that seems not to last' * turns}. "
         if self.episodes_needed is None:
-            return f"{known}More episodes like these would not settle it: any difference is too small to show."
+            return (
+                f"{known}More episodes like these would not settle it: the difference looks too small beside its error."
+            )
         return f"{known}About {self.episodes_needed:,} more episodes would settle it, if the difference is as it looks."
 
 

@@ -181,15 +181,16 @@ def write_schema(folder: Path, schema: Schema) -> None:
     files.write_json(folder / _SCHEMA, {"format_version": FORMAT_VERSION, **dataclasses.asdict(schema)})
 
 
-def set_aside_results(folder: Path, policies: Collection[str]) -> None:
-    """Copies an evaluation's results to `earlier/N` if they hold a policy that the next results will not."""
-    if not (results := folder / "results.json").is_file():
-        return
-    if {each["name"] for each in files.read_json(results)["policies"]} - set(policies):
-        place = next(path for n in itertools.count(1) if not (path := folder / "earlier" / str(n)).exists())
+def write_results(folder: Path, results: Mapping[str, Any]) -> None:
+    """Writes an evaluation's results. Other ones that were there go to `earlier/N` first, with their page."""
+    path, text = folder / "results.json", f"{files.to_json(results)}\n"
+    if path.is_file() and path.read_bytes() != text.encode():
+        place = next(each for n in itertools.count(1) if not (each := folder / "earlier" / str(n)).exists())
         with files.atomic_folder(place) as partial:
-            for path in filter(Path.is_file, (results, folder / "report.html")):
-                shutil.copy(path, partial)
+            for file in filter(Path.is_file, (path, folder / "report.html")):
+                shutil.copy(file, partial)
+        print(f"The earlier results are now in {place}.", file=sys.stderr)
+    files.write_text(path, text)
 
 
 def _holds_a_file(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Values, differences and their intervals on random processes, against dynamic programming."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -61,7 +62,7 @@ def test_units_ids_and_the_order_of_rows_change_nothing(estimator):
 
 
 def test_the_model_counts_what_lies_beyond_its_rollouts():
-    """A state decays from about 1 toward 0 and pays 1 more than ten times itself, for ever. Early steps are no guide to the late."""
+    """A state decays toward 0, and pays 1 more than ten times itself for ever."""
     states = np.outer(np.linspace(0.5, 1.5, 10), 0.95 ** np.arange(301))
     now = states[:, :-1].reshape(-1, 1)
     log = acme_ext.Dataset(
@@ -74,6 +75,19 @@ def test_the_model_counts_what_lies_beyond_its_rollouts():
     )
     found = acme_ext.evaluate(log, {"p": np.zeros_like}, estimator="model", discount=0.99)["p"]
     assert found.value == pytest.approx(100 + 10 / (1 - 0.99 * 0.95), rel=0.003)
+
+
+def test_the_model_counts_a_large_cost_that_comes_when_the_discount_is_tiny():
+    """Wear grows by about 1 a step, which pays 1. Past 40, the machine breaks at a cost of 200."""
+    rng, rows = np.random.default_rng(0), []
+    for episode in range(150):
+        wear = np.cumsum(rng.normal(1, 0.05, 60))
+        steps = np.arange(np.argmax(wear > 40))
+        row = {"episode": episode, "obs": wear[steps], "action": rng.integers(2, size=len(steps))}
+        rows.append(pd.DataFrame(row | {"reward": 1 - 200 * (steps == steps[-1]), "terminated": steps == steps[-1]}))
+    log = acme_ext.load_dataset(pd.concat(rows))
+    found = acme_ext.evaluate(log, "always:0", estimator="model", discount=0.9)["always:0"]
+    assert found.value == pytest.approx(log.returns(0.9).mean(), abs=0.5)  # Without the cost, it is 3.4 more.
 
 
 @pytest.mark.slow

@@ -146,3 +146,5 @@ def test_a_metric_of_yes_and_no_and_a_saved_logs_feature_give_what_the_plain_tab
     assert acme_ext.evaluate(worded, **call, columns=COLUMNS, metrics=["churned"])["p"].metrics == plain.metrics
     acme_ext.load_dataset(table, columns=COLUMNS).save(tmp_path / "log.parquet")
     assert acme_ext.evaluate(tmp_path / "log.parquet", **call, by="region")["p"].segments == plain.segments
+    with pytest.raises(InputError, match="saved without the column 'cost'.*--columns=extra=cost"):
+        acme_ext.evaluate(tmp_path / "log.parquet", **call, metrics=["cost"])

@@ -138,5 +138,5 @@ def test_one_more_policy_reuses_the_fits_gets_the_same_answer_and_loses_no_resul
     assert len(list(tmp_path.glob("fits/*"))) < 1.5 * len(fits)
     assert (tmp_path / "earlier/1/results.json").read_text() == results
 
-    acme_ext.evaluate(log, first | second, **call, out=tmp_path)
+    acme_ext.evaluate(log, second, **call, out=tmp_path)
     assert [path.name for path in tmp_path.glob("earlier/*")] == ["1"]

@@ -42,7 +42,7 @@ class Outcomes:
       emphasis: How much each input counts in deciding which rows are alike `[I]`. A discrete action counts most.
       targets: Each row's reward and next quantities, as the network predicts them `[N, 1 + Q]`.
       weights: How much each of those counts `[N, 1 + Q]`. What is blank, or follows the end, does not.
-      repeats: How often each row is drawn `[N]`. The last steps before a rare end are, or its edge would be blurred.
+      repeats: How often each row is drawn `[N]`: more often just before a rare end, whose edge would else be blurred.
       bias: The output that does best without looking at the input.
       mean_outputs: Which of the outputs predict `targets`.
     """

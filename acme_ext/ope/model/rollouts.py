@@ -22,7 +22,7 @@ has one of the dynamics' `loudnesses`."""
 _VISITS, _NUMBERS = 250_000, 2**24  # Their luck is then small beside the log's own.
 _MOST_EPISODES = 48_000
 _MOST_STEPS = 5000
-_NEGLIGIBLE_WEIGHT, _DISTANT_DISCOUNT = 2e-3, 0.03
+_NEGLIGIBLE_WEIGHT = 2e-3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -98,6 +98,8 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
     states = outcomes.states.flat(chunks.take(log.observations, log.first_rows[starts]))
     weights, episodes, found = np.ones(count), np.arange(count), []
     loudness = np.repeat(np.tile(dynamics.loudnesses, MEMBERS), count // GROUPS)[:, None]
+    # One late reward of the largest size must not matter.
+    negligible = min(_NEGLIGIBLE_WEIGHT, 0.25 * task.tolerance / (np.ptp(log.rewards) + 1e-300))
     for step in range(task.horizon or _MOST_STEPS):
         task.options.monitor.advance("model", 0.8)
         choices = task.act(outcomes.states.nest(states), step)
@@ -108,9 +110,7 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
         found.append((states, actions, rewards, carry, weights / count, episodes))
         kept, weights = _thinned(weights * carry, 0.5 * task.discount ** (step / 2), rng)
         states, episodes = following[kept], episodes[kept]
-        left = weights.sum() / count
-        is_distant = task.horizon is None and max(left, task.discount**step) < _DISTANT_DISCOUNT
-        if left < _NEGLIGIBLE_WEIGHT or is_distant:
+        if (left := weights.sum() / count) < negligible:
             break
     edges = np.cumsum([0, *(len(each[0]) for each in found)])
     rollouts = Rollouts(*map(np.concatenate, zip(*found, strict=True)), edges=edges, starts=starts)  # type: ignore[misc]

@@ -163,7 +163,7 @@ class Training(acme.Saveable):
     def _resume(self) -> GuardedCheckpointer:
         """The checkpoint is filed under what the policy does, so a policy that was edited is fitted anew."""
         options, task = self._options, self.task
-        name = f"{self._name}-v{_RECIPE}-{task.target.fingerprint(task.log.step_discounts)}{self._origin}"
+        name = f"{self._name}-v{_RECIPE}-{task.target.fingerprint(task.log)}{self._origin}"
         folder = Path(options.directory or "", "checkpoints", options.subdirectory, name)
         if options.directory is not None:
             for stale in set(folder.parent.glob(f"{self._name}-*")) - {folder}:

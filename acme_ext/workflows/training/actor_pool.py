@@ -63,7 +63,7 @@ class ActorPool:
         given = self.counts["steps"] + sum(job.steps for job in self._busy.values())
         while self._idle and (steps := min(_STRETCH, self._task.settings["steps"] - given)) > 0:
             job = _Job(self._idle.pop(), "play", time.monotonic(), steps)
-            self._busy[job.actor.play.remote(given, steps, max_priority)] = job
+            self._busy[job.actor.play.remote(self.counts["steps"], steps, max_priority)] = job
             given += steps
 
     def collect(self) -> list[Stretch]:

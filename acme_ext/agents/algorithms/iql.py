@@ -25,6 +25,7 @@ class IQL(WithTargets, Cautious):
     name = "iql"
 
     expectile: float = 0.7
+    target_update_rate: float = 0.005  # The paper's. With more, the advantages are noisier and so is the policy.
 
     def __post_init__(self) -> None:
         super().__post_init__()

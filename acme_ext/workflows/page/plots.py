@@ -119,12 +119,12 @@ def curves(rows: Sequence[Mapping[str, Any]], suffix: str, band: tuple[float, fl
         picture.band(_BESIDE_LABELS, (up.place(band[0], ends), up.place(band[1], ends)), _BLUE, 0.08)
     _axis(picture, across, _BESIDE_LABELS, ends[0])
     picture.text(sum(_BESIDE_LABELS) / 2, ends[0] + 24, "updates", _MUTED)
-    for row, (label, color) in enumerate(zip(lines, itertools.cycle([_BLUE, "#c9771a", "#7d57a8"]))):
+    for place, (label, color) in enumerate(zip(lines, itertools.cycle([_BLUE, "#c9771a", "#7d57a8"]))):
         points = [(across.place(x, _BESIDE_LABELS), up.place(warp(y), ends)) for x, y in lines[label]]
         picture.line(points, color, 1.3)
         for point in points:
             picture.dot(*point, color, 1.8)
-        picture.text(_BESIDE_LABELS[1], 6 + 11 * row, label, color, "end")
+        picture.text(_BESIDE_LABELS[1], 6 + 11 * place, label, color, "end")
     return picture.url()
 
 

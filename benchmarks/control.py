@@ -67,7 +67,7 @@ def _ours(name: str, log: dict[str, np.ndarray], options: dict[str, Any]) -> Pol
 @contextlib.contextmanager
 def _peers(python: str, name: str, log: dict[str, np.ndarray], options: dict[str, Any]) -> Iterator[Policy]:
     with tempfile.TemporaryDirectory() as folder:
-        np.savez(path := Path(folder, "log.npz"), **(log | options))
+        np.savez(path := Path(folder, "log.npz"), **log, **options)  # type: ignore[arg-type]
         command = [python, "-m", "benchmarks.control_peer", name, str(path)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as peer:
 

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-import acme_ext
 from acme_ext import files
 from acme_ext.ope.soap import Soap
 
 Loss = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Takes the outputs `[B, O]` for some rows `[B]`. Returns each row's loss `[B]`, and its gradient `[B, O]`."""
 
+_RECIPE = 1  # Raise it when training changes, so that cached fits are made again.
 _LOOKS = 8
 _MOST_HELD_OUT = 6144
 _ROWS_IN_CACHE = 1024
@@ -72,7 +72,7 @@ class Perceptron:
         rng, file = np.random.default_rng(seed := rng.integers(2**62)), None
         if cache is not None:
             problem = loss(np.zeros((len(inputs), self.layers[-1].shape[1]), np.float32), np.arange(len(inputs)))[1]
-            settings = repr((acme_ext.__version__, int(seed), steps, rate, batch_size, weight_decay))
+            settings = repr((_RECIPE, int(seed), steps, rate, batch_size, weight_decay))
             first = self.hidden(inputs[:8])  # It shows what the weights mean.
             file = cache / f"{_digest(settings, inputs, problem, held_out, repeats, first, *self.layers)}.npz"
             with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(file) as stored:

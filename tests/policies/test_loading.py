@@ -75,7 +75,7 @@ def test_naming_leaves_the_given_policy_alone():
         ("", "Found no policy"),
         ("p.py", "p.py:name"),
         ("absent.py:act", "no Python file"),
-        ("p.py:atc", "It defines: act"),
+        ("p.py:atc", "It defines: Agent, act"),
         ("p.py:Agent", "is a class"),
         ("p.py:SIZE", "of type int"),
         ("broken.py:act", r"ZeroDivisionError.*broken.py, line 2"),

@@ -14,7 +14,7 @@ import pytest
 
 import acme_ext
 from acme_ext import Report
-from acme_ext import evaluate as evaluate_command
+from acme_ext.cli import evaluate as evaluate_command
 from acme_ext.cli import flags
 from acme_ext.data import summarize
 from acme_ext.ope.diagnostics import Caveat, Coverage

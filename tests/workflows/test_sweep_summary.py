@@ -8,8 +8,7 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from acme_ext import evaluate, train
-from acme_ext.cli import flags
+from acme_ext.cli import evaluate, flags, train
 from acme_ext.workflows.sweep import plot, ranking
 from acme_ext.workflows.sweep.folder import Outcome
 from acme_ext.workflows.sweep.grid import Plan

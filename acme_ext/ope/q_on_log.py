@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -75,8 +76,9 @@ class FittedQ:
         """Returns the members on another part of the log."""
         raise NotImplementedError
 
+    @functools.cached_property
     def consistent(self) -> QOnLog:
-        """Returns `on_log`, with each V exactly the mean of Q over the policy's actions, as `dr` needs."""
+        """`on_log`, with each V exactly the mean of Q over the policy's actions, as `dr` needs."""
         return self.on_log
 
     def networks(self) -> dict[str, Any]:

@@ -27,7 +27,6 @@ from acme_ext.workflows.evaluating import candidates
 from acme_ext.workflows.evaluating.evaluation import Evaluation
 from acme_ext.workflows.evaluating.questions import Questions
 from acme_ext.workflows.page.command import as_text, reproduce
-from acme_ext.workflows.page.render import render
 from acme_ext.workflows.provenance import describe_data
 from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report, check_true_values
@@ -162,6 +161,8 @@ def evaluate(
 def _write_page(
     folder: Path, report: Report, log: Dataset | DatasetStream, command: str, titles: Mapping[str, str]
 ) -> None:
+    from acme_ext.workflows.page.render import render  # Only a run with a folder needs Jinja.
+
     metrics = []
     if (folder / "metrics.csv").exists():
         from acme_ext.workflows.metrics import MetricsLogger  # It is slow to import.

@@ -23,7 +23,7 @@ class DoublyRobust(Reweighting):
 
     def reweight(self, weights: ImportanceWeights, q: FittedQ | None) -> Measurement:
         assert q is not None
-        return weights.doubly_robust(q.consistent())
+        return weights.doubly_robust(q.consistent)
 
     def needs_q(self, task: EvaluationTask) -> bool:
         return True

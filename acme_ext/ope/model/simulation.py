@@ -66,12 +66,9 @@ class Simulation(FittedQ):
         )
         super().__init__([q])
 
+    @functools.cached_property
     def consistent(self) -> QOnLog:
         """The network is only near the mean of its own backup, so that backup takes its place."""
-        return self._consistent
-
-    @functools.cached_property
-    def _consistent(self) -> QOnLog:
         task, log, q = self._task, self._task.log, self.on_log
         if task.policy.is_logged:
             return q

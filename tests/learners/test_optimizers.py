@@ -3,6 +3,7 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.learners import Adam
+from acme_ext.learners.optimizers import annealed
 
 
 def test_adam_follows_sonnets():
@@ -18,3 +19,7 @@ def test_weight_decay_shrinks_only_matrices_that_have_a_gradient():
     matrix, bias, unused = tf.Variable([[2.0]]), tf.Variable([2.0]), tf.Variable([[2.0]])
     Adam([matrix, bias, unused], 0.5, weight_decay=0.5).apply([tf.zeros([1, 1]), tf.zeros([1]), None])
     assert [variable.numpy().item() for variable in (matrix, bias, unused)] == [1.5, 2, 2]
+
+
+def test_the_annealed_rate_holds_falls_and_starts_again():
+    np.testing.assert_allclose(annealed(2.0, 100)(tf.constant([0.0, 50, 75, 100])), [2, 2, 1.02, 2], rtol=1e-6)

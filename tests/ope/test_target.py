@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import acme_ext
 from acme_ext.errors import InputError
-from acme_ext.ope import EvaluationTask
+from acme_ext.ope import EvaluationTask, chunks
 from tests import logs
 
 NAMED = dataclasses.replace(logs.corridor(), action_labels=("left", "right"))
@@ -31,3 +31,14 @@ def test_the_policy_also_sees_the_state_after_each_cut_episode():
     target = EvaluationTask.create(log, lambda x: np.column_stack([x / 5, 1 - x / 5])).target
     np.testing.assert_allclose(target.choices[:, :1], log.observations / 5, atol=1e-6)
     np.testing.assert_allclose(target.next_choices[:, :1], log.next_observations / 5, atol=1e-6)
+
+
+def test_a_pass_takes_fewer_rows_at_a_time_the_wider_they_are():
+    images, sizes = np.broadcast_to(np.uint8(0), (50, 480, 640, 3)), []
+
+    def rows(part):
+        sizes.append(part["image"].nbytes)
+        return part["row"]
+
+    np.testing.assert_array_equal(chunks.apply(rows, {"image": images, "row": np.arange(50)}), np.arange(50))
+    assert max(sizes) < 5e6

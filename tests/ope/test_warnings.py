@@ -82,7 +82,9 @@ def test_estimators_disagree_only_if_their_intervals_do_not_meet(other, codes):
     assert answer_of(Says("mine", 4, 0.05), Says("other", other, 0.05))[1] == codes
 
 
-@pytest.mark.parametrize(("claimed", "fault"), [(0.5, None), (0.8, "average 0.6"), (0.3, "better"), (1, "certain")])
+@pytest.mark.parametrize(
+    ("claimed", "fault"), [(0.5, None), (0.8, "average 0.6"), (0.3, "better"), (1, "certain"), (50, "row 0")]
+)
 def test_claimed_probabilities_are_tested_against_the_actions(claimed, fault):
     log = dataclasses.replace(logs.two_states(), action_probs=np.full(20_000, claimed))
     found = [caveat.message for caveat in acme_ext.evaluate(log, "uniform", discount=0.9)["uniform"].warnings]

@@ -1,6 +1,7 @@
 """The corridor pays 1 a step, so at discount 0.9 every value lies from 1 to 10."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -26,6 +27,11 @@ def test_a_difference_within_the_range_is_the_paired_one():
     answer = compare(candidate, baseline)
     assert answer.difference.interval == (candidate.answer - baseline.answer).interval()
     assert (answer.difference.value, answer.decision) == (1, "better")
+
+
+def test_a_lost_value_could_differ_by_anything_that_the_rewards_allow():
+    answer = compare(found(500), found(4))
+    assert (answer.value, answer.difference.value, *answer.difference.interval) == pytest.approx((10, 6, -3, 6), 0.01)
 
 
 def test_two_values_that_are_clipped_alike_do_not_differ():

@@ -5,12 +5,15 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from acme_ext.ope import diagnostics, estimators, markov, nuisances, selection
-from acme_ext.ope.diagnostics import Caveat, Coverage
+from acme_ext.ope import estimators, nuisances
+from acme_ext.ope.auto import selection
+from acme_ext.ope.diagnostics import checks as diagnostics
+from acme_ext.ope.diagnostics import markov
+from acme_ext.ope.diagnostics.checks import Caveat, Coverage
 from acme_ext.ope.estimators.base import Estimator
-from acme_ext.ope.inference import Measurement
+from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.measuring import measure
-from acme_ext.ope.q_on_log import FittedQ
+from acme_ext.ope.nuisances.q.q_on_log import FittedQ
 from acme_ext.ope.request import Request
 from acme_ext.ope.task import EvaluationTask
 

@@ -15,7 +15,7 @@ from acme_ext import source
 from acme_ext.errors import InputError
 from acme_ext.ope import estimators
 from acme_ext.ope.estimators.base import Estimator
-from acme_ext.ope.inference import Measurement
+from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.task import EvaluationTask
 
 

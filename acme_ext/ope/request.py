@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Sequence
 
 from acme_ext.errors import InputError
-from acme_ext.ope import answerable, estimators
+from acme_ext.ope import estimators
+from acme_ext.ope.diagnostics import answerable
 from acme_ext.ope.estimators.base import Estimator
 from acme_ext.ope.measuring import blaming
 from acme_ext.ope.task import EvaluationTask

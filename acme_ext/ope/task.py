@@ -17,9 +17,9 @@ from acme_ext.data.completion import complete
 from acme_ext.data.frozen import Nest
 from acme_ext.data.stream import DatasetStream, in_memory
 from acme_ext.errors import InputError
-from acme_ext.ope import logging_policy
 from acme_ext.ope.cache import Cache
-from acme_ext.ope.inference import Measurement
+from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.logger import logging_policy
 from acme_ext.ope.options import FitOptions, Monitor
 from acme_ext.ope.recurrences import sums_to_go
 from acme_ext.ope.target import Target, choices

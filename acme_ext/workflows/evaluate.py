@@ -17,7 +17,8 @@ from acme_ext.data.stream import in_memory, row_bytes
 from acme_ext.data.summary import summarize
 from acme_ext.descriptions import Network, read_network
 from acme_ext.errors import InputError, InputWarning, check_count, check_keywords, check_range
-from acme_ext.ope import EvaluationTask, answerable
+from acme_ext.ope import EvaluationTask
+from acme_ext.ope.diagnostics import answerable
 from acme_ext.ope.request import EstimatorSpec, Request
 from acme_ext.policies.loading import PolicySpec, name_policies
 from acme_ext.policies.outputs import PolicyOutput

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from acme_ext import files
 from acme_ext.errors import InputError, check_range
-from acme_ext.ope.diagnostics import Caveat, Coverage
-from acme_ext.ope.inference import Decision, Estimate
+from acme_ext.ope.diagnostics.checks import Caveat, Coverage
+from acme_ext.ope.inference.measurement import Decision, Estimate
 from acme_ext.ope.scores import Scores
 
 if TYPE_CHECKING:

@@ -16,9 +16,10 @@ import acme_ext
 from acme_ext import files
 from acme_ext.environments import make_environment
 from acme_ext.errors import InputError
-from acme_ext.ope import EvaluationTask, inference
+from acme_ext.ope import EvaluationTask
 from acme_ext.ope.assessment import assess
 from acme_ext.ope.estimators import find
+from acme_ext.ope.inference import measurement as inference
 from acme_ext.ope.request import Request
 
 DISCOUNT = 0.99

@@ -9,7 +9,7 @@ from acme_ext.errors import InputError
 from acme_ext.learners import BCLearner, FQELearner
 from acme_ext.networks import CriticNetwork, QNetwork, Scaling, StateActionFeatures, ValueFunction
 from acme_ext.ope import EvaluationTask
-from acme_ext.ope.neural.rows import Rows
+from acme_ext.ope.nuisances.neural.rows import Rows
 from tests.learners.problems import coin, random_log
 from tests.networks.builders.specs import NOISY, sequence, spec
 

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import acme_ext
-from acme_ext.ope import EvaluationTask, Measurement, inference, nuisances
+from acme_ext.ope import EvaluationTask, Measurement, nuisances
+from acme_ext.ope.inference import measurement as inference
 from tests import logs
 
 SEEK = [[0, 1], [1, 0]]

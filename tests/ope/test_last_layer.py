@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext.ope.neural import last_layer
+from acme_ext.ope.nuisances.neural import last_layer
 from acme_ext.ope.recurrences import sums_to_go
 
 

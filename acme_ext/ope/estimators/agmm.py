@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from acme_ext.learners import AGMMLearner
 from acme_ext.ope.estimators.base import DirectMethod
-from acme_ext.ope.neural.ensemble import QEnsemble
-from acme_ext.ope.neural.game import Game
+from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
+from acme_ext.ope.nuisances.neural.game import Game
 from acme_ext.ope.task import EvaluationTask
 
 

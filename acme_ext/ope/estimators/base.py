@@ -5,9 +5,10 @@ from __future__ import annotations
 import abc
 from typing import Generic, TypeVar
 
-from acme_ext.ope import q_on_log, whole_log
-from acme_ext.ope.inference import Measurement
-from acme_ext.ope.q_on_log import FittedQ
+from acme_ext.ope.inference import whole_log
+from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.q import q_on_log
+from acme_ext.ope.nuisances.q.q_on_log import FittedQ
 from acme_ext.ope.task import EvaluationTask
 
 _Q = TypeVar("_Q", bound=FittedQ)

@@ -9,9 +9,9 @@ from acme import types
 
 from acme_ext.learners import BRMLearner
 from acme_ext.ope.estimators.base import DirectMethod
-from acme_ext.ope.neural.ensemble import QEnsemble
-from acme_ext.ope.neural.least_squares import LeastSquaresSolver
-from acme_ext.ope.neural.training import Training
+from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
+from acme_ext.ope.nuisances.neural.least_squares import LeastSquaresSolver
+from acme_ext.ope.nuisances.neural.training import Training
 from acme_ext.ope.task import EvaluationTask
 
 

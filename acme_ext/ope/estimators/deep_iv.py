@@ -9,11 +9,11 @@ from acme import types
 
 from acme_ext.learners import DeepIVLearner
 from acme_ext.ope.estimators.base import DirectMethod
-from acme_ext.ope.model import dynamics
-from acme_ext.ope.neural.ensemble import QEnsemble
-from acme_ext.ope.neural.system import BellmanSystem, Solver
-from acme_ext.ope.neural.training import Training
-from acme_ext.ope.q_on_log import QOnLog
+from acme_ext.ope.nuisances.model import dynamics
+from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
+from acme_ext.ope.nuisances.neural.system import BellmanSystem, Solver
+from acme_ext.ope.nuisances.neural.training import Training
+from acme_ext.ope.nuisances.q.q_on_log import QOnLog
 from acme_ext.ope.task import EvaluationTask
 
 

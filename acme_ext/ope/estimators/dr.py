@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from acme_ext.ope import bandit
+from acme_ext.ope.auto import bandit
 from acme_ext.ope.estimators.reweighting import Reweighting
-from acme_ext.ope.importance import ImportanceWeights
-from acme_ext.ope.inference import Measurement
-from acme_ext.ope.q_on_log import FittedQ
+from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.q.q_on_log import FittedQ
+from acme_ext.ope.nuisances.ratios.importance import ImportanceWeights
 from acme_ext.ope.task import EvaluationTask
 
 

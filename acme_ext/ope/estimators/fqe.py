@@ -7,8 +7,8 @@ from typing import Any
 from acme_ext.learners import FQELearner
 from acme_ext.learners.targets import update_target
 from acme_ext.ope.estimators.base import DirectMethod
-from acme_ext.ope.neural.ensemble import QEnsemble
-from acme_ext.ope.neural.training import Training
+from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
+from acme_ext.ope.nuisances.neural.training import Training
 from acme_ext.ope.task import EvaluationTask
 
 

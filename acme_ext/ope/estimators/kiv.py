@@ -7,10 +7,11 @@ from scipy.spatial import distance
 
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
-from acme_ext.ope import chunks, lstd
-from acme_ext.ope.columns import Columns
+from acme_ext.ope import chunks
 from acme_ext.ope.estimators.base import DirectMethod
-from acme_ext.ope.lstd import LinearFit, LinearSystem
+from acme_ext.ope.nuisances.features.columns import Columns
+from acme_ext.ope.nuisances.q import lstd
+from acme_ext.ope.nuisances.q.lstd import LinearFit, LinearSystem
 from acme_ext.ope.task import EvaluationTask
 
 _FEATURES = 1024

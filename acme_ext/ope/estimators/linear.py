@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from acme_ext import ridge
-from acme_ext.ope import lstd
-from acme_ext.ope.basis import Basis
 from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.estimators.base import DirectMethod
-from acme_ext.ope.lstd import LinearFit, LinearSystem
+from acme_ext.ope.nuisances.features.basis import Basis
+from acme_ext.ope.nuisances.q import lstd
+from acme_ext.ope.nuisances.q.lstd import LinearFit, LinearSystem
 from acme_ext.ope.task import EvaluationTask
 
 _FOCUS = 0.5

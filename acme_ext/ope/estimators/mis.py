@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from acme_ext.ope import q_on_log
 from acme_ext.ope.estimators.base import Estimator
 from acme_ext.ope.estimators.fqe import FQE
-from acme_ext.ope.inference import Measurement
-from acme_ext.ope.neural.ensemble import QEnsemble
-from acme_ext.ope.q_on_log import QOnLog
+from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
+from acme_ext.ope.nuisances.q import q_on_log
+from acme_ext.ope.nuisances.q.q_on_log import QOnLog
 from acme_ext.ope.task import EvaluationTask
 
 _ROUNDS = 3

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from acme_ext.ope import q_on_log
 from acme_ext.ope.estimators.base import DirectMethod
-from acme_ext.ope.inference import Measurement
-from acme_ext.ope.model import dynamics
-from acme_ext.ope.model.simulation import Simulation
+from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.model import dynamics
+from acme_ext.ope.nuisances.model.simulation import Simulation
+from acme_ext.ope.nuisances.q import q_on_log
 from acme_ext.ope.task import EvaluationTask
 
 

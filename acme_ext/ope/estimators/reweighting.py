@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import abc
 
-from acme_ext.ope import answerable, nuisances
+from acme_ext.ope import nuisances
+from acme_ext.ope.diagnostics import answerable
 from acme_ext.ope.estimators.base import DirectMethod, Estimator
-from acme_ext.ope.importance import ImportanceWeights
-from acme_ext.ope.inference import Measurement
-from acme_ext.ope.q_on_log import FittedQ
+from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.q.q_on_log import FittedQ
+from acme_ext.ope.nuisances.ratios.importance import ImportanceWeights
 from acme_ext.ope.task import EvaluationTask
 
 _NEGLIGIBLE_SHARE = 1e-6

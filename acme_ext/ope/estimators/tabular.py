@@ -11,8 +11,8 @@ from acme_ext.data.frozen import Nest
 from acme_ext.ope import chunks
 from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.estimators.base import DirectMethod
-from acme_ext.ope.inference import Measurement
-from acme_ext.ope.q_on_log import FittedQ, QOnLog, rare_variance
+from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.q.q_on_log import FittedQ, QOnLog, rare_variance
 from acme_ext.ope.task import EvaluationTask
 
 _MOST_LONE_ROWS = 0.1

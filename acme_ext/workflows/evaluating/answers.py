@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from acme_ext.ope import EvaluationTask, inference
+from acme_ext.ope import EvaluationTask
 from acme_ext.ope.assessment import Assessment
-from acme_ext.ope.diagnostics import Caveat
-from acme_ext.ope.inference import Estimate
+from acme_ext.ope.diagnostics.checks import Caveat
+from acme_ext.ope.inference import measurement as inference
+from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.workflows.report import Comparison, PolicyReport
 
 

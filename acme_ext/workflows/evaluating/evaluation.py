@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from acme_ext.data import Dataset
-from acme_ext.ope import EvaluationTask, diagnostics, estimators, inference, leaks, markov
+from acme_ext.ope import EvaluationTask, estimators
 from acme_ext.ope.assessment import Assessment, assess
-from acme_ext.ope.diagnostics import Caveat
+from acme_ext.ope.diagnostics import checks as diagnostics
+from acme_ext.ope.diagnostics import leaks, markov
+from acme_ext.ope.diagnostics.checks import Caveat
+from acme_ext.ope.inference import measurement as inference
 from acme_ext.ope.request import Request, objection
 from acme_ext.policies import Policy
 from acme_ext.workflows.evaluating import answers, candidates, questions

@@ -12,7 +12,9 @@ import numpy as np
 from acme_ext.data import Dataset
 from acme_ext.data.notes import listing
 from acme_ext.errors import InputError, check_count
-from acme_ext.ope import EvaluationTask, answerable, logging_policy
+from acme_ext.ope import EvaluationTask
+from acme_ext.ope.diagnostics import answerable
+from acme_ext.ope.nuisances.logger import logging_policy
 
 _MOST_SEGMENTS = 20
 _OUTCOMES = ("action", "action_prob", "reward", "terminated", "truncated", "done", "next_observation")

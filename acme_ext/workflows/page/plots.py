@@ -12,7 +12,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from acme_ext.ope.inference import Estimate
+from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.workflows.page.svg import WIDTH, Picture
 from acme_ext.workflows.report import PolicyReport
 

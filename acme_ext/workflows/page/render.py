@@ -12,7 +12,7 @@ import jinja2
 
 import acme_ext
 from acme_ext.data.summary import Summary
-from acme_ext.ope.inference import Estimate
+from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.workflows.page import plots
 from acme_ext.workflows.report import Report, decimals
 

@@ -17,7 +17,7 @@ from acme_ext.data.stream import in_memory
 from acme_ext.errors import DivergenceError
 from acme_ext.ope import EvaluationTask, Measurement
 from acme_ext.ope.assessment import assess
-from acme_ext.ope.inference import Estimate
+from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.ope.request import Request
 from acme_ext.policies import load_policy
 from acme_ext.workflows.evaluating.threads import Workers

@@ -16,7 +16,7 @@ from acme_ext.data import Dataset, DatasetStream
 from acme_ext.data.completion import complete
 from acme_ext.data.stream import in_memory
 from acme_ext.errors import InputError, InputWarning, check_range
-from acme_ext.ope import answerable
+from acme_ext.ope.diagnostics import answerable
 from acme_ext.policies import Policy, load_policy
 from acme_ext.workflows.evaluate import evaluate
 from acme_ext.workflows.provenance import describe_data

@@ -9,7 +9,7 @@ from typing import Any
 
 from acme_ext import files
 from acme_ext.errors import InputError, StorageError
-from acme_ext.ope.inference import Estimate
+from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.workflows.report import PolicyReport, decimals, table
 
 FORMAT_VERSION = 1

@@ -1,0 +1,1 @@
+"""Reasons to doubt an estimate, one check a file."""

@@ -1,0 +1,1 @@
+"""From influences to intervals, differences, bounds and verdicts."""

@@ -1,0 +1,1 @@
+"""Observations as numbers that a regression can take."""

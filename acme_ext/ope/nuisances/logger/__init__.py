@@ -1,0 +1,1 @@
+"""What the logging policy did, and what it never did."""

@@ -1,0 +1,153 @@
+"""How likely the logger was to take each action: what the log claims, what a model finds, and whether they agree."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from acme_ext.data import Dataset
+from acme_ext.ope.cache import of_the_rows, per_log, per_policy
+from acme_ext.ope.nuisances.logger import logging_policy
+from acme_ext.ope.target import Target
+from acme_ext.ope.task import EvaluationTask
+
+_CERTAIN = 1 - 1e-4
+_MAX_AFFINITY = 20.0
+_RAREST_CHANCE = 2e-3
+_FARTHEST_DEVIATION = 3.5
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Propensities:
+    """The logging policy in each logged state.
+
+    Attributes:
+      log: The log.
+      fitted: The model's probabilities `[N, A]`, or the mean and deviation of its Gaussian `[N, 2, K]`.
+      held_out: The rows that the model was not trained on. Only there may it accuse the log.
+    """
+
+    log: Dataset
+    fitted: np.ndarray
+    held_out: np.ndarray | slice = dataclasses.field(default_factory=lambda: slice(None))
+
+    @functools.cached_property
+    def fault(self) -> str | None:
+        """Why the log's own `action_prob` cannot be right, if that can be shown."""
+        if (claimed := self.log.action_probs) is None:
+            return None
+        if self.log.num_actions and claimed.max() > 1 + 1e-4:
+            return f"row {claimed.argmax()} has a probability of {claimed.max():.4g}"
+        if _exceeds(np.log(self._likelihoods() / claimed)[self.held_out], 0.02):
+            return "a model of the logged actions predicts them better than those probabilities do"
+        if not self.log.num_actions:
+            return None
+        if _exceeds(((claimed > _CERTAIN) * (0.75 - self._likelihoods()))[self.held_out], 0):
+            return "they call actions certain that the observations do not predict"
+        if self._mean_ratio is None or (self._mean_ratio < 1 and self._has_several_loggers(claimed)):
+            return None
+        return f"importance ratios made with them average {self._mean_ratio:.2f}, not 1"
+
+    @functools.cached_property
+    def _mean_ratio(self) -> float | None:
+        """That of a policy that keeps to the logged actions, if it is surely not 1, as it should be."""
+        if (claimed := self.log.action_probs) is None or not self.log.num_actions:
+            return None
+        plausible = self.fitted >= np.minimum(0.05, 0.5 * self.fitted.max(1, keepdims=True))
+        for policy in (plausible, plausible * self.fitted):
+            chances = policy[np.arange(len(claimed)), self.log.actions] / policy.sum(1)
+            # Where the logger has one action, any doubt of the model's is its own fault.
+            ratios = np.where(claimed > _CERTAIN, 1, chances / claimed)[self.held_out]
+            if _exceeds(ratios - 1, 0.05) or _exceeds(1 - ratios, 0.05):
+                return float(ratios.mean())
+        return None
+
+    def _has_several_loggers(self, claimed: np.ndarray) -> bool:
+        """Then one may never take what another does, and ratios fall short though each probability is true.
+
+        The probabilities must predict the actions better than the observations do, and 1/p, whose mean is the number
+        of actions that the logger chose among, must allow for two.
+        """
+        knows_more = _exceeds(np.log(claimed / self._likelihoods()), 0.02)
+        varies = np.ptp(claimed) > 0 and not _exceeds(2 - 1 / claimed[claimed <= _CERTAIN], 0.05)
+        return bool(knows_more and varies)
+
+    def ratios(self, target: Target) -> np.ndarray:
+        """Returns the target's probability of each logged action over the logger's `[N]`.
+
+        A continuous target may have no density, so it is blurred by a kernel that narrows as the log grows.
+        """
+        log = self.log
+        if target.is_logged:
+            return np.ones(log.num_transitions)
+        is_sound = self.fault is None and self._mean_ratio is None
+        logger = log.action_probs if log.action_probs is not None and is_sound else self._likelihoods()
+        if log.num_actions:
+            return target.choices[np.arange(log.num_transitions), log.actions] / logger
+        width = self.fitted[:, 1:] * log.num_episodes ** (-1 / (4 + log.actions.shape[1]))
+        return _gaussian(log.actions[:, None], target.choices, width).mean(1) / logger
+
+    def affinity(self, target: Target) -> np.ndarray:
+        """Returns a tame version of `ratios`, to steer a fit toward what matters to the target. It adds no bias.
+
+        It is capped, and its kernel is about as wide as the logger's noise.
+        """
+        if target.is_logged:
+            return np.ones(self.log.num_transitions)
+        if self.log.num_actions:
+            chances = target.choices[np.arange(len(self.fitted)), self.log.actions]
+            return np.minimum(chances / self._likelihoods(), _MAX_AFFINITY)
+        mean, noise = self.fitted[:, :1], self.fitted[:, 1:]
+        width2 = self.log.actions.shape[1] * noise**2
+        kernel = -((self.log.actions[:, None] - target.choices) ** 2) / (2 * width2)
+        expected = -((mean - target.choices) ** 2) / (2 * (width2 + noise**2)) - np.log1p(noise**2 / width2) / 2
+        return np.minimum(np.exp(np.minimum((kernel - expected).sum(2), 20), dtype=float).mean(1), _MAX_AFFINITY)
+
+    def unsupported(self, target: Target) -> np.ndarray:
+        """Returns the chance `[N]` that the target takes an action which the logger almost never takes there."""
+        if target.is_logged:
+            return np.zeros(self.log.num_transitions)
+        if self.log.num_actions:
+            rarest = max(_RAREST_CHANCE, 3 / self.log.num_transitions) * min(1, 10 / self.log.num_actions)
+            return (target.choices * (self.fitted < rarest)).sum(1)
+        return (abs(target.choices - self.fitted[:, :1]) > _FARTHEST_DEVIATION * self.fitted[:, 1:]).any(2).mean(1)
+
+    def _likelihoods(self) -> np.ndarray:
+        """Returns the model's probability or density of each logged action."""
+        if self.log.num_actions:
+            return np.maximum(self.fitted[np.arange(len(self.fitted)), self.log.actions], 1e-6, dtype=float)
+        return np.maximum(_gaussian(self.log.actions, self.fitted[:, 0], self.fitted[:, 1]), 1e-100)
+
+
+@of_the_rows
+@per_log
+def fitted(task: EvaluationTask) -> Propensities:
+    """Returns the model of the logger on each row, beside what the log claims."""
+    log, model = task.log, logging_policy.fitted(task)
+    found = model.probabilities(log.observations) if log.num_actions else np.stack(model.gaussian(log.observations), 1)
+    return Propensities(log, found, model.held_out if model.log is log else slice(None))
+
+
+@of_the_rows
+@per_policy
+def importance_ratios(task: EvaluationTask) -> np.ndarray:
+    """Returns the policy's probability of each logged action over the logger's `[N]`."""
+    return fitted(task).ratios(task.target)
+
+
+@of_the_rows
+@per_policy
+def affinity(task: EvaluationTask) -> np.ndarray:
+    """Returns a tame version of the ratios `[N]`, by which a fit can favour the rows that matter to the policy."""
+    return fitted(task).affinity(task.target)
+
+
+def _gaussian(sample: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    return np.exp(np.sum(-(((sample - mean) / deviation) ** 2) / 2 - np.log(deviation * np.sqrt(2 * np.pi)), -1, float))
+
+
+def _exceeds(values: np.ndarray, margin: float) -> bool:
+    """Whether the mean is above `margin` by more than chance could explain."""
+    return bool(len(values) and values.mean() > margin + 4 * values.std() / np.sqrt(len(values)) + 10 / len(values))

@@ -1,0 +1,1 @@
+"""Q functions that need no network."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import glob
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from acme_ext.data.summary import Spread
 from acme_ext.errors import InputError
 
 _MOST_LISTED = 12
+_MOST_LISTED_CATEGORIES = 256
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +64,7 @@ def _format(summary: Summary) -> str:
         ("reward", _spread(summary.rewards)),
     ]
     for x in summary.observations:
-        labels = f": {', '.join(x.labels)}" if x.labels else ""
+        labels = f": {_labels(x.labels)}" if x.labels else ""
         contents.append((x.name, f"{x.dtype}{x.shape}, {x.min:.6g} to {x.max:.6g}{labels}"))
     actions = [f"{label} ({share:.1%})" for label, share in (summary.action_frequencies or {}).items()]
     actions += [f"{spread.min:.6g} to {spread.max:.6g}" for spread in summary.action_ranges or []]
@@ -82,6 +84,12 @@ def _format(summary: Summary) -> str:
         "Problems": [_problem(problem) for problem in summary.problems],
     }
     return "\n\n".join("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
+
+
+def _labels(labels: list[str]) -> str:
+    """Names every column, but of a great many categories only the first."""
+    features = [list(own) for _, own in itertools.groupby(labels, lambda label: label.partition("=")[0])]
+    return ", ".join(_listing(own) if len(own) > _MOST_LISTED_CATEGORIES else ", ".join(own) for own in features)
 
 
 def _problem(problem: Problem) -> str:

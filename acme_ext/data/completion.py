@@ -98,8 +98,9 @@ def _borrow(cut: CutSteps, log: Dataset) -> tuple[Nest, np.ndarray]:
     known, asked = causes(log, rows), causes(cut, slice(None))
     kinds = (log.actions[rows], cut.actions) if log.num_actions else None
     episodes = log.episode_indices[rows], np.where(cut.alone, np.arange(len(cut)), cut.episodes)
-    matches = matching.nearest(known, asked, kinds, episodes)
-    values = matching.adjusted(known, matching.flat(take(log.next_observations, rows)), asked, matches)
+    categories = log.schema.category_columns(log.observations)
+    matches = matching.nearest(known, asked, kinds, episodes, categories)
+    values = matching.adjusted(known, matching.flat(take(log.next_observations, rows)), asked, matches, categories)
     like = tree.flatten(cut.observations)
     parts = np.split(values, np.cumsum([leaf[0].size for leaf in like])[:-1], axis=1)
     leaves = [part.reshape(leaf.shape) for part, leaf in zip(parts, like, strict=True)]
@@ -115,7 +116,9 @@ def _with_tails_as_steps(log: Dataset, lender: Dataset) -> Dataset:
     own = {"observations": take(log.next_observations, log.last_rows[episodes]), "rewards": log.tail_rewards[episodes]}
     rows = _donors(lender)
     known = matching.flat({name: take(getattr(lender, name), rows) for name in own})
-    donors = rows[matching.nearest(known, matching.flat(own), episodes=(lender.episode_indices[rows], episodes))]
+    owners = lender.episode_indices[rows], episodes
+    categories = lender.schema.category_columns(lender.observations)
+    donors = rows[matching.nearest(known, matching.flat(own), episodes=owners, categories=categories)]
     arrays = {name: take(getattr(lender, name), donors) for name in log.step_arrays} | own
     tails = CutSteps(episodes=episodes, positions=log.episode_lengths[episodes], **arrays)
     joined = CutSteps.join([tails] if log.cut_steps is None else [log.cut_steps, tails], log.step_arrays)

@@ -49,7 +49,8 @@ class Dataset:
     Construction checks the arrays and copies them, unless they come from another dataset.
 
     Attributes:
-      observations: Arrays `[N, ...]`, in the log's own units and types. A blank is NaN.
+      observations: Arrays `[N, ...]`, in the log's own units and types. A blank is NaN. Categories are columns of 0
+        and 1 or, where there are over 256, one column of their positions.
       actions: int32 `[N]` counted from 0, or float32 `[N, K]`.
       rewards: float64 `[N]`.
       next_observations: Like `observations`.
@@ -59,7 +60,7 @@ class Dataset:
       num_actions: The number of discrete actions, or `None` for continuous ones.
       action_labels: What the log calls each discrete action, where that is not its number.
       observation_labels: Each array that holds categories, such as `observation` or `observation/gear`, paired with
-        the names of its columns, such as `speed`, `gear=high` and `gear=low`.
+        the names of the columns that a policy sees, such as `speed`, `gear=high` and `gear=low`.
       durations: How long each step lasts `[N]`. What follows a step of duration d is discounted by γ^d.
       step_discounts: The environment's own discount after each step `[N]`, by which γ is multiplied.
       ids: A number for the id of each step's episode `[N]`, by which another export of it is recognised.
@@ -232,7 +233,10 @@ class Dataset:
             hosts = cut.episodes.copy()
             if cut.alone.any():
                 starts = take(self.observations, first_rows), take(cut.observations, cut.alone)
-                hosts[cut.alone] = matching.nearest(matching.flat(starts[0]), matching.flat(starts[1]))
+                categories = self.schema.category_columns(self.observations)
+                hosts[cut.alone] = matching.nearest(
+                    matching.flat(starts[0]), matching.flat(starts[1]), categories=categories
+                )
             by_host, guests = np.argsort(hosts, kind="stable"), np.bincount(hosts, minlength=self.num_episodes)
         for indices in selections:
             episodes = selected(indices, self.num_episodes)

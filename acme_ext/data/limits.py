@@ -8,6 +8,7 @@ from acme_ext.errors import InputError
 
 MOST_COLUMNS = 20_000
 MOST_ACTIONS = 10_000
+MOST_CATEGORIES = 20_000
 DEEPEST_NESTING = 16
 LONGEST_RECORD = 2**30
 """The bytes of one line or record, which a reader has to hold at once."""

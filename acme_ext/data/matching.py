@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import tree
 
@@ -11,6 +13,7 @@ _FOLDS = 4
 _SEARCHED_COLUMNS = 16  # A k-d tree is no quicker than a scan in many more.
 _ADJUSTED_COLUMNS = 512
 _APART = 1e4  # In standard deviations.
+_OTHER_CATEGORY = 2.0  # As the mean squared distance between two draws of a standardised column.
 
 
 def flat(nest: Nest) -> np.ndarray:
@@ -23,6 +26,7 @@ def nearest(
     queries: np.ndarray,
     kinds: tuple[np.ndarray, np.ndarray] | None = None,
     episodes: tuple[np.ndarray, np.ndarray] | None = None,
+    categories: Sequence[np.ndarray] = (),
 ) -> np.ndarray:
     """Returns a point near each query, in standard deviations. Among equals it is drawn at random, from a fixed seed.
 
@@ -31,33 +35,86 @@ def nearest(
       queries: `[C, D]`.
       kinds: An integer for each point and each query. They are to be equal wherever that can be had.
       episodes: Likewise, but to differ: a step's own past is near it because of how that past turned out.
+      categories: What `Schema.category_columns` gives. Coded categories are only the same or not.
     """
-    from scipy.spatial import KDTree  # It takes longer to import than most logs take to read.
-
     rng, count = np.random.default_rng(0), len(points)
-    places = _standardised(_marking_blanks(np.vstack([points, queries])))
+    values = np.vstack([points, queries])
+    coded = _coded(categories)
+    places = _standardised(_marking_blanks(np.delete(values, coded, axis=1)))
     if places.shape[1] > _SEARCHED_COLUMNS:
         places = places @ rng.normal(size=(places.shape[1], _SEARCHED_COLUMNS))
     apart = [] if kinds is None else [_APART * np.concatenate(kinds)]
     places = np.column_stack([places, *apart, 1e-3 * rng.random(len(places))])
     folds = np.repeat([0, 1], [count, len(queries)]) if episodes is None else np.concatenate(episodes) % _FOLDS
-    found = np.zeros(len(queries), int)
+    distances, found = _search(places, folds, count)
+    if not coded:
+        return found
+    own_distances, own = _search(
+        np.column_stack([places, _APART * np.nan_to_num(values[:, coded], nan=-1)]), folds, count
+    )
+    return np.where(own_distances**2 <= distances**2 + _OTHER_CATEGORY * len(coded), own, found)
+
+
+def adjusted(
+    causes: np.ndarray,
+    effects: np.ndarray,
+    queries: np.ndarray,
+    matches: np.ndarray,
+    categories: Sequence[np.ndarray] = (),
+) -> np.ndarray:
+    """Returns what would have followed each query, given what followed its match.
+
+    A feature that no step changes keeps the query's own value. So does a coded category that the match's step did not
+    change, and otherwise it is the one that the match went to. The rest is `_moved`.
+
+    Args:
+      causes: `[N, D]`. They begin with the effects' columns.
+      effects: `[N, E]`.
+      queries: `[C, D]`.
+      matches: The row of the causes that is like each query `[C]`.
+      categories: What `Schema.category_columns` gives.
+    """
+    before = causes[:, : effects.shape[1]]
+    own = queries[:, : effects.shape[1]]
+    stayed = (before == effects) | (np.isnan(before) & np.isnan(effects))
+    fixed = stayed.all(0)
+    for columns in categories:
+        fixed[columns] = fixed[columns].all()
+    coded = _coded(categories)
+    values = effects[matches]
+    values[:, coded] = np.where(stayed[:, coded][matches], own[:, coded], values[:, coded])
+    if not fixed.all() and len(coded) < effects.shape[1] and causes.shape[1] <= _ADJUSTED_COLUMNS:
+        known, following, asked = (np.delete(each, coded, axis=1) for each in (causes, effects, queries))
+        values[:, np.delete(np.arange(effects.shape[1]), coded)] = _moved(known, following, asked, matches)
+    values[:, fixed] = own[:, fixed]
+    return values
+
+
+def _coded(categories: Sequence[np.ndarray]) -> list[int]:
+    return [int(columns[0]) for columns in categories if len(columns) == 1]
+
+
+def _search(places: np.ndarray, folds: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the distance and the number of a near one among the first `count` places, for each of the others."""
+    from scipy.spatial import KDTree  # It takes longer to import than most logs take to read.
+
+    distances = np.zeros(len(places) - count)
+    found = np.zeros(len(places) - count, int)
     for fold in np.unique(folds[count:]):
         others = np.flatnonzero((folds[:count] != fold) | (folds[:count] == fold).all())
         own = folds[count:] == fold
-        found[own] = others[KDTree(places[others]).query(places[count:][own], eps=1)[1]]
-    return found
+        distances[own], rows = KDTree(places[others]).query(places[count:][own], eps=1)
+        found[own] = others[rows]
+    return distances, found
 
 
-def adjusted(causes: np.ndarray, effects: np.ndarray, queries: np.ndarray, matches: np.ndarray) -> np.ndarray:
+def _moved(causes: np.ndarray, effects: np.ndarray, queries: np.ndarray, matches: np.ndarray) -> np.ndarray:
     """Returns the effects of the matches, moved along a linear fit by how far the queries lie from their causes.
 
-    This is the bias correction of Abadie and Imbens (2011). It lets a customer keep their own region and age, where
-    the match has others. The results stay plausible: within the range, whole where the effects are, and with a
-    pattern of flags, categories and blanks that has been seen. The causes begin with the effects' columns.
+    This is the bias correction of Abadie and Imbens (2011). It lets a customer go on from their own age, where
+    the match has another. The results stay plausible: within the range, whole where the effects are, and with a
+    pattern of flags, categories and blanks that has been seen.
     """
-    if max(causes.shape[1], effects.shape[1]) > _ADJUSTED_COLUMNS:
-        return effects[matches]
     blankable = np.isnan(effects).any(0)
     inputs, outputs = _standardised(_marking_blanks(np.vstack([causes, queries]))), _marking_blanks(effects)
     known, asked = np.split(inputs, [len(causes)])

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import tree
 
-from acme_ext.data.frozen import Nest
+from acme_ext.data.frozen import Nest, map_nest
 
 Label = str | int | float | tuple[Any, ...]
 """What a log calls a discrete action. With several choices a step, it is a tuple of their labels."""
@@ -22,6 +22,9 @@ ObservationLabels = tuple[tuple[str, tuple[str, ...]], ...]
 
 UNNAMED = "obs"
 LEGAL = "legal_actions"
+BLANK = "(blank)"
+
+_MOST_ONE_HOT = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Feature:
       key: The keys that lead to its array within the observation. Features with one key lie side by side.
       shape: What it takes up there, in each row.
       dtype: The type of its numbers in the log.
-      categories: What each of its columns of 0 and 1 stands for, if it has categories.
+      categories: What each of its columns of 0 and 1 stands for or, if it `is_coded`, each value of its one column.
       spellings: How the log writes its numbers, if that is as text such as `yes` and `no`.
       has_blanks: Whether any of its numbers is missing.
     """
@@ -49,6 +52,33 @@ class Feature:
     @property
     def name(self) -> str:
         return "/".join(map(str, self.path))
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether it has so many categories that one column holds their positions, which are no quantity."""
+        return len(self.categories or ()) > self.shape[0] if self.shape else False
+
+    def positions(self, array: np.ndarray) -> np.ndarray:
+        """Takes its columns `[N, ...]` to the position of each row's category `[N]`, or -1 where they are blank."""
+        if self.is_coded:
+            return np.nan_to_num(array[:, 0], nan=-1).astype(np.intp)
+        return np.where(array.max(axis=1) > 0, array.argmax(axis=1), -1)
+
+    def columns(self, positions: np.ndarray) -> np.ndarray:
+        """Undoes `positions`, as float32."""
+        array = np.zeros((len(positions), *self.shape), np.float32)
+        if self.is_coded:
+            array[:, 0] = positions
+        else:
+            array[np.arange(len(positions)), positions] = 1
+        array[positions < 0] = np.nan
+        return array
+
+    @classmethod
+    def of_categories(cls, path: tuple[Any, ...], key: tuple[Any, ...], categories: Sequence[str]) -> Feature:
+        """Gives each category a column, unless there are too many for that."""
+        is_coded = len(categories) - (BLANK in categories) > _MOST_ONE_HOT
+        return cls(path, key, (1 if is_coded else len(categories),), categories=tuple(categories))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,13 +130,18 @@ class Schema:
 
     @property
     def observation_labels(self) -> ObservationLabels | None:
-        """Each array that holds categories, paired with the names of its columns."""
+        """Each array that holds categories, paired with the names of its columns once all those are one-hot."""
         names: dict[str, list[str]] = {}
         for each in self.features:
             own = [f"{each.path[-1]}={x}" for x in each.categories] if each.categories else [each.name]
             if any(other.categories for other in self.features if other.key == each.key):
                 names.setdefault("/".join(map(str, ("observation", *each.key))), []).extend(own)
         return tuple((name, tuple(columns)) for name, columns in names.items()) or None
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether any feature `is_coded`."""
+        return any(each.is_coded for each in self.features)
 
     @property
     def name_order(self) -> np.ndarray | None:
@@ -150,6 +185,23 @@ class Schema:
             node[last] = np.hstack(group) if len(group) > 1 else group[0]
         return root[""]
 
+    def level_counts(self, observations: Nest) -> Nest:
+        """Returns a batch of one row, with the number of categories in each coded column and 0 elsewhere."""
+        return self._marked(observations, [len(each.categories or ()) * each.is_coded for each in self.features])
+
+    def category_columns(self, observations: Nest) -> list[np.ndarray]:
+        """Returns the places of each feature with several categories, among the observations' arrays side by side."""
+        numbers = [(place + 1) * (len(each.categories or ()) > 1) for place, each in enumerate(self.features)]
+        marks = np.concatenate([leaf.ravel() for leaf in tree.flatten(self._marked(observations, numbers))])
+        return [np.flatnonzero(marks == number) for number in numbers if number]
+
+    def _marked(self, observations: Nest, marks: Sequence[int]) -> Nest:
+        """Returns one row like the observations', with each feature's mark in its columns."""
+        row = map_nest(lambda leaf: np.zeros((1, *leaf.shape[1:]), np.int32), observations)
+        for view, mark in zip(self.split(row), marks, strict=True):
+            view[:] = mark
+        return row
+
     def noting_blanks(self, observations: Nest) -> Schema:
         """Returns the schema with any further features that have blanks in these observations."""
         if not any(leaf.dtype.kind == "f" and np.isnan(leaf.min()) for leaf in tree.flatten(observations)):
@@ -167,12 +219,14 @@ def infer(observations: Nest, labels: ObservationLabels | None) -> Schema:
     """Returns what arrays show of themselves, and what labels such as `speed` and `gear=high` add to that."""
     specs = tree.map_structure(lambda leaf: np.broadcast_to(leaf[0], leaf.shape[1:]), observations)
     columns = dict(labels or ()).get("observation", ())
-    if isinstance(observations, Mapping) or observations.shape[1:] != (len(columns),):
+    if isinstance(observations, Mapping) or not columns:
         return Schema.of_specs(specs)
     found: dict[str, list[str]] = {}
     for name, is_category, category in (label.partition("=") for label in columns):
         found.setdefault(name, []).extend([category] * bool(is_category))
-    return Schema(tuple(Feature((x,), (), (len(own) or 1,), categories=tuple(own) or None) for x, own in found.items()))
+    one_hot = tuple(Feature((x,), (), (len(own) or 1,), categories=tuple(own) or None) for x, own in found.items())
+    coded = tuple(Feature.of_categories(x.path, (), x.categories) if x.categories else x for x in one_hot)
+    return next((each for each in (Schema(one_hot), Schema(coded)) if each.fits(observations)), Schema.of_specs(specs))
 
 
 def as_tuples(value: Any) -> Any:

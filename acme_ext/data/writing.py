@@ -25,7 +25,8 @@ from acme_ext.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from acme_ext.data.dataset import Dataset
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_VERSION_WITHOUT_CODES = 2  # Version 3 only adds coded categories, which an older reader would misread.
 METADATA_KEY = b"acme_ext"
 
 Columns = dict[str, np.ndarray]
@@ -91,7 +92,7 @@ def _is_csv(path: Path) -> bool:
 
 def _write_parquet(data: Dataset, like: Columns, groups: Iterable[pa.Table], path: Path) -> None:
     header = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if data.schema.has_codes else _VERSION_WITHOUT_CODES,
         "observation": _lay_out("obs", data.observations, {}),
         "action": _lay_out("action", data.actions, {}),
         "num_actions": data.num_actions,
@@ -194,6 +195,8 @@ def _lost_in_csv(data: Dataset) -> list[str]:
         lost.append("the actions' labels, only their numbers")
     if data.extras is not None:
         lost.append("the extra columns")
-    if data.observation_labels is not None:
+    if data.schema.has_codes:
+        lost.append("the names of the observations' categories, and that a column of their positions is no quantity")
+    elif data.observation_labels is not None:
         lost.append("the names of the observations' categories, only their columns of 0 and 1")
     return lost

@@ -21,11 +21,11 @@ def size(observations: Nest) -> int:
     return len(tree.flatten(observations)[0])
 
 
-def chunks(observations: Nest) -> list[range]:
-    """Returns runs of rows that are small enough for one call."""
+def chunks(observations: Nest, added_columns: int = 0) -> list[range]:
+    """Returns runs of rows that are small enough for one call, even with so many more columns of float64."""
     if not (count := size(observations)):
         raise InputError("There are no observations to run the policy on. Pass at least one.")
-    row_bytes = max(1, sum(leaf[:1].nbytes for leaf in tree.flatten(observations)))
+    row_bytes = max(1, sum(leaf[:1].nbytes for leaf in tree.flatten(observations))) + 8 * added_columns
     most = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // row_bytes))
     # Chunks of even size: a last chunk of one row would trip a policy that squeezes its output.
     edges = np.linspace(0, count, -(-count // most) + 1).round().astype(int).tolist()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -12,8 +14,7 @@ import pyarrow as pa
 
 from acme_ext.data.frozen import Nest
 from acme_ext.data.notes import listing
-from acme_ext.data.schema import UNNAMED, Feature, Schema, spelt
-from acme_ext.data.steps.categories import BLANK
+from acme_ext.data.schema import BLANK, UNNAMED, Feature, Schema, spelt
 from acme_ext.data.tables import cells
 from acme_ext.data.tables.roles import normalize, role_of
 from acme_ext.data.tables.table import Column, Path, Table, as_numbers
@@ -49,6 +50,42 @@ def view(source: Schema, target: Schema) -> tuple[View, bool]:
     if not (is_generic(source) or is_generic(target)):
         raise _missing(target, places, [each.name for each in source.features])
     return functools.partial(_by_position, source, target), True
+
+
+def for_arrays(source: Schema, width: int | None) -> Schema:
+    """Returns the layout for a policy that knows no names: a column of 0 or 1 for each category.
+
+    A model that says it takes `width` numbers a row gets codes such as `01234` as numbers, if only that fits.
+    """
+
+    def one_hot(each: Feature) -> Feature:
+        return dataclasses.replace(each, shape=(len(each.categories),)) if each.categories else each
+
+    def as_number(each: Feature) -> Feature:
+        labels = set(each.categories or ()) - {BLANK}
+        is_code = all(map(str.isdecimal, labels)) and any(label[0] == "0" and label != "0" for label in labels)
+        return Feature(each.path, each.key, has_blanks=True) if is_code else one_hot(each)
+
+    usual, numeric = (Schema(tuple(map(form, source.features))) for form in (one_hot, as_number))
+    return numeric if size(usual) != width == size(numeric) else usual
+
+
+def size(schema: Schema) -> int:
+    """Returns how many numbers the features of one row are."""
+    return sum(math.prod(each.shape) for each in schema.features)
+
+
+def laid_out(source: Schema, target: Schema, observations: Nest) -> Nest:
+    """Returns the source's features in the layout that `for_arrays` gave. Other columns keep their values and types."""
+    if source.features == target.features:
+        return source.without_mask(observations)
+
+    def convert(old: Feature, new: Feature, array: np.ndarray) -> np.ndarray:
+        if old == new:
+            return array
+        return new.columns(old.positions(array)) if new.categories else _encode(new, _decode(old, array))
+
+    return target.join(list(map(convert, source.features, target.features, source.split(observations))))
 
 
 def from_table(table: Table, target: Schema) -> Nest:
@@ -127,12 +164,12 @@ def _decode(feature: Feature, array: np.ndarray) -> np.ndarray:
     if not feature.categories:
         return array.reshape(len(array), *_width(feature))
     labels = np.array([*(None if label == BLANK else label for label in feature.categories), None], object)
-    return labels[np.where(array.max(axis=1) > 0, array.argmax(axis=1), -1)]
+    return labels[feature.positions(array)]
 
 
 def _encode(feature: Feature, column: Column) -> np.ndarray:
     if feature.categories:
-        return _one_hot(feature, column)
+        return feature.columns(_positions(feature, column))
     try:
         values = as_numbers(pa.array(column) if getattr(column, "dtype", None) == np.dtype(object) else column)
     except cells.CellError as error:
@@ -147,23 +184,38 @@ def _encode(feature: Feature, column: Column) -> np.ndarray:
     return values
 
 
-def _one_hot(feature: Feature, column: Column) -> np.ndarray:
+def _positions(feature: Feature, column: Column) -> np.ndarray:
     categories = feature.categories or ()
     values = column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()
     texts = [BLANK if value is None or value != value else spelt(value) or BLANK for value in values]
     places = {label: place for place, label in enumerate(categories)}
+    if not any(isinstance(value, str) for value in values):  # Read as numbers, codes have lost their zeros.
+        places = _without_zeros(categories) | places
     if unknown := sorted(set(texts) - places.keys()):
         found = "a blank" if unknown == [BLANK] else listing(unknown, 5)
         raise ColumnError(
             f"met {found} in column {feature.name!r}, where it was trained on {listing(categories)}. "
             "Use one of those, leave out those rows, or train it again"
         )
-    return (np.array([places[text] for text in texts])[:, None] == np.arange(len(categories))).astype(np.float32)
+    return np.array([places[text] for text in texts])
+
+
+def _without_zeros(categories: Sequence[str]) -> dict[str, int]:
+    """Returns the position of each code such as `01234` by its number, unless two codes have that number."""
+    numbers = [label.lstrip("0") or "0" if label.isdecimal() else label for label in categories]
+    counts = collections.Counter(numbers)
+    return {number: place for place, number in enumerate(numbers) if counts[number] == 1}
 
 
 def _by_position(source: Schema, target: Schema, observations: Nest) -> Nest:
     """Keeps the order. An environment's one-hot integers, its tuples and its frames are laid out as a log has them."""
     views = source.split(observations)
+    if target.has_codes:
+        if len(views) != len(target.features):
+            raise _missing(target, [-1] * len(target.features), [each.name for each in source.features])
+        return encode(target, list(map(_decode, source.features, views)), len(views[0]))
+    if (plain := for_arrays(source, size(target))).features != source.features:
+        return _by_position(plain, target, laid_out(source, plain, observations))
     rows, is_image = len(views[0]) if views else 0, len(views) == len(target.features) == 1 and views[0].ndim == 4
     if source.shapes == target.shapes:
         checked = zip(target.features, target.split(target.with_mask(source.without_mask(observations))), strict=True)

@@ -39,6 +39,7 @@ def as_policy(path: Path, output: str | None, policy_output: PolicyOutput | None
     kind: Any = (output if output in SCORES else "probabilities") if has_scores else policy_output
     policy = Policy(model, path.stem, policy_output=kind, policy_input=model.takes, actions=model.classes)
     policy.is_exported, policy.goes_by_position = True, model.has_one_array
+    policy.input_width = model.width
     policy.is_vouched_for = policy_output == "actions"
     return policy
 
@@ -50,6 +51,7 @@ class _Model:
       output: The node whose value a call returns.
       classes: The labels of a scikit-learn classifier, in the order of its probabilities.
       has_one_array: Whether all features go into one input, which does not name them.
+      width: How many numbers its inputs take of each row, unless a size is left open.
       takes: A table, if it is a scikit-learn pipeline with an input for each column.
     """
 
@@ -65,6 +67,9 @@ class _Model:
         has_columns = len(self._inputs) > 1 or self._inputs[0].type == "tensor(string)"
         self.has_one_array = not has_columns
         self.takes: Any = "table" if is_sklearn and has_columns else "array"
+        shapes = [node.shape[1:] for node in self._inputs]
+        is_sized = all(isinstance(size, int) for shape in shapes for size in shape)
+        self.width = sum(map(math.prod, shapes)) if is_sized else None
         batch_axes = [node.shape[0] for node in self._inputs if node.shape]
         self._batch_size = next((size for size in batch_axes if isinstance(size, int)), None)
 

@@ -54,10 +54,12 @@ class Policy:
       is_exported: Whether it is a model that another framework wrote, whose actions may be in other units.
       is_vouched_for: Whether the user has said that its output is the log's actions.
       column_types: The pandas types that its table's columns had in the user's own.
+      input_width: How many numbers it takes of each row, if it is a model that says so.
       log_columns: The columns that it needs of a log, beyond those with a role.
     """
 
     is_logged = remembers = goes_by_position = is_exported = is_vouched_for = False
+    input_width: int | None = None
     log_columns: tuple[str, ...] = ()
 
     def __init__(
@@ -82,6 +84,7 @@ class Policy:
         self.column_types: Mapping[str, Any] = {}
         self._log: Schema | None = None
         self._view: columns.View | None = None
+        self._added_columns = 0
 
     def __repr__(self) -> str:
         return f"Policy({self.name!r})"
@@ -109,7 +112,12 @@ class Policy:
         policy._naming.refuses_flags = self.takes_table and isinstance((schema.actions or [0])[0], str)
         if self.is_exported and (columns.is_generic(schema) or len(schema.features) < 2):
             policy.goes_by_position = False
-        if (own := self.schema) is not None:
+        own = self.schema
+        if not self.takes_table and not (own and own.has_codes):
+            layout = columns.for_arrays(schema, self.input_width)
+            policy._view = functools.partial(columns.laid_out, schema, layout)
+            policy._added_columns = max(0, columns.size(layout) - columns.size(schema))
+        if own is not None:
             with self._explaining():
                 policy._view, by_position = columns.view(schema, own)
                 if own.legal_columns and not schema.legal_columns:
@@ -245,8 +253,10 @@ class Policy:
         if self.takes_table:
             table = columns.as_frame(self._log or infer(batch, None), batch, batches.size(batch))
             return table.astype({name: kind for name, kind in self.column_types.items() if name in table})
-        if self._view is None or self.schema is None:
-            return batch if self._log is None else self._log.without_mask(batch)
+        if self._view is None:
+            return batch
+        if self.schema is None:
+            return self._view(batch)
         if legal is not None and (places := self._naming.places) is not None:
             legal = legal[:, places] * (places >= 0)
         return self.schema.with_mask(self._view(batch), legal)
@@ -282,12 +292,14 @@ class Policy:
             more = "" if _is_frame(observations) else " For others, list them in --columns=observation=NAME,NAME."
             return f"It must accept a DataFrame with the columns {', '.join(map(str, names))}.{more}"
         plain = self._log.without_mask(observations) if self._log else observations
+        if self._view is not None and self.schema is None:
+            plain = self._view(batches.take(observations, range(1)))
         hint = " For a DataFrame of named columns, pass --policy_input=table." * (self.schema is None)
         return f"It must accept a NumPy batch of observations: {batches.describe_shapes(plain)}.{hint}"
 
     def _run_over(self, observations: Nest, action_spec: specs.BoundedArray, rng: np.random.Generator) -> np.ndarray:
         """Returns one checked output for each observation."""
-        parts = batches.chunks(observations)
+        parts = batches.chunks(observations, self._added_columns)
         results = [self._output(observations, rows, rng) for rows in parts]
         chunks = self._interpret(results, parts, observations, action_spec, from_log=True)
         if len({chunk.ndim for chunk in chunks}) > 1:  # Actions for some chunks, and probabilities for others.

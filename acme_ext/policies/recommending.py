@@ -10,7 +10,7 @@ import pandas as pd
 
 from acme_ext.data.frozen import Nest
 from acme_ext.data.notes import Notes, listing
-from acme_ext.data.schema import LEGAL, Label, Schema
+from acme_ext.data.schema import LEGAL, Feature, Label, Schema
 from acme_ext.data.steps import features, legal
 from acme_ext.data.tables.roles import assign_roles
 from acme_ext.data.tables.table import Table
@@ -41,7 +41,7 @@ def observations(policy: Policy, frame: pd.DataFrame, names: Sequence[str] | Non
         )
     if policy.takes_table:
         return frame[list(chosen)], mask
-    if schema is not None and any(each.categories and not each.categories[0].isdecimal() for each in schema.features):
+    if schema is not None and any(map(_holds_text, schema.features)):
         return schema.with_mask(columns.from_table(table, schema), mask), mask
     arrays = features.gather(table, chosen, {})
     if schema is None:
@@ -73,6 +73,11 @@ def as_series(
     series = pd.Series(values if values.ndim == 1 else list(map(tuple, values.tolist())), frame.index, name=name)
     series.attrs["draws"] = draws
     return series
+
+
+def _holds_text(feature: Feature) -> bool:
+    """Returns whether its categories are a log's words or codes, and not just an environment's numbers."""
+    return not all(label.isdecimal() and label == str(int(label)) for label in feature.categories or ())
 
 
 def _legal(table: Table, schema: Schema | None, labels: Sequence[Label] | None) -> np.ndarray | None:

@@ -87,7 +87,10 @@ class ConstantPolicy(Policy):
     def for_log(self, schema: Schema) -> Policy:
         policy = ConstantPolicy(self._text, schema.actions or ()).renamed(self.name)
         policy.takes_table = False
-        return Policy.for_log(policy, schema)
+        bound = Policy.for_log(policy, schema)
+        bound._view = None  # It only counts the rows.
+        bound._added_columns = 0
+        return bound
 
     def _repeat(self, observations: Nest) -> list[Any]:
         return [self._action] * batches.size(observations)

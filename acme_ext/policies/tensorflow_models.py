@@ -47,11 +47,26 @@ def as_policy(model: Any, name: str, policy_output: PolicyOutput | None) -> Poli
         "actions": as_tuples(metadata["functions"]["__call__"].get("action_labels")) if metadata else None,
         "training_episodes": None if episodes is None else Episodes.from_bytes(episodes),
     }
+    policy: Policy
     if callable(getattr(model, "initial_state", None)):
-        return RecurrentPolicy(functools.partial(_with_fresh_state, model, method), name, **options)
-    policy = Policy(_as_function(model, method), name, **options)
-    policy.goes_by_position = metadata.get("format_version") == 1
+        policy = RecurrentPolicy(functools.partial(_with_fresh_state, model, method), name, **options)
+    else:
+        policy = Policy(_as_function(model, method), name, **options)
+        policy.goes_by_position = metadata.get("format_version") == 1
+    policy.input_width = _input_width(model, method)
     return policy
+
+
+def _input_width(model: Any, method: str) -> int | None:
+    """Returns how many numbers a SavedModel takes of each row, unless it leaves that open."""
+    if traces := getattr(getattr(model, method, None), "concrete_functions", None):
+        wanted = traces[0].structured_input_signature[0][0]
+    elif "serving_default" in getattr(model, "signatures", {}):
+        wanted = model.signatures["serving_default"].structured_input_signature[1]
+    else:
+        return None
+    sizes = [spec.shape[1:].num_elements() for spec in tree.flatten(wanted) if isinstance(spec, tf.TensorSpec)]
+    return None if None in sizes else sum(sizes)
 
 
 def _as_function(model: Any, method: str) -> Callable[..., Any]:

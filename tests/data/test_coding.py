@@ -55,7 +55,8 @@ def test_yes_and_no_are_one_flag_unless_there_is_a_third_word():
         (["1", "2", "oops", "2"], "row 2.*'oops'.*not a number"),
         (["?", "1.5", "?", "2.5", "?"], "row 0.*not a number"),
         ([f"user{i}" for i in range(30)], "too many different values.*--columns=observation="),
-        ([f"user{i % 300}" for i in range(900)], "too many different values"),
+        ([f"user{i % 300}" for i in range(500)], "too many different values"),
+        ([f"user{i % 20_001}" for i in range(60_003)], "too many different values.*At most 20,000"),
     ],
 )
 def test_text_that_is_not_categories(cells, message):

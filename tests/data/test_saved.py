@@ -124,7 +124,7 @@ def test_a_file_edited_with_arrow(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    table = pq.read_table(GOLDEN).replace_schema_metadata({"acme_ext": json.dumps({"format_version": 3})})
+    table = pq.read_table(GOLDEN).replace_schema_metadata({"acme_ext": json.dumps({"format_version": 4})})
     pq.write_table(table, tmp_path / "log.parquet")
     with pytest.raises(InputError, match="Upgrade"):
         load_dataset(tmp_path / "log.parquet")

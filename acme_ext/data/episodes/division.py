@@ -87,5 +87,5 @@ def _next_masks(steps: Steps, following: Nest, open_ends: np.ndarray, cut: np.nd
     loose = np.union1d(open_ends, np.flatnonzero(sequence.differing(steps) & ~steps.flagged[:-1]))
     if (rows := loose[~cut[loose]]).size:
         states = matching.flat(steps.observations), matching.flat(take(following, rows))
-        masks[rows] = steps.legal_actions[matching.nearest(*states)]
+        masks[rows] = steps.legal_actions[matching.nearest(*states, categories=steps.categories)]
     return masks

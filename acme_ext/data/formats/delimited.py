@@ -92,6 +92,15 @@ def _may_merge(name: str, column: pa.ChunkedArray) -> bool:
     return cells.is_rounded(column)
 
 
+def _has_padded_cell(block: bytes, delimiter: str) -> bool:
+    """Returns whether any cell is digits with a leading zero. Arrow's search is far quicker than Python's."""
+    edge = rf'[\r\n "\x{ord(delimiter):02x}]'
+    whole = pa.Array.from_buffers(
+        pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, len(block)], np.int64)), pa.py_buffer(block)]
+    )
+    return bool(pc.match_substring_regex(whole, rf"(^|{edge})0\d+({edge}|$)").true_count)
+
+
 class _Parser:
     """Turns a file's blocks into shards, and keeps what earlier ones showed."""
 
@@ -120,7 +129,7 @@ class _Parser:
             notes.append("Commas within numbers were read as decimal marks.")
         if ids := [name for name, column in zip(self._names, rows.columns, strict=True) if _may_merge(name, column)]:
             rows = self._parse(block, {*self._texts, *ids})
-        rows = self._with_codes(block, rows)
+        rows = self._with_codes(block, self._with_leading_zeros(block, rows))
         self._numerals.find_separators(rows)
         # Text stays text, or the id `007` would be 7 in a block that holds no other.
         self._texts |= {field.name for field in rows.schema if cells.is_text(field.type)}
@@ -144,6 +153,18 @@ class _Parser:
     def texts(self, block: bytes) -> pa.Table:
         """Reads a block without interpreting any cell."""
         return self._parse(block, self._names, [""])
+
+    def _with_leading_zeros(self, block: bytes, rows: pa.Table) -> pa.Table:
+        """Keeps as text the features whose first cell such as `01234` lies below the sample."""
+        whole = [field.name for field in rows.schema if pa.types.is_integer(field.type)]
+        names = [name for name in whole if role_of(name) in (None, "observation", "next_observation")]
+        if not (names and _has_padded_cell(block, self._layout.delimiter)):
+            return rows
+        again = self._parse(block, {*self._texts, *names})
+        for name in names:
+            if pc.any(pc.match_substring_regex(again[name], r"^\s*0\d")).as_py():
+                rows = rows.set_column(self._names.index(name), name, again[name])
+        return rows
 
     def _with_codes(self, block: bytes, rows: pa.Table) -> pa.Table:
         """Keeps `NA` as a word in columns of codes in capitals, such as `EU`. Elsewhere it is a blank."""

@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from acme_ext.data import limits
+from acme_ext.data.schema import BLANK, Feature
 from acme_ext.data.tables import cells
 from acme_ext.data.tables.table import Column
 from acme_ext.errors import InputError
 
-MOST_TALLIED = limits.MOST_ACTIONS
-BLANK = "(blank)"
+MOST_TALLIED = max(limits.MOST_ACTIONS, limits.MOST_CATEGORIES)
+_FEW_CATEGORIES = 20  # Beyond this, values that seldom recur are ids or free text.
 _FLAGS_AND_GAPS = frozenset({"yes", "no", "nan", "inf", "+inf", "-inf", "infinity", "-infinity"})
 
 
@@ -28,6 +29,7 @@ class Tally:
     Attributes:
       words: The distinct texts that do not look like numbers.
       numerals: The distinct texts that do.
+      integers: The distinct whole numbers that are not text. A part of a log may hold no code that shows it is one.
       word_cells: How many cells hold words.
       number_cells: How many hold numbers, as text or not.
       total: How many there are, blanks included.
@@ -35,6 +37,7 @@ class Tally:
 
     words: set[str] = dataclasses.field(default_factory=set)
     numerals: set[str] = dataclasses.field(default_factory=set)
+    integers: set[int] = dataclasses.field(default_factory=set)
     word_cells: int = 0
     number_cells: int = 0
     total: int = 0
@@ -44,6 +47,8 @@ class Tally:
         self.total += len(column)
         if not holds_text(column):
             self.number_cells += len(column) - getattr(column, "null_count", 0)
+            if pa.types.is_integer(getattr(column, "type", pa.null())) and len(self.integers) <= MOST_TALLIED:
+                self.integers.update(column.unique().drop_null()[: MOST_TALLIED + 1].to_pylist())
             return
         text = pc.utf8_trim_whitespace(cells.plain(column).drop_null())
         distinct, counts = text.value_counts().flatten()
@@ -60,13 +65,27 @@ class Tally:
         words = {word for word in self.words if word.casefold() not in _FLAGS_AND_GAPS}
         return self.word_cells > self.number_cells and len(words) > len(self.numerals)
 
+    def holds_codes(self) -> bool:
+        """Returns whether the numbers are all digits, and some have a leading zero, as `01234` has."""
+        is_padded = any(re.match(r"0\d", text) for text in self.numerals)
+        return is_padded and all(map(str.isdecimal, self.numerals)) and min(self.integers, default=0) >= 0
+
+    def recurs(self) -> bool:
+        """Returns whether the values are few enough to be categories, and each occurs twice on average."""
+        count = len(self._distinct())
+        return count <= _FEW_CATEGORIES or count <= min(limits.MOST_CATEGORIES, (self.total - self.blanks) / 2)
+
     @property
     def blanks(self) -> int:
         return self.total - self.word_cells - self.number_cells
 
     def labels(self) -> tuple[str, ...]:
         """Returns the distinct texts in order, with `zone2` before `zone10`."""
-        return _in_order(self.words | self.numerals)
+        return _in_order(self._distinct())
+
+    def _distinct(self) -> set[str]:
+        texts = self.words | self.numerals
+        return texts | set(map(str, self.integers)) if texts else texts
 
 
 def check_spelling(labels: Iterable[str], what: str) -> None:
@@ -99,14 +118,10 @@ def number(column: Column, labels: Sequence[str]) -> np.ndarray:
     return found
 
 
-def one_hot(column: Column, labels: Sequence[str]) -> np.ndarray:
-    """Returns float32 `[N, len(labels)]`. A blank is the category `BLANK`, or NaN if that is not among them."""
-    positions = number(column, labels)
-    if BLANK in labels:
-        positions[np.isnan(positions)] = labels.index(BLANK)
-    encoded = (positions[:, None] == np.arange(len(labels))).astype(np.float32)
-    encoded[np.isnan(positions)] = np.nan
-    return encoded
+def encode(column: Column, labels: Sequence[str]) -> np.ndarray:
+    """Returns the columns of a feature. A blank is the category `BLANK`, or NaN if that is not among the labels."""
+    positions = np.nan_to_num(number(column, labels), nan=labels.index(BLANK) if BLANK in labels else -1)
+    return Feature.of_categories((), (), labels).columns(positions.astype(np.intp))
 
 
 def _in_order(texts: Iterable[str]) -> tuple[str, ...]:

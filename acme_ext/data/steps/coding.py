@@ -7,20 +7,20 @@ import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 
+from acme_ext.data import limits
 from acme_ext.data.cuts import Timeline
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.notes import Notes, listing
 from acme_ext.data.options import Options
-from acme_ext.data.schema import Label, Schema
+from acme_ext.data.schema import BLANK, Label, Schema
 from acme_ext.data.steps import actions, clock, features, legal
-from acme_ext.data.steps.categories import BLANK, MOST_TALLIED, Tally, check_spelling
+from acme_ext.data.steps.categories import MOST_TALLIED, Tally, check_spelling
 from acme_ext.data.steps.column_roles import ColumnRoles
+from acme_ext.data.steps.counters import Counters
 from acme_ext.data.tables.table import Path, Table, spell
 from acme_ext.errors import InputError
 
 _HEAD_ROWS = 1024
-_MOST_CATEGORIES = 256
-_FEW_CATEGORIES = 20  # Beyond this, values that seldom recur are ids or free text.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +57,7 @@ class Coding:
         clocks = [name for role in columns.clocks for name in columns.roles[role]]
         tallies: dict[Path, Tally] = collections.defaultdict(Tally)
         extras, gappy, head = {name: Tally() for name in columns.roles.get("extra", ())}, set(), None
+        counters = Counters(columns)
         for table in (table for table in tables if table.num_rows):
             head = head or table.slice(0, _HEAD_ROWS, [name for names in columns.roles.values() for name in names])
             for name, tally in extras.items():
@@ -70,6 +71,8 @@ class Coding:
                     tally.add(column)
                     if name in now and tally.blanks > blanks:  # A blank next observation only says that it is unknown.
                         gappy.add(path)
+                    if name in now and tally.holds_codes():
+                        counters.add(table, path, column)
         if empty := [spell(path) for path in gappy if tallies[path].blanks == tallies[path].total]:
             raise InputError(
                 f"Every cell of {listing(sorted(empty))} is blank. Fill them in, or choose the features with "
@@ -77,7 +80,9 @@ class Coding:
             )
         dates.check(", ".join(clocks))
         found = {
-            x: _categories(x, tally, x in gappy, notes) for x, tally in tallies.items() if tally.holds_categories()
+            path: _categories(path, tally, path in gappy, notes)
+            for path, tally in tallies.items()
+            if tally.holds_categories() or (tally.holds_codes() and tally.recurs() and path not in counters)
         }
         categories = {(name, *path[1:]): found[path] for path in found for name in owners if owners[name] == path[0]}
         if head is None:
@@ -126,17 +131,17 @@ def _with_legal_columns(schema: Schema, head: Table, columns: ColumnRoles) -> Sc
 
 def _categories(path: Path, tally: Tally, has_blanks: bool, notes: Notes) -> tuple[str, ...]:
     labels = tally.labels()
-    rare = len(labels) > _FEW_CATEGORIES and 2 * len(labels) > tally.word_cells + tally.number_cells
-    if rare or len(labels) > _MOST_CATEGORIES:
+    if not tally.recurs():
         raise InputError(
             f"Column {spell(path)!r} holds text with too many different values to be categories, such as "
-            f"{listing(label[:40] for label in labels[:3])}. At most {_MOST_CATEGORIES} are read, and they must recur. "
-            "Turn it into numbers, or leave it out with --columns=observation=NAME,NAME."
+            f"{listing(label[:40] for label in labels[:3])}. At most {limits.MOST_CATEGORIES:,} are read, and they "
+            "must recur. Turn it into numbers, or leave it out with --columns=observation=NAME,NAME."
         )
     check_spelling(labels, f"Column {spell(path)!r}")
     labels += (BLANK,) * (has_blanks and BLANK not in labels)
+    remedy = "" if tally.holds_categories() else " If they are amounts, write them without leading zeros."
     notes.add(
         f"Column {spell(path)!r} holds categories, so a policy sees one column of 0 or 1 for each, "
-        f"in this order: {listing(labels)}."
+        f"in this order: {listing(labels)}.{remedy}"
     )
     return labels

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from acme_ext.data.frozen import Nest, map_nest
+from acme_ext.data.schema import Schema
 from acme_ext.data.steps import actions, boundaries, categories, clock, features, identities, infos, legal
 from acme_ext.data.steps.coding import Coding
 from acme_ext.data.steps.column_roles import ColumnRoles
@@ -32,6 +33,7 @@ class Steps:
     Attributes:
       observations: As in a `Dataset`, like the other arrays that it has too.
       locate: Says where the user finds a row.
+      categories: The `category_columns` of the observations.
       next_unknown: Whether each row's next observation is only a placeholder.
       legal_actions: Whether each action is allowed `[N, A]`.
       file_ends: Whether another file begins after each row.
@@ -50,6 +52,7 @@ class Steps:
     actions: np.ndarray
     rewards: np.ndarray
     locate: Callable[[int], str]
+    categories: Sequence[np.ndarray] = ()
     next_observations: Nest = None
     next_unknown: np.ndarray | None = None
     legal_actions: np.ndarray | None = None
@@ -141,6 +144,7 @@ def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool =
         actions=taken,
         rewards=rewards,
         locate=table.locate,
+        categories=Schema(coding.schema.features).category_columns(observations),
         next_observations=following,
         file_ends=np.isin(np.arange(table.num_rows), table.file_ends) if table.file_ends else None,
         extras={name: _extra(table, name, labels) for name, labels in coding.schema.extras} or None,

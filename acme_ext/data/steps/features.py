@@ -23,13 +23,14 @@ _BLOCK_ROWS = 2048  # Columns are interleaved in blocks that stay in the cache.
 def gather(table: Table, names: Sequence[str], coded: Categories) -> Nest:
     """Returns plain columns side by side `[N, D]`, one column of arrays or dicts as it is, and a mix as a dict.
 
-    A column of categories is plain, and takes one place for each category. The arrays are new.
+    A column of categories is plain, and takes one place for each category, or one in all if it has many. The arrays
+    are new.
     """
     if not names:
         return np.zeros((table.num_rows, 1), np.float32)
 
     def convert(path: Path, column: Column) -> np.ndarray:
-        return categories.one_hot(column, coded[path]) if path in coded else as_numbers(column)
+        return categories.encode(column, coded[path]) if path in coded else as_numbers(column)
 
     def place(whole: np.ndarray | None, part: np.ndarray) -> np.ndarray:
         if whole is None:
@@ -60,7 +61,7 @@ def describe(table: Table, names: Sequence[str], coded: Categories, spellings: C
     for path, column in (leaf for name in names for leaf in table.leaves(name)):
         key = path[len(names) == 1 :] if isinstance(nest, Mapping) else ()
         if path in coded:
-            described.append(Feature(path, key, (len(coded[path]),), categories=tuple(coded[path])))
+            described.append(Feature.of_categories(path, key, coded[path]))
             continue
         array = functools.reduce(operator.getitem, key, nest)
         shape = array.shape[1:] if key or len(names) == 1 else (1,)
@@ -78,16 +79,15 @@ def check_finite(table: Table, names: Sequence[str], nest: Nest, remedy: str, co
             if len(names) == 1:
                 path = (names[0], *path)
             elif not path:
-                path = ([name for name in names for _ in _column_labels([name], coded or {})][index[1]],)
+                path = ([name for name in names for _ in range(_width(name, coded or {}))][index[1]],)
             raise table.refuse(
                 index[0], spell(path), "is infinite" if np.isinf(leaf[index]) else "is blank or NaN", remedy
             )
 
 
-def _column_labels(names: Sequence[str], coded: Categories) -> tuple[str, ...]:
-    """Returns a name for each place that plain columns take, such as `speed`, `gear=high` and `gear=low`."""
-    places = ([f"{name}={label}" for label in coded[name,]] if (name,) in coded else [name] for name in names)
-    return tuple(label for labels in places for label in labels)
+def _width(name: str, coded: Categories) -> int:
+    """Returns how many places a plain column takes."""
+    return Feature.of_categories((name,), (), coded[name,]).shape[0] if (name,) in coded else 1
 
 
 def _dtype(parts: Sequence[np.ndarray], typed: bool) -> np.dtype:

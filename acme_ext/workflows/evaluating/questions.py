@@ -134,12 +134,14 @@ def _column(log: Dataset, name: str) -> tuple[np.ndarray, tuple[str, ...] | None
     features = {
         each.name: (each, x) for each, x in zip(log.schema.features, log.schema.split(log.observations), strict=True)
     }
+    feature, values = features.get(name, (None, np.zeros(0)))
+    if feature is not None and (categories := feature.categories):
+        positions = feature.positions(values)
+        return np.where(positions < 0, np.nan, positions), categories
     if name in dict(log.schema.extras):
         values, categories = log.extras[name], dict(log.schema.extras)[name]
-    elif name in features:
-        feature, values = features[name]
-        if (categories := feature.categories) is not None:
-            values = np.where(values.max(1) > 0, values.argmax(1), np.nan)
+    elif feature is not None:
+        categories = None
     else:
         raise InputError(f"The log has not kept a column {name!r}. Load it with columns={{'extra': [{name!r}]}}.")
     if values[0].size > 1:

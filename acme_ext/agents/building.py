@@ -48,7 +48,8 @@ class TaskSpec:
 
         reward_scale = float(np.abs(log.rewards).sum() / max(1, np.count_nonzero(log.rewards))) or 1.0
         has_blanks = any(feature.has_blanks for feature in log.schema.features)  # A stream's sample may have none.
-        scaling, labels = Scaling.fit(log.observations, has_blanks), log.action_labels
+        scaling = Scaling.fit(log.observations, has_blanks, log.schema.level_counts(log.observations))
+        labels = log.action_labels
         return cls(log.observation_spec, log.action_spec, scaling, reward_scale, online=False, action_labels=labels)
 
     @classmethod

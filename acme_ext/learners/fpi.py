@@ -27,7 +27,7 @@ class FPILearner(Learner):
     """A step values the greedy policy on the whole log, which makes the next greedy policy a better one.
 
     Q is fitted in three parts. The reward and the chance of going on are fitted once, so a small cost and a rare
-    ending are each seen without the noise of the other, or of the future.
+    ending are each seen without the noise of the other, or of the future. A coded category bears on the reward alone.
     """
 
     metric_names = ("td_loss",)
@@ -48,7 +48,14 @@ class FPILearner(Learner):
         self._next_features = np.nan_to_num(_in_chunks(network.basis, self._following))  # An end may hold anything.
         features = _in_chunks(network.basis, rows.observation)
         self._fit = Regressions(features, rows.action, network.basis.groups, network.reward.shape[1])
-        network.reward.assign(self._fit.least_squares(self._rewards, np.ones(len(features))))
+        categories = [each.numpy() for each in network.scaling.categories(rows.observation)]
+        counts = [each.shape[0] for each in network.effects]
+        weights, effects, variances = self._fit.with_effects(self._rewards, categories, counts)
+        for variable, value in zip(
+            [network.reward, *network.effects, *network.variances], [weights, *effects, *variances], strict=True
+        ):
+            variable.assign(value)
+        self._effects = _effects(network, rows.observation, rows.action)
         network.survival.assign(self._fit.logistic(self._survival.astype(float)))
         network.whitening.assign(self._fit.whitening())
         self._track({"network": network})
@@ -61,17 +68,25 @@ class FPILearner(Learner):
         network, fit, features = self._network, self._fit, self._next_features
         actions = _in_chunks(network, self._following).argmax(1)
         reward, survival = network.reward.numpy(), network.survival.numpy()
-        next_reward = self._discount * own_action(features, reward, actions)
+        next_reward = self._discount * (
+            own_action(features, reward, actions) + _effects(network, self._following, actions)
+        )
         next_survival = self._discount * special.expit(own_action(features, survival, actions))
         if self._survival.any():
             onward = features * next_survival[:, None], actions
             network.onward.assign(fit.least_squares(next_reward, self._survival.astype(float), onward))
         weights = network.onward.numpy()
-        q_tm1 = fit.predict(reward) + special.expit(fit.predict(survival)) * fit.predict(weights)
+        q_tm1 = fit.predict(reward) + self._effects + special.expit(fit.predict(survival)) * fit.predict(weights)
         v_t = next_reward + next_survival * own_action(features, weights, actions)
         loss = np.mean((self._rewards + self._survival * v_t - q_tm1) ** 2)
         network.noise.assign(np.sqrt(loss + 0.01 * q_tm1.var()))  # Even with no noise, an untried action is unknown.
         return {"td_loss": tf.constant(loss)}
+
+
+def _effects(network: LinearQ, observations: Any, actions: np.ndarray) -> np.ndarray | int:
+    """Returns what each row's coded categories add to the reward of its action."""
+    pairs = zip(network.effects, network.scaling.categories(observations), strict=True)
+    return sum(effects.numpy()[rows.numpy(), actions] for effects, rows in pairs)
 
 
 def _in_chunks(function: Callable[[Any], tf.Tensor], observations: Any) -> np.ndarray:

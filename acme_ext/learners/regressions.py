@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
@@ -9,6 +11,7 @@ from acme_ext import ridge
 
 _STRONGEST = 1e3  # A policy gains nothing from an effect that the log cannot show, so one may be shrunk away.
 _ROUNDS, _NEWTON_STEPS = 3, 10
+_BACKFITTING_ROUNDS = 8
 
 
 class Regressions:
@@ -44,6 +47,34 @@ class Regressions:
             variance = np.average(misses**2, weights=shares) / len(misses) + 1e-30
             penalties = self._retuned(gram, gram @ solution + penalties * solution, variance, penalties)
         return self._by_action(_solve(matrix, penalties, cross))
+
+    def with_effects(
+        self, targets: np.ndarray, categories: Sequence[np.ndarray], counts: Sequence[int]
+    ) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
+        """Fits a random effect for each of many categories beside the weights, by backfitting.
+
+        An effect is a part that all actions share plus the action's own, and the two are shrunk apart.
+
+        Args:
+          targets: `[N]`.
+          categories: For each column, every row's category `[N]`.
+          counts: How many categories K each column has.
+
+        Returns:
+          The weights `[F, A]`, each column's effects `[K, A]`, and the variances of the actions' own parts `[K, A]`.
+        """
+        width = self._shape[0]
+        shared = [_RandomEffects(rows, count) for rows, count in zip(categories, counts, strict=True)]
+        own = [_RandomEffects(each.groups * width + self._actions, len(each.means) * width) for each in shared]
+        shares = np.ones(len(targets))
+        weights = self.least_squares(targets, shares)
+        for _ in range(_BACKFITTING_ROUNDS if counts else 0):
+            misses = targets - self.predict(weights) - sum(each.fitted for each in (*shared, *own))
+            for each in (*shared, *own):
+                misses = each.refit(misses)
+            weights = self.least_squares(misses + self.predict(weights), shares)
+        effects = [x.means[:, None] + y.means.reshape(-1, width) for x, y in zip(shared, own, strict=True)]
+        return weights, effects, [each.variances.reshape(-1, width) for each in own]
 
     def logistic(self, chances: np.ndarray) -> np.ndarray:
         """Returns the weights `[F, A]` of the log odds of `chances` `[N]`, which lie from 0 to 1."""
@@ -84,6 +115,32 @@ class Regressions:
 
     def _by_action(self, solution: np.ndarray) -> np.ndarray:
         return (self._to_actions @ solution).reshape(self._shape).T
+
+
+class _RandomEffects:
+    """The posterior `means` of groups, and their `variances` for noise of size 1. Moments give the prior's spread."""
+
+    def __init__(self, groups: np.ndarray, count: int) -> None:
+        self.groups = groups
+        self.means = np.zeros(count)
+        self.variances = np.zeros(count)
+        self._sizes = np.bincount(groups, minlength=count)
+
+    @property
+    def fitted(self) -> np.ndarray:
+        return self.means[self.groups]
+
+    def refit(self, misses: np.ndarray) -> np.ndarray:
+        """Takes the residuals `[N]` of a fit that includes these effects, and returns the new ones."""
+        targets = misses + self.fitted
+        sums = np.bincount(self.groups, targets, len(self.means))
+        seen = np.count_nonzero(self._sizes)
+        between = (sums**2 / np.maximum(1, self._sizes)).sum()
+        noise = max(1e-12, (targets @ targets - between) / max(1, len(targets) - seen))
+        prior = max(0.0, (between - seen * noise) / len(targets))
+        self.variances = prior / (self._sizes * prior + noise)
+        self.means = self.variances * sums
+        return targets - self.fitted
 
 
 def own_action(features: np.ndarray, weights: np.ndarray, actions: np.ndarray) -> np.ndarray:

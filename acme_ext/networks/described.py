@@ -17,7 +17,7 @@ from acme_ext.networks.builders.checks import Place
 from acme_ext.networks.builders.layers import Sequential, build_layer
 from acme_ext.networks.builders.weighted import Dense
 from acme_ext.networks.images import batch_layout, channels_last, is_image
-from acme_ext.networks.inputs import Scaling, scaled_arrays
+from acme_ext.networks.inputs import Scaling, embeddings, scaled_arrays
 from acme_ext.networks.variables import SavedNames
 
 Hidden = Sequence[int] | Mapping[str, Any]
@@ -40,6 +40,7 @@ class DescribedLayers(snt.Module):
         super().__init__(name="described")
         top = build_layer(read_network(description), Place.top(seed, "network", trusted=False))
         self._layers, self._scaling = list(_in_order(top)), scaling
+        self.embeddings = embeddings(scaling)
         if not any(hasattr(layer, "regularization_loss") for layer in self._layers):
             raise InputError("network has no layer that could learn. Give it a Dense layer or a convolution.")
         first = next(layer for layer in self._layers if hasattr(layer, "spatial_dims"))
@@ -52,7 +53,7 @@ class DescribedLayers(snt.Module):
             output = self._as_grid(arrays.pop(index), tree.flatten(observation)[index])
         else:
             output = _flat(arrays.pop(0))
-        waiting = [*map(_flat, arrays), *columns]
+        waiting = [*map(_flat, arrays), *self.embeddings(observation), *columns]
         for layer in self._layers:
             if waiting and len(output.shape) == 2 and (isinstance(layer, Dense) or not self.spatial_dims):
                 output, waiting = tf.concat([output, *waiting], axis=1), []

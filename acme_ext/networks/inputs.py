@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _FRAME_NUMBERS = 2**22
 _WIDEST_REAL_BOUND = 1e6  # Environments write "unbounded" as the largest float.
 _MAX_RAMPS = 128
 _RAMPS_PER_COLUMN = 8
+_EMBEDDING_WIDTH = 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class Scaling:
       frames: The mean and the scale of each image at full size.
       blanks: The columns that have blanks. Each is followed, at the end, by a column of 1 where it is blank. `None`
         where no blank is expected in any column.
+      codes: Each column that holds the position of a category, with the number of categories. It is no quantity, so
+        it is scaled to 0, and layers take it from `categories`.
     """
 
     mean: np.ndarray
@@ -44,12 +48,14 @@ class Scaling:
     images: tuple[ImageScaling, ...] = ()
     frames: tuple[tuple[Any, Any], ...] = ()
     blanks: np.ndarray | None = None
+    codes: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def fit(cls, arrays: Any, expect_blanks: bool = False) -> Scaling:
+    def fit(cls, arrays: Any, expect_blanks: bool = False, level_counts: Any = None) -> Scaling:
         """Measures a nest of arrays `[N, ...]`. Columns of 0 and 1 are left alone: scaling would inflate rare ones.
 
-        NaN passes through, unless these arrays have some or `expect_blanks` says that others will.
+        NaN passes through, unless these arrays have some or `expect_blanks` says that others will. `level_counts` is a
+        batch of one row, with the number of categories in each coded column and 0 elsewhere, as a schema gives it.
         """
         leaves, images = _split(arrays)
         order = np.random.default_rng(0).permutation(len(tree.flatten(arrays)[0]))
@@ -66,10 +72,12 @@ class Scaling:
         mean = np.where(binary, 0, columns.mean(0))
         constant = np.ptp(columns, axis=0) <= 1e-12 * abs(mean) * missing.any(0)
         scale = np.where(binary | constant, np.maximum(1, abs(mean)), columns.std(0))
+        codes = () if level_counts is None else _codes(arrays, level_counts)
+        scale[[column for column, _ in codes]] = np.inf
         sample = np.hstack([np.where(missing, 0, (columns - mean) / scale), missing[:, blanks]]).astype(np.float32)
         thumbnails = tuple(ImageScaling.fit(image, order) for image in images)
         frames = tuple(_fit_frames(image, order) for image in images)
-        return cls(mean, scale, sample, thumbnails, frames, blanks if blanks.size or expect_blanks else None)
+        return cls(mean, scale, sample, thumbnails, frames, blanks if blanks.size or expect_blanks else None, codes)
 
     @classmethod
     def of_specs(cls, specs: Any) -> Scaling:
@@ -102,6 +110,14 @@ class Scaling:
         marks = [tf.cast(tf.gather(missing, self.blanks, axis=1), tf.float32)] if self.blanks.size else []
         return tf.concat([tf.where(missing, 0.0, scaled), *marks], axis=1)
 
+    def categories(self, nest: Any) -> list[tf.Tensor]:
+        """Returns int32 `[B]` for each coded column: 0 for a blank or what is no category, or else 1 + its position."""
+        found = []
+        for column, count in self.codes:
+            values = _columns(nest, tf.float32)[:, column]
+            found.append(tf.cast(tf.where((values >= 0) & (values < count), values + 1, 0.0), tf.int32))
+        return found
+
     def in_place(self, nest: Any) -> tf.Tensor:
         """Likewise with no further columns: a blank is a number well below all others of its column."""
         columns, marks = tf.split(self(nest), [len(self.mean), -1], axis=1)
@@ -113,10 +129,35 @@ class Scaling:
         return self
 
 
-class Encoder(snt.Module):
-    """Maps an observation of any nest to float32 `[B, F]`: its scaled columns, and then each image's features.
+class _Embeddings(snt.Module):
+    """Maps an observation to one learned vector `[B, 16]` for each coded column.
 
-    With no image it has no variables, and draws nothing from `seed`.
+    The vectors start at 0, so a category that training never meets says nothing.
+    """
+
+    def __init__(self, scaling: Scaling) -> None:
+        super().__init__(name="embeddings")
+        self._scaling = scaling
+        self.tables = [_variable(np.zeros((1 + count, _EMBEDDING_WIDTH))) for _, count in scaling.codes]
+
+    def __call__(self, observation: Any) -> list[tf.Tensor]:
+        pairs = zip(self.tables, self._scaling.categories(observation), strict=True)
+        return [tf.gather(1.0 * table, rows) for table, rows in pairs]  # The product makes the gradient a dense tensor.
+
+
+def embeddings(scaling: Scaling | None) -> Callable[[Any], list[tf.Tensor]]:
+    """Returns the layer for the coded columns. With none it is no module, which a checkpoint would have to hold."""
+    return _Embeddings(scaling) if scaling and scaling.codes else _no_embeddings
+
+
+def _no_embeddings(observation: Any) -> list[tf.Tensor]:
+    return []
+
+
+class Encoder(snt.Module):
+    """Maps an observation of any nest to float32 `[B, F]`: its scaled columns, and then what is learned of the rest.
+
+    With no image and no coded column it has no variables, and draws nothing from `seed`.
     """
 
     saved_names = SavedNames(stacks="_stacks")
@@ -125,20 +166,22 @@ class Encoder(snt.Module):
         """Without `scaling`, columns are taken as they are."""
         super().__init__(name=name)
         self._scaling, self._rng = scaling, np.random.default_rng(seed)
+        self.embeddings = embeddings(scaling)
 
     def __call__(self, observation: Any) -> tf.Tensor:
-        return tf.concat([self.columns(observation), *self.image_features(observation)], axis=1)
+        return tf.concat([self.columns(observation), *self.learned_features(observation)], axis=1)
 
     def columns(self, observation: Any) -> tf.Tensor:
         """Returns all but the images, as `[B, D]`."""
         return self._scaling(observation) if self._scaling else _columns(observation, tf.float32)
 
-    def image_features(self, observation: Any) -> list[tf.Tensor]:
-        """Returns one `[B, F]` for each image."""
+    def learned_features(self, observation: Any) -> list[tf.Tensor]:
+        """Returns one `[B, F]` for each image, and then for each coded column."""
         _, images = _split(observation)
         scalings = self._scaling.images if self._scaling else [ImageScaling.of_dtype(each.dtype) for each in images]
         self._build(len(images))
-        return [stack(scale(each)) for stack, scale, each in zip(self._stacks, scalings, images, strict=True)]
+        seen = [stack(scale(each)) for stack, scale, each in zip(self._stacks, scalings, images, strict=True)]
+        return seen + self.embeddings(observation)
 
     @snt.once
     def _build(self, count: int) -> None:
@@ -150,19 +193,19 @@ class InputLayer(snt.Module):
 
     Beside each column it sees ramps between that column's quantiles (Gorishniy et al. 2022), which give it resolution
     where the data lie. A group lasso lets it drop a column, or only that column's ramps. The features of
-    images join it linearly.
+    images and of coded categories join it linearly.
 
     Attributes:
       sparsity: The weight of the lasso. It starts at 0.
     """
 
-    saved_names = SavedNames(encoder="_encoder", image_inputs="_image_inputs")
+    saved_names = SavedNames(encoder="_encoder", image_inputs="_learned_inputs")
 
     def __init__(self, scaling: Scaling, size: int, seed: Seed, name: str | None = None, ramps: bool = True) -> None:
         super().__init__(name=name)
         rng, sample = np.random.default_rng(seed), scaling.sample
         self._encoder = Encoder(scaling, rng)
-        self._image_inputs = [layers.linear(size, rng) for _ in scaling.images]
+        self._learned_inputs = [layers.linear(size, rng) for _ in (*scaling.images, *scaling.codes)]
         self._spread = sample.std(0)
         self._curved, self._low, self._slope = quantile_ramps(sample, _RAMPS_PER_COLUMN if ramps else 0)
         energy = max(1.0, float(np.square(sample).mean(0).sum()))
@@ -174,7 +217,7 @@ class InputLayer(snt.Module):
     def __call__(self, observation: Any) -> tf.Tensor:
         columns = self._encoder.columns(observation)
         output = columns @ self.w + self.b
-        for layer, features in zip(self._image_inputs, self._encoder.image_features(observation), strict=True):
+        for layer, features in zip(self._learned_inputs, self._encoder.learned_features(observation), strict=True):
             output += layer(features)
         if not self._low.size:
             return output
@@ -211,6 +254,12 @@ def scaled_arrays(observation: Any, scaling: Scaling | None) -> list[tf.Tensor]:
         else:
             arrays.append(tf.reshape(next(parts), [-1, *leaf.shape[1:]]))
     return arrays
+
+
+def _codes(arrays: Any, level_counts: Any) -> tuple[tuple[int, int], ...]:
+    pairs = zip(tree.flatten(arrays), tree.flatten(level_counts), strict=True)
+    counts = [count for leaf, own in pairs if not is_image(leaf) for count in own.ravel().tolist()]
+    return tuple((column, count) for column, count in enumerate(counts) if count)
 
 
 def _fit_frames(images: Any, order: np.ndarray) -> tuple[np.ndarray, float]:

@@ -60,6 +60,9 @@ class LinearQ(snt.Module):
       onward: Those of v, the discounted value of the next state if it does.
       whitening: Takes φ to a vector whose length is the standard error, for noise of size 1 `[A, F, F]`.
       noise: The size of the noise.
+      scaling: That of the observations.
+      effects: For each coded column, what each of its categories adds to r `[1 + K, A]`.
+      variances: The variance of each such effect, for noise of size 1.
     """
 
     def __init__(self, scaling: Scaling, num_actions: int, caution: float, name: str | None = None) -> None:
@@ -68,12 +71,21 @@ class LinearQ(snt.Module):
         width = len(self.basis.groups)
         self.reward, self.survival, self.onward = (tf.Variable(tf.zeros([width, num_actions])) for _ in range(3))
         self.whitening, self.noise = tf.Variable(tf.zeros([num_actions, width, width])), tf.Variable(0.0)
+        self.scaling = scaling
+        self.effects = [tf.Variable(tf.zeros([1 + count, num_actions])) for _, count in scaling.codes]
+        self.variances = [tf.Variable(tf.zeros_like(effects)) for effects in self.effects]
 
     def __call__(self, observation: Any) -> tf.Tensor:
         features = self.basis(observation)
         errors = tf.norm(tf.einsum("bf,afg->bag", features, self.whitening), axis=2)
-        return mask_illegal(self.values(features) - self.caution * self.noise * errors, observation)
+        values = self.values(features)
+        for rows, effects, variances in zip(
+            self.scaling.categories(observation), self.effects, self.variances, strict=True
+        ):
+            values += tf.gather(effects, rows)
+            errors = tf.sqrt(errors**2 + tf.gather(variances, rows))
+        return mask_illegal(values - self.caution * self.noise * errors, observation)
 
     def values(self, features: tf.Tensor) -> tf.Tensor:
-        """Takes φ to Q `[B, A]`, with no caution."""
+        """Takes φ to Q `[B, A]`, with no caution and no `effects`."""
         return features @ self.reward + tf.sigmoid(features @ self.survival) * (features @ self.onward)

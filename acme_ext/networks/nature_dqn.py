@@ -128,7 +128,7 @@ class NatureDQN(snt.Module):
         self._build(images)
         self._check(images, observation)
         scalings = self._scaling.images if self._scaling else [ImageScaling.of_dtype(each.dtype) for each in images]
-        parts = [self._encoder.columns(observation)]
+        parts = [self._encoder.columns(observation), *self._encoder.embeddings(observation)]
         for torso, scale, image in zip(self.torsos, scalings, images, strict=True):
             parts.append(torso(self._whole(image, scale) if isinstance(torso, _Torso) else scale(image)))
         features = tf.concat([tf.cast(part, self._dtype) for part in parts], axis=1)

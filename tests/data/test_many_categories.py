@@ -45,6 +45,18 @@ def test_many_categories_take_one_column(tmp_path, count, width):
     assert names(data) == log.obs_area.fillna("(blank)").tolist()
 
 
+@pytest.mark.parametrize("form", ["${}.50", "{}%", "{}.5-", "{} kg", "1{:03d}-03-31"])
+def test_many_amounts_or_dates_as_text_are_no_categories(form):
+    with pytest.raises(InputError, match="'obs_x' holds amounts or dates as text"):
+        load_dataset(decisions(obs_x=[form.format(row % 300) for row in range(600)]))
+
+
+@pytest.mark.parametrize("form", ["1{:03d} AB", "01{:03d}-1234", "N{} 9GU", "E{}.9"])
+def test_other_codes_with_digits_are_categories(form):
+    cells = [form.format(row % 300) for row in range(600)]
+    assert names(load_dataset(decisions(obs_x=cells))) == cells
+
+
 def test_many_categories_in_a_dict_and_in_a_rebuilt_dataset():
     nested = load_dataset(decisions(obs=[{"area": area, "at": [1, 2]} for area in areas(300).obs_area]))
     assert nested.observations["area"].ravel().tolist() == [*range(300)] * 2

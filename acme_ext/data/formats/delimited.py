@@ -93,7 +93,11 @@ def _may_merge(name: str, column: pa.ChunkedArray) -> bool:
 
 
 def _has_padded_cell(block: bytes, delimiter: str) -> bool:
-    """Returns whether any cell is digits with a leading zero. Arrow's search is far quicker than Python's."""
+    """Returns whether any cell is digits with a leading zero. A look at each three bytes spares most searches."""
+    content = np.frombuffer(b"\n" + block, np.uint8)
+    starts = (content[:-2] <= ord('"')) | (content[:-2] == ord(delimiter))
+    if not (starts & (content[1:-1] == ord("0")) & (content[2:] - ord("0") < 10)).any():
+        return False
     edge = rf'[\r\n "\x{ord(delimiter):02x}]'
     whole = pa.Array.from_buffers(
         pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, len(block)], np.int64)), pa.py_buffer(block)]

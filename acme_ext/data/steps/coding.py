@@ -12,7 +12,7 @@ from acme_ext.data.cuts import Timeline
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.notes import Notes, listing
 from acme_ext.data.options import Options
-from acme_ext.data.schema import BLANK, Label, Schema
+from acme_ext.data.schema import BLANK, Feature, Label, Schema
 from acme_ext.data.steps import actions, clock, features, legal
 from acme_ext.data.steps.categories import MOST_TALLIED, Tally, check_spelling
 from acme_ext.data.steps.column_roles import ColumnRoles
@@ -21,6 +21,8 @@ from acme_ext.data.tables.table import Path, Table, spell
 from acme_ext.errors import InputError
 
 _HEAD_ROWS = 1024
+_AMOUNT = re.compile(r"[-+(]?[$€£¥]?\s?\d[\d.,]*\s?([-)%$€£¥]|°?[a-z/]+|°[CF])|[-+]?[$€£¥]\s?[\d.,]+|[-+]?\d+\.\d+")
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}|\d\d?:\d\d)([ T:].*)?")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,6 +139,13 @@ def _categories(path: Path, tally: Tally, has_blanks: bool, notes: Notes) -> tup
             f"{listing(label[:40] for label in labels[:3])}. At most {limits.MOST_CATEGORIES:,} are read, and they "
             "must recur. Turn it into numbers, or leave it out with --columns=observation=NAME,NAME."
         )
+    if Feature.of_categories(path, (), labels).is_coded:
+        amounts = [label for label in labels if _AMOUNT.fullmatch(label) or _DATE.fullmatch(label)]
+        if 2 * len(amounts) > len(labels):
+            raise InputError(
+                f"Column {spell(path)!r} holds amounts or dates as text, such as {listing(amounts[:3])}. "
+                "Turn it into numbers, or leave it out with --columns=observation=NAME,NAME."
+            )
     check_spelling(labels, f"Column {spell(path)!r}")
     labels += (BLANK,) * (has_blanks and BLANK not in labels)
     remedy = "" if tally.holds_categories() else " If they are amounts, write them without leading zeros."

@@ -24,6 +24,7 @@ from acme_ext.data.tables.table import check_distinct
 from acme_ext.errors import InputError
 
 _THREAD_BYTES = 1 << 21
+_CACHED_BYTES = 1 << 16
 _BLANKS = ["", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "<NA>"]
 _CODE = r"^[A-Z]{2,5}$"
 _PADDED_ID = re.compile(r"0\d+")
@@ -93,16 +94,15 @@ def _may_merge(name: str, column: pa.ChunkedArray) -> bool:
 
 
 def _has_padded_cell(block: bytes, delimiter: str) -> bool:
-    """Returns whether any cell is digits with a leading zero. A look at each three bytes spares most searches."""
-    content = np.frombuffer(b"\n" + block, np.uint8)
-    starts = (content[:-2] <= ord('"')) | (content[:-2] == ord(delimiter))
-    if not (starts & (content[1:-1] == ord("0")) & (content[2:] - ord("0") < 10)).any():
-        return False
-    edge = rf'[\r\n "\x{ord(delimiter):02x}]'
-    whole = pa.Array.from_buffers(
-        pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, len(block)], np.int64)), pa.py_buffer(block)]
-    )
-    return bool(pc.match_substring_regex(whole, rf"(^|{edge})0\d+({edge}|$)").true_count)
+    """Returns whether any cell is digits with a leading zero. A search of every byte would be slow."""
+    padded = re.compile(rb'(?<![^\s"%b])0\d+(?![^\s"%b])' % ((re.escape(delimiter.encode()),) * 2))
+    for start in range(0, len(block), _CACHED_BYTES):
+        part = np.frombuffer(block, np.uint8)[start : start + _CACHED_BYTES + 2]
+        opens = (part[:-2] <= _QUOTE) | (part[:-2] == ord(delimiter))
+        zeros = start + 1 + np.flatnonzero(opens & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10))
+        if any(padded.match(block, place) for place in (0, *zeros.tolist())):
+            return True
+    return False
 
 
 class _Parser:

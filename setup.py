@@ -29,7 +29,8 @@ CORE = [
     "pyarrow>=15",
     "python-calamine",
     "pyyaml",
-    "scipy",
+    "scikit-learn>=1.7",
+    "scipy>=1.12",
     "setuptools",  # Provides the distutils that TensorFlow Probability imports.
     "tensorboard",
     "tensorflow>=2.15",

@@ -25,7 +25,7 @@ from tasks import ope_benchmark
 from tasks.ope_benchmark import LOGS, TASKS, Benchmark
 
 from acme_ext import files
-from acme_ext.ope import estimators
+from acme_ext.ope.estimators import registry
 from acme_ext.workflows import cluster
 
 flags.DEFINE_list(
@@ -49,18 +49,18 @@ def main(argv: Sequence[str]) -> None:
     out, noises, names = (
         pathlib.Path(FLAGS.out).resolve(),
         list(map(float, FLAGS.noises)),
-        FLAGS.estimators or estimators.names(),
+        FLAGS.estimators or registry.names(),
     )
     for flag, given, known in (
         ("tasks", FLAGS.tasks, TASKS),
         ("logs", FLAGS.logs, LOGS),
-        ("estimators", [name for name in names if ":" not in name], ["auto", *estimators.names()]),
+        ("estimators", [name for name in names if ":" not in name], ["auto", *registry.names()]),
     ):
         if unknown := set(given) - set(known):
             raise app.UsageError(f"--{flag} has {unknown.pop()}. Choose from {', '.join(known)}.")
     for name in names:
         if ":" in name:
-            estimators.find(name)  # So that a fault in it shows before any training.
+            registry.find(name)  # So that a fault in it shows before any training.
     _check_settings(out)
     sizes = {
         name: size

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from acme_ext import ridge
+from acme_ext.learners import ridge
 
 _STRONGEST = 1e3  # A policy gains nothing from an effect that the log cannot show, so one may be shrunk away.
 _ROUNDS, _NEWTON_STEPS = 3, 10

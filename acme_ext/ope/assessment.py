@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from acme_ext.ope import estimators, nuisances
-from acme_ext.ope.auto import selection
-from acme_ext.ope.diagnostics import checks as diagnostics
-from acme_ext.ope.diagnostics import markov
-from acme_ext.ope.diagnostics.checks import Caveat, Coverage
+from acme_ext.ope.diagnostics import agreement, coverage, feasibility, markov, probabilities
+from acme_ext.ope.diagnostics.caveat import Caveat
+from acme_ext.ope.diagnostics.coverage import Coverage
+from acme_ext.ope.estimators import registry
 from acme_ext.ope.estimators.base import Estimator
+from acme_ext.ope.estimators.running import measure
+from acme_ext.ope.inference.bounds import with_bounds
 from acme_ext.ope.inference.measurement import Measurement
-from acme_ext.ope.measuring import measure
-from acme_ext.ope.nuisances.q.q_on_log import FittedQ
+from acme_ext.ope.nuisances.q import cross_fitted
+from acme_ext.ope.nuisances.q.on_log import FittedQ
 from acme_ext.ope.request import Request
 from acme_ext.ope.task import EvaluationTask
 
@@ -53,40 +54,24 @@ class Assessment:
 
 def assess(task: EvaluationTask, request: Request) -> Assessment:
     """Runs what was asked for, and nothing else."""
-    asked = request.to_run(task)
-    chosen, reason, shown = selection.choose(task) if request.choice else (asked[0], "It was asked for.", asked)
-    run = {each.name: each for each in (*shown, *asked)} | {each.name: each for each in shown}
-    estimates = {name: measure(task, each) for name, each in run.items()}
+    run = {each.name: each for each in request.to_run(task)}
+    estimates = {name: with_bounds(task, measure(task, each)) for name, each in run.items()}
+    chosen = next(iter(run.values()))
+    answer, reason = estimates[chosen.name], chosen.explain(task)
     for name, each in run.items():
         if (parent := each.builds_on(task)) in run:
             reason += f" {name} starts from the fit of {parent}, so it is no check of it."
 
-    q = chosen.q_function(task)
-    coverage = _coverage(task, chosen, q)
-    others = [*shown, *map(estimators.find, request.named)]
-    witnesses = {each.name: estimates[each.name] for each in _witnesses(task, chosen, others)}
+    q, reweights_episodes = chosen.q_function(task), chosen.reweights_episodes(task)
+    covered = Coverage.measure(task, None if reweights_episodes else (q or cross_fitted.fitted(task)).on_log)
+    witnesses = [chosen, *(each for each in map(registry.find, request.named) if each.can_accuse(task))]
     caveats = (
-        diagnostics.poor_coverage(task, coverage, chosen.follows_episodes),
-        diagnostics.out_of_range(task, estimates[chosen.name]),
-        diagnostics.estimators_disagree(task, chosen.name, witnesses),
-        diagnostics.bad_propensities(nuisances.propensities(task).fault),
-        None if chosen.follows_episodes else markov.check_policy(task),
-        *(q.caveats if q else ()),
+        coverage.check(task, covered, answer, reweights_episodes),
+        feasibility.check(task, answer),
+        agreement.check(task, chosen.name, {each.name: estimates[each.name] for each in witnesses}),
+        probabilities.check(task),
+        None if reweights_episodes else markov.check_policy(task),
+        *chosen.diagnose(task),
     )
     titles = {name: each.title for name, each in run.items()}
-    return Assessment(estimates, chosen.name, reason, coverage, tuple(filter(None, caveats)), q, titles, chosen)
-
-
-def _witnesses(task: EvaluationTask, chosen: Estimator, shown: Sequence[Estimator]) -> list[Estimator]:
-    """Plain importance sampling is skewed, so its interval misses too often to accuse another estimator."""
-    can_reweight = diagnostics.can_reweight(nuisances.importance_weights(task).effective_episodes)
-    return [chosen, *(each for each in shown if each.name != "pdis" and (can_reweight or not each.follows_episodes))]
-
-
-def _coverage(task: EvaluationTask, chosen: Estimator, q: FittedQ | None) -> Coverage:
-    """Goes by the answer's own density ratio, or by a linear fit's if it has none."""
-    weights, unsupported = nuisances.importance_weights(task), nuisances.propensities(task).unsupported(task.target)
-    if q is None and not chosen.follows_episodes and (linear := estimators.find("linear")).unsuited(task) is None:
-        q = linear.q_function(task)
-    ratios, outflow = (weights.density_ratios, 1.0) if q is None else (q.on_log.density_ratios, q.on_log.outflow)
-    return Coverage.measure(task, ratios, outflow, unsupported, weights.effective_episodes)
+    return Assessment(estimates, chosen.name, reason, covered, tuple(filter(None, caveats)), q, titles, chosen)

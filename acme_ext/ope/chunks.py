@@ -11,8 +11,13 @@ import tree
 
 from acme_ext.data.frozen import Nest
 
-_ROWS = 4096
+ROWS = 4096
 _NUMBERS = 2**22  # Counted in numbers, since a network turns each byte of an image into a float.
+
+
+def size(nest: Nest) -> int:
+    """Returns the number of rows."""
+    return len(tree.flatten(nest)[0])
 
 
 def take(nest: Nest, rows: slice | np.ndarray) -> Nest:
@@ -22,13 +27,13 @@ def take(nest: Nest, rows: slice | np.ndarray) -> Nest:
 
 def split(nest: Nest) -> Iterator[Nest]:
     """Yields views of consecutive rows. Nests of equal length are cut at the same rows, so their pieces pair up."""
-    for start in range(0, len(tree.flatten(nest)[0]), _ROWS):
-        yield take(nest, slice(start, start + _ROWS))
+    for start in range(0, size(nest), ROWS):
+        yield take(nest, slice(start, start + ROWS))
 
 
 def apply(function: Callable[[Nest], Nest], nest: Nest) -> Nest:
     """Runs a function of batches over all rows, fewer at a time the wider they are, and joins its results."""
     leaves = tree.flatten(nest)
-    size = max(1, min(_ROWS, _NUMBERS // sum(math.prod(leaf.shape[1:]) for leaf in leaves)))
-    results = [function(take(nest, slice(start, start + size))) for start in range(0, len(leaves[0]), size)]
+    most = max(1, min(ROWS, _NUMBERS // sum(math.prod(leaf.shape[1:]) for leaf in leaves)))
+    results = [function(take(nest, slice(start, start + most))) for start in range(0, size(nest), most)]
     return tree.map_structure(lambda *parts: np.concatenate(parts), *results)

@@ -49,7 +49,10 @@ class Target:
             following = np.roll(found, -1, axis=0)
             if unseen.size:  # It is known only in the log's rows, so the likest of those stands in.
                 asked = matching.flat(chunks.take(log.next_observations, unseen))
-                following[unseen] = found[matching.nearest(matching.flat(log.observations), asked)]
+                categories = log.schema.category_columns(log.observations)
+                following[unseen] = found[
+                    matching.nearest(matching.flat(log.observations), asked, categories=categories)
+                ]
             return cls(found, following, in_log_only=True)
         states = tree.map_structure(functools.partial(_Joined, rows=unseen), log.observations, log.next_observations)
         found = choices(policy, states, spec, seed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,17 +19,18 @@ from acme_ext.data.stream import DatasetStream, in_memory
 from acme_ext.errors import InputError
 from acme_ext.ope.cache import Cache
 from acme_ext.ope.inference.measurement import Measurement
-from acme_ext.ope.nuisances.logger import logging_policy
+from acme_ext.ope.nuisances.logger import models
 from acme_ext.ope.options import FitOptions, Monitor
 from acme_ext.ope.recurrences import sums_to_go
 from acme_ext.ope.target import Target, choices
+from acme_ext.ope.units import Units
 from acme_ext.policies import Policy, load_policy
 from acme_ext.policies.loading import PolicySpec
 
 FOLDS = 3
 
-_FEWEST_UNITS = 20
-_MOST_GROUPS = 4096
+Change = Callable[["EvaluationTask"], tuple[Dataset, Target]]
+"""Returns a task's log and target in another form, with the same rows and rewards."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,10 +44,11 @@ class EvaluationTask:
       horizon: The number of steps that count, or None for all.
       options: The seed, and how networks are trained.
       action_spec: That of the whole log.
-      sources: The row whose outcome each row has `[N]`. An error in that outcome is the source's.
+      units: The log's independent parts.
       num_logged: How many episodes are not just one cut step. They come first.
       stream: The whole log, if `log` is only a sample of its episodes.
       origin: The task of which this is a further question.
+      recast_from: The task of which this is another form, and the change that made it.
     """
 
     log: Dataset
@@ -55,10 +57,11 @@ class EvaluationTask:
     horizon: int | None
     options: FitOptions
     action_spec: specs.BoundedArray
-    sources: np.ndarray
+    units: Units
     num_logged: int
     stream: DatasetStream | None
     origin: EvaluationTask | None = None
+    recast_from: tuple[EvaluationTask, Change] | None = None
     log_cache: Cache = dataclasses.field(default_factory=Cache, repr=False)
     policy_cache: Cache = dataclasses.field(default_factory=Cache, init=False, repr=False)
 
@@ -73,18 +76,23 @@ class EvaluationTask:
         **options: Any,
     ) -> EvaluationTask:
         """Takes a log from `load_dataset`, anything that `load_policy` reads, and fields of `FitOptions`."""
-        sample = in_memory(log)
-        completed = complete(sample, discount)
+        sample, fitting = in_memory(log), FitOptions(**options)
+        whole, sources = complete(sample, discount)
+        stream = log if isinstance(log, DatasetStream) and sample.num_episodes < log.num_episodes else None
+        if stream is None:
+            units = Units.of_log(whole, sources, fitting.seed)
+        else:
+            units = Units.of_part(whole, sources, stream.sampled_episodes, stream.num_episodes, fitting.seed)
         return cls(
-            log=completed.log,
+            log=whole,
             policy=load_policy(policy).for_log(log.schema),
             discount=discount,
             horizon=horizon,
-            options=FitOptions(**options),
+            options=fitting,
             action_spec=log.action_spec,
-            sources=completed.sources,
+            units=units,
             num_logged=sample.num_episodes,
-            stream=log if isinstance(log, DatasetStream) and sample.num_episodes < log.num_episodes else None,
+            stream=stream,
         )
 
     def for_policy(self, policy: Policy, **options: Any) -> EvaluationTask:
@@ -98,6 +106,24 @@ class EvaluationTask:
         """Asks about the same rows and policy with other rewards or another horizon, which `key` tells apart."""
         cache = self.log_cache.get((EvaluationTask, key), Cache)
         return dataclasses.replace(self, **changes, log_cache=cache, origin=self.origin or self)
+
+    def recast(self, change: Change) -> EvaluationTask:
+        """Asks the same of the log in another form, such as one whose few prices are discrete actions."""
+
+        def make() -> EvaluationTask:
+            log, target = change(self)
+            task = dataclasses.replace(
+                self,
+                log=self.log_cache.get((Dataset, change), lambda: log),
+                origin=self.origin and self.origin.recast(change),
+                recast_from=(self, change),
+                log_cache=self.log_cache.get((EvaluationTask, change), Cache),
+            )
+            task.policy_cache.get(Target, lambda: target)
+            return task
+
+        task = self.policy_cache.get((EvaluationTask, change), make)
+        return dataclasses.replace(task, options=self.options)._sharing(task.policy_cache)
 
     def for_logger(self) -> EvaluationTask:
         """Asks the same of the logging policy, for brief fits. All policies on the log share those."""
@@ -115,16 +141,32 @@ class EvaluationTask:
 
     def parts(self) -> Iterator[EvaluationTask]:
         """Asks the same of each part of the stream in turn."""
+        for part in self._parts():
+            models.share(self, part)
+            yield part
+
+    def _parts(self) -> Iterator[EvaluationTask]:
         assert self.stream is not None
+        if self.recast_from is not None:
+            whole, change = self.recast_from
+            yield from (part.recast(change) for part in whole.parts())
+            return
+        seen = 0
         for number, part in enumerate(self.stream.parts(), start=1):
             log, sources = complete(part, self.discount, spare=self.stream.sample)
+            numbers = seen + np.arange(part.num_episodes)
+            seen += part.num_episodes
             seed = int(np.random.default_rng([self.options.seed, number]).integers(2**31))
-            changes: dict[str, Any] = {"log": log, "sources": sources, "num_logged": part.num_episodes, "stream": None}
-            task = dataclasses.replace(
-                self, **changes, options=dataclasses.replace(self.options, seed=seed), log_cache=Cache(), origin=None
+            yield dataclasses.replace(
+                self,
+                log=log,
+                units=Units.of_part(log, sources, numbers, self.stream.num_episodes, self.options.seed),
+                num_logged=part.num_episodes,
+                stream=None,
+                options=dataclasses.replace(self.options, seed=seed),
+                origin=None,
+                log_cache=Cache(),
             )
-            logging_policy.share(self, task)
-            yield task
 
     @property
     def target(self) -> Target:
@@ -141,7 +183,7 @@ class EvaluationTask:
         """Returns what the policy does in any other states: probabilities `[B, A]`, or one draw `[B, 1, K]`."""
         rng = np.random.default_rng([self.options.seed, seed])
         if self.policy.is_logged:
-            return logging_policy.fitted(self).choices(observations, rng)
+            return models.logging_policy(self).choices(observations, rng)
         return choices(self.policy, observations, self.action_spec, int(rng.integers(2**31)), once=True)
 
     @property
@@ -154,41 +196,19 @@ class EvaluationTask:
         """Whether each row lies within the horizon `[N]`."""
         return self.log.steps < (self.horizon or np.inf)
 
-    # The independent parts of the log, over which errors are summed.
-
-    @property
-    def has_few_episodes(self) -> bool:
-        """Whether there are too few for their spread to measure an error."""
-        return self.log.num_episodes < _FEWEST_UNITS
-
-    @functools.cached_property
-    def units(self) -> np.ndarray:
-        """The independent part of the log that each row is in `[N]`.
-
-        That is its episode, or a stretch of one if they are few. A stream's episodes are dealt into groups.
-        """
-        log = self.log
-        if self.stream is not None:
-            return self.stream.sampled_episodes[log.episode_indices % self.num_logged] % self.num_units
-        if not self.has_few_episodes:
-            return log.episode_indices
-        return np.cumsum(log.steps % math.ceil(log.num_transitions / _FEWEST_UNITS) == 0) - 1
-
-    @property
-    def num_units(self) -> int:
-        return self.units[-1] + 1 if self.stream is None else min(self.stream.num_episodes, _MOST_GROUPS)
+    # Errors are summed over the units.
 
     def folds(self, count: int = FOLDS) -> np.ndarray:
-        """Deals the rows into parts `[N]`, a unit at a time."""
-        return np.random.default_rng(0).permutation(self.num_units)[self.units[self.sources]] % count
+        """Deals the rows into parts `[N]`, a unit at a time, as the seed decides."""
+        return self.units.order[self.units.of_rows] % count
 
     def by_row(self, terms: np.ndarray) -> np.ndarray:
         """Returns each unit's share `[U]` of the mean of `terms` `[N]`."""
-        return np.bincount(self.units[self.sources], terms, self.num_units) / len(terms)
+        return self.units.sums(terms) / len(terms)
 
     def by_episode(self, shares: np.ndarray) -> np.ndarray:
         """Takes the episodes' shares of an error `[E]` to those of the units `[U]`."""
-        return np.bincount(self.units[self.log.first_rows], shares, self.num_units)
+        return np.bincount(self.units.of_episodes, shares, len(self.units))
 
     def mean(self, values: np.ndarray) -> Measurement:
         """Returns the mean of one number for each episode `[E]`, with the error of having sampled those episodes."""
@@ -196,7 +216,7 @@ class EvaluationTask:
         if values.shape != (count,):
             raise InputError(f"task.mean got shape {values.shape}. Give one number for each of the {count} episodes.")
         influence = self.by_episode((values - values.mean()) / count)
-        if self.has_few_episodes and count > 1:  # The units are then more than the episodes, and would flatter them.
+        if self.units.are_stretches and count > 1:  # The units are then more than the episodes, and would flatter them.
             influence *= (
                 math.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.975) / special.stdtrit(2 * count, 0.975)
             )
@@ -207,15 +227,27 @@ class EvaluationTask:
     @functools.cached_property
     def value_range(self) -> tuple[float, float]:
         """The least and the most that the logged rewards could add up to, if an episode may end at any step."""
-        steps = (self.horizon or math.inf) if self.log.discounts.any() else 1
-        carry = min(1.0, self.discount * (1 if self.log.step_discounts is None else self.log.step_discounts.max()))
-        longest = steps if carry == 1 else (1 - carry**steps) / (1 - carry)
-        rewards = self.log.rewards if self.stream is None else self.stream.reward_range
-        low, high = float(np.min(rewards)), float(np.max(rewards))
-        return low * longest if low < 0 else low, high * longest if high > 0 else high
+        low, high = self.return_range(np.array(self.horizon or math.inf))
+        return float(low), float(high)
+
+    def return_range(self, steps_left: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the same for each of these numbers of steps. A reward that only ends episodes can come only once."""
+        log = self.log
+        steps = steps_left if log.discounts.any() else np.ones_like(steps_left)
+        carry = min(1.0, self.discount * (1 if log.step_discounts is None else float(log.step_discounts.max())))
+        before_the_last = steps - 1.0 if carry == 1 else (1 - carry ** (steps - 1.0)) / (1 - carry)
+        rewards = log.rewards if self.stream is None else np.array(self.stream.reward_range)
+        passing = rewards[log.discounts > 0] if self.stream is None and log.discounts.any() else rewards
+
+        def most(sign: int) -> np.ndarray:
+            last, repeated = np.max(sign * rewards), np.max(sign * passing)
+            longest = (repeated * before_the_last if repeated else 0) + carry ** (steps - 1.0) * last
+            return np.maximum(last, longest)
+
+        return -most(-1), most(1)
 
     @functools.cached_property
-    def reach(self) -> float:
+    def effective_horizon(self) -> float:
         """Roughly how many steps ahead rewards matter."""
         carry = self.discount * (1 if self.log.step_discounts is None else self.log.step_discounts.mean())
         if carry < 1:

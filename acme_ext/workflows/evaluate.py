@@ -65,10 +65,10 @@ def evaluate(
     Args:
       data: A `Dataset`, a `DatasetStream`, or anything that `load_dataset` reads. A large log streams.
       policies: One policy, several, or a dict of them by name. Each is a function or anything that `load_policy` reads.
-      estimator: `auto` tries those that suit the log, and says which it answers with. `all` also shows the rest.
-        Otherwise one or several of tabular, linear, model, fqe, dfiv, kiv, deep_iv, deep_gmm, agmm, asem, brm, mis,
-        dr, wis and pdis, or `file.py:name` for your own. The first answers, and may be `auto`. In Python, also an
-        `Estimator`.
+      estimator: `auto` answers with drl, the cross-fitted doubly robust score. `all` also shows the rest. Otherwise
+        one or several of drl, tabular, linear, model, fqe, dfiv, kiv, deep_iv, deep_gmm, agmm, asem, brm, mis, dr, wis
+        and pdis, with any settings as in `fqe:steps=500:name=short`, or `file.py:name` for your own. The first answers,
+        and may be `auto`. In Python, also an `Estimator`.
       discount: What a reward one step later is worth, from 0 to 1.
       horizon: Counts only this many steps. By default all count, beyond any time limit of the log.
       seed: Decides every random draw.

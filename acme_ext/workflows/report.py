@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from acme_ext import files
 from acme_ext.errors import InputError, check_range
-from acme_ext.ope.diagnostics.checks import Caveat, Coverage
-from acme_ext.ope.inference.measurement import Decision, Estimate
-from acme_ext.ope.scores import Scores
+from acme_ext.ope.diagnostics.caveat import Caveat
+from acme_ext.ope.diagnostics.coverage import Coverage
+from acme_ext.ope.inference.measurement import Estimate
+from acme_ext.ope.inference.truth import Scores
+from acme_ext.ope.inference.verdicts import Decision
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +40,7 @@ class Comparison:
       interval: A 95% interval for the value.
       decision: `better` if it is surely higher than the baseline's, `worse` if lower, or `cannot_tell`. None for the
         baseline itself.
-      difference: `value` less the baseline's, with an interval that is paired by episode.
+      difference: `value` less the baseline's, with an interval that is paired by episode. Its side of 0 decides.
       warnings: Reasons to doubt the value.
     """
 
@@ -199,29 +201,22 @@ class Report(Mapping[str, PolicyReport]):
 
     def __str__(self) -> str:
         ranked = sorted(self.policies, key=lambda policy: -policy.value)
-        show = f"{{:.{decimals([policy.value for policy in ranked])}f}}".format
+        places = decimals([policy.value for policy in ranked])
+        show = f"{{:.{places}f}}".format
 
         def span(interval: tuple[float, float]) -> str:
             return f"{show(interval[0])} to {show(interval[1])}"
 
-        rows = [
-            [
-                "rank",
-                "policy",
-                "value",
-                "95% interval",
-                f"against {self.baseline_name or 'the log'}",
-                "from",
-                "warnings",
-            ]
-        ]
+        against = f"against {self.baseline_name or 'the log'}"
+        rows = [["rank", "policy", "value", "95% interval", "difference", "95% interval", against, "warnings"]]
         for rank, policy in enumerate(ranked, start=1):
             verdict = (policy.decision or "").replace("_", " ")
-            notes = [verdict, policy.estimator, " ".join(caveat.code for caveat in policy.warnings)]
-            rows.append([str(rank), policy.name, show(policy.value), span(policy.interval), *notes])
+            codes = " ".join(caveat.code for caveat in policy.warnings)
+            change = _change(policy.difference, places)
+            rows.append([str(rank), policy.name, show(policy.value), span(policy.interval), *change, verdict, codes])
         baseline = self.baseline_name or "The logging policy"
         worth = f"{baseline} is worth {show(self.baseline.value)} ({span(self.baseline.interval)})."
-        parts = [f"{self.question}\n{worth}", table(rows, left=(1, 4, 5, 6))]
+        parts = [f"{self.question}\n{worth}", table(rows, left=(1, 6, 7))]
         if further := [_further_row(policy.name, *each) for policy in ranked for each in policy.further]:
             parts.append(
                 table([["policy", "question", "value", "difference", "its interval", ""], *further], (0, 1, 5))
@@ -236,13 +231,11 @@ class Report(Mapping[str, PolicyReport]):
             ]
             parts.append(table([["policy", *methods], *cells]))
         if self.estimator.split(",")[0] in ("auto", "all"):
-            parts.append(
-                table([[f"{policy.name}:", f"{policy.estimator}. {policy.reason}"] for policy in ranked], (0, 1))
-            )
+            parts.append(table([[f"{policy.name}:", policy.reason] for policy in ranked], (0, 1)))
         if self.sampled_episodes:
             parts.append(
                 f"The log is large, so the fits and the checks rest on {self.sampled_episodes:,} episodes drawn "
-                "from it. The values of fqe, dfiv and linear count every episode."
+                "from it. The values of drl, fqe, dfiv and linear count every episode."
             )
         if self.left_out_episodes:
             parts.append(f"Episodes left out because a policy was trained on them: {self.left_out_episodes:,}.")
@@ -254,6 +247,15 @@ class Report(Mapping[str, PolicyReport]):
             regrets = ", ".join(f"regret@{k} {show(regret)}" for k, regret in enumerate(scores.regret[:5], start=1))
             parts.append(f"{table([['policy', 'truth', 'error'], *cells])}\nRank correlation {correlation}, {regrets}.")
         return "\n\n".join(parts)
+
+
+def _change(gain: Estimate | None, places: int) -> list[str]:
+    """Shows a difference and its interval, with enough decimals that an end which is not 0 does not look it."""
+    if gain is None:
+        return ["", ""]
+    places = max([places, *(-math.floor(math.log10(abs(end))) for end in gain.interval if 0 < abs(end) < 1)])
+    value, low, high = (f"{x:+.{places}f}" if x else "0" for x in (gain.value, *gain.interval))
+    return [value, f"{low} to {high}"]
 
 
 def _further_row(policy: str, kind: str, key: str | int, answer: Comparison) -> list[str]:

@@ -18,8 +18,8 @@ from acme_ext.environments import make_environment
 from acme_ext.errors import InputError
 from acme_ext.ope import EvaluationTask
 from acme_ext.ope.assessment import assess
-from acme_ext.ope.estimators import find
-from acme_ext.ope.inference import measurement as inference
+from acme_ext.ope.estimators.registry import find
+from acme_ext.ope.inference import verdicts
 from acme_ext.ope.request import Request
 
 DISCOUNT = 0.99
@@ -147,6 +147,6 @@ def _answer(task: EvaluationTask, estimator: str) -> dict[str, Any]:
         return {"refusal": str(error)}
     with threadpoolctl.threadpool_limits(1, "blas"):
         found = assess(task, request)
-    answer, codes = inference.feasible(task, found.answer), " ".join(caveat.code for caveat in found.caveats)
+    answer, codes = verdicts.feasible(task, found.answer), " ".join(caveat.code for caveat in found.caveats)
     low, high = answer.interval
     return {"value": answer.value, "low": low, "high": high, "warnings": codes, "seconds": time.monotonic() - start}

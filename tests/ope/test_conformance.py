@@ -5,20 +5,21 @@ import dataclasses
 import numpy as np
 import pytest
 
-from acme_ext.ope import EvaluationTask, estimators
+from acme_ext.ope import EvaluationTask
+from acme_ext.ope.estimators import registry
 from tests import logs
 
 SEEK = np.array([[0.2, 0.8], [0.8, 0.2]])
 TRAINED = {"fqe", "dfiv", "deep_iv", "deep_gmm", "agmm", "asem", "brm", "mis"}
-EVERY = [pytest.param(name, marks=[pytest.mark.slow] * (name in TRAINED)) for name in estimators.names()]
+EVERY = [pytest.param(name, marks=[pytest.mark.slow] * (name in TRAINED)) for name in registry.names()]
 
 
 def estimate(name, log, policy, **options):
     task = EvaluationTask.create(log, policy, **{"discount": 0.9, "steps": 8} | options)
-    estimator = estimators.find(name)
+    estimator = registry.find(name)
     assert estimator.unsuited(task) is None
     found = estimator.estimate(task)
-    assert found.influence.shape == (task.num_units,)
+    assert found.influence.shape == (len(task.units),)
     return found
 
 
@@ -42,7 +43,7 @@ def test_a_horizon_and_a_policy_that_differs_by_state(name):
 @pytest.mark.parametrize("name", EVERY)
 def test_continuous_actions_in_any_units_and_with_a_seed(name):
     log, policy, truth = logs.drift()
-    if reason := estimators.find(name).unsuited(EvaluationTask.create(log, policy)):
+    if reason := registry.find(name).unsuited(EvaluationTask.create(log, policy)):
         assert (name, reason) == ("tabular", "It needs discrete actions.")
         return
     found = estimate(name, log, policy, discount=0.5)
@@ -66,4 +67,4 @@ def test_continuous_actions_in_any_units_and_with_a_seed(name):
 )
 def test_a_reason_is_given_where_it_does_not_suit(name, change, reason):
     log = dataclasses.replace(logs.corridor(), **change, schema=None)
-    assert reason in estimators.find(name).unsuited(EvaluationTask.create(log, "uniform"))
+    assert reason in registry.find(name).unsuited(EvaluationTask.create(log, "uniform"))

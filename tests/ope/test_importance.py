@@ -7,7 +7,7 @@ import pytest
 
 from acme_ext import Dataset
 from acme_ext.ope import EvaluationTask, nuisances
-from acme_ext.ope.nuisances.ratios.importance import ImportanceWeights
+from acme_ext.ope.nuisances.ratios.trajectory import ImportanceWeights
 from tests import logs
 
 # Episodes of 1, 3 and 2 steps. The last is cut, in a state that is worth 10.

@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 
 import acme_ext
-from acme_ext.ope import EvaluationTask, Measurement, estimators
-from acme_ext.ope.scores import Scores
+from acme_ext.ope import EvaluationTask, Measurement
+from acme_ext.ope.estimators import registry
+from acme_ext.ope.inference.truth import Scores
 from benchmarks.tasks import TASKS
 from tests import logs
 
@@ -34,7 +35,7 @@ def test_a_fitted_values_interval_covers_in_95_logs_of_100(name, episodes, lengt
     truth, covered = logs.two_state_value(SEEK, 0.9), []
     for seed in range(80):
         task = EvaluationTask.create(logs.two_states(episodes, length, seed), logs.by_state(SEEK), discount=0.9)
-        low, high = estimators.find(name).estimate(task).interval()
+        low, high = registry.find(name).estimate(task).interval()
         covered.append(low <= truth <= high)
     assert np.mean(covered) >= 0.9
 
@@ -56,7 +57,7 @@ def test_a_log_that_happens_to_hold_few_breakdowns_does_not_flatter_a_policy_tha
     late, truth = machine.candidates["late"], machine.truth(machine.candidates["late"])
     for seed in (1, 7, 9, 11):
         task = EvaluationTask.create(acme_ext.load_dataset(machine.log(seed)), late, discount=machine.discount)
-        found = estimators.find("linear").estimate(task)
+        found = registry.find("linear").estimate(task)
         assert found.interval()[0] < truth < found.value - 1.4 * found.sampling_variance**0.5
 
 
@@ -75,7 +76,7 @@ def test_features_that_cannot_show_the_value_widen_the_interval():
     task = EvaluationTask.create(
         dataclasses.replace(log, **arrays, schema=None), lambda x: SEEK[x.sum(1).astype(int) % 2], discount=0.9
     )
-    found = estimators.find("linear").estimate(task)
+    found = registry.find("linear").estimate(task)
     miss = abs(found.value - logs.two_state_value(SEEK, 0.9))
     assert miss > 4 * found.sampling_variance**0.5
     assert found.fit_variance**0.5 > 0.2 * miss

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from acme_ext.ope import EvaluationTask, Measurement
 from acme_ext.ope.assessment import Assessment
-from acme_ext.ope.diagnostics.checks import Coverage
+from acme_ext.ope.diagnostics.coverage import Coverage
 from acme_ext.ope.inference import measurement as inference
 from acme_ext.workflows.evaluating import answers
 from tests import logs

@@ -17,7 +17,8 @@ from acme_ext import Report
 from acme_ext.cli import evaluate as evaluate_command
 from acme_ext.cli import flags
 from acme_ext.data import summarize
-from acme_ext.ope.diagnostics.checks import Caveat, Coverage
+from acme_ext.ope.diagnostics.caveat import Caveat
+from acme_ext.ope.diagnostics.coverage import Coverage
 from acme_ext.policies.loading import name_policies
 from acme_ext.workflows.page import plots
 from acme_ext.workflows.page.command import reproduce

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from acme_ext.ope import chunks
-from acme_ext.ope.diagnostics.checks import Caveat
+from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.nuisances import regression
 from acme_ext.ope.nuisances.features.columns import WIDEST_ARRAY
 from acme_ext.ope.task import EvaluationTask
@@ -69,7 +69,7 @@ def _follows_action(task: EvaluationTask, rows: np.ndarray, column: np.ndarray) 
         return None
     actions, weights, centred = log.actions[rows], 1 / log.action_probs[rows], column - column.mean()
     commonest = np.argsort(-np.bincount(actions))[:8]
-    return any(abs(regression.z_score(task, rows, ((actions == a) * weights - 1) * centred)) > 4 for a in commonest)
+    return any(abs(task.units.z_score(((actions == a) * weights - 1) * centred, rows)) > 4 for a in commonest)
 
 
 def _copies_action(task: EvaluationTask, rows: np.ndarray, column: np.ndarray) -> bool:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from acme_ext.ope import chunks
-from acme_ext.ope.diagnostics.checks import Caveat
+from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.nuisances import regression
 from acme_ext.ope.nuisances.features.columns import Columns
-from acme_ext.ope.nuisances.q.q_on_log import QOnLog
+from acme_ext.ope.nuisances.q.on_log import QOnLog
 from acme_ext.ope.task import EvaluationTask
 
 _FEWEST_ROWS = 50
@@ -73,7 +73,7 @@ def _explained_by_the_past(
     blind, seeing = ((targets[is_tested] - regression.predict(x, targets, is_tested)) ** 2 for x in (inputs, with_past))
     gains, is_sure = (
         (blind - seeing).mean(0),
-        [regression.z_score(task, rows[is_tested], x) > 4 for x in (blind - seeing).T],
+        [task.units.z_score(x, rows[is_tested]) > 4 for x in (blind - seeing).T],
     )
     is_large = gains > np.maximum(0.15 * blind.mean(0), 0.03 * sizes)
     return np.where(is_large & is_sure, gains / np.maximum(blind.mean(0), 1e-300), 0)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from acme_ext.learners import AGMMLearner
-from acme_ext.ope.estimators.base import DirectMethod
+from acme_ext.ope.estimators.neural import NeuralMethod
 from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
 from acme_ext.ope.nuisances.neural.game import Game
 from acme_ext.ope.task import EvaluationTask
 
 
-class AGMM(DirectMethod[QEnsemble]):
+@dataclasses.dataclass(kw_only=True)
+class AGMM(NeuralMethod):
     """Trains Q against a test function that looks for states and actions where its residuals do not average 0."""
 
-    name, title = "agmm", "adversarial generalised method of moments"
+    name: str = "agmm"
+    title = "adversarial generalised method of moments"
 
-    def fit(self, task: EvaluationTask) -> QEnsemble:
+    def train(self, task: EvaluationTask) -> QEnsemble:
         return Game(self.name, task, AGMMLearner).finish()

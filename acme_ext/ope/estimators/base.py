@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import abc
-from typing import Generic, TypeVar
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
 
-from acme_ext.ope.inference import whole_log
+from acme_ext.errors import InputError
+from acme_ext.ope.diagnostics import coverage
+from acme_ext.ope.diagnostics.caveat import Caveat
+from acme_ext.ope.inference import bias, score
 from acme_ext.ope.inference.measurement import Measurement
-from acme_ext.ope.nuisances.q import q_on_log
-from acme_ext.ope.nuisances.q.q_on_log import FittedQ
+from acme_ext.ope.nuisances.q.on_log import FittedQ
 from acme_ext.ope.task import EvaluationTask
 
 _Q = TypeVar("_Q", bound=FittedQ)
@@ -38,6 +42,15 @@ class Estimator(abc.ABC):
     def estimate(self, task: EvaluationTask) -> Measurement:
         """Returns the policy's value."""
 
+    @property
+    def spec(self) -> str:
+        """Its name and settings, as the command line has them."""
+        return self.name
+
+    def explain(self, task: EvaluationTask) -> str:
+        """Says how it came to its answer."""
+        return "It was asked for."
+
     def builds_on(self, task: EvaluationTask) -> str | None:
         """Names the estimator whose fit this one starts from, and of which it is therefore no check."""
         return None
@@ -46,21 +59,66 @@ class Estimator(abc.ABC):
         """Returns the Q function on which the estimate rests, if any. The checks of the answer look at it."""
         return None
 
+    def reweights_episodes(self, task: EvaluationTask) -> bool:
+        """Whether its answer to this task rests on weights along whole episodes."""
+        return self.follows_episodes
 
-class DirectMethod(Estimator, Generic[_Q]):
-    """Fits Q, and takes its mean over the start states."""
+    def is_quick(self, task: EvaluationTask) -> bool:
+        """Whether, having answered this task, it would answer one like it in a second or two."""
+        return False
+
+    def can_accuse(self, task: EvaluationTask) -> bool:
+        """Whether its interval is sound enough to count against another estimator's."""
+        return not self.reweights_episodes(task) or coverage.can_reweight(task)
+
+    def diagnose(self, task: EvaluationTask) -> Iterator[Caveat]:
+        """Yields what went amiss in its own fit."""
+        if (q := self.q_function(task)) is not None:
+            yield from q.caveats
+
+
+@dataclasses.dataclass(kw_only=True)
+class BuiltIn(Estimator):
+    """One of ours. Its settings are its fields, so two with other settings and names can run side by side."""
+
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name.isidentifier()):
+            raise InputError(f"{type(self).__name__} has the name {self.name!r}. Give one word, such as 'my_method'.")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that differ from their defaults."""
+        return {x.name: value for x in dataclasses.fields(self) if (value := getattr(self, x.name)) != x.default}
+
+    @property
+    def spec(self) -> str:
+        return ":".join([type(self).name, *(f"{key}={value}" for key, value in self.settings.items())])
+
+    def is_quick(self, task: EvaluationTask) -> bool:
+        return (q := self.q_function(task)) is None or q.is_quick
+
+
+class DirectMethod(BuiltIn, Generic[_Q]):
+    """Fits Q, and answers with its mean over the start states. The doubly robust score only checks that for bias."""
 
     @abc.abstractmethod
     def fit(self, task: EvaluationTask) -> _Q:
         """Returns the policy's Q function."""
 
     def q_function(self, task: EvaluationTask) -> _Q:
-        return task.policy_cache.get((FittedQ, self.name), lambda: self.fit(task))
+        return task.policy_cache.get((FittedQ, self.spec), lambda: self.fit(task))
 
     def on_sample(self, task: EvaluationTask) -> Measurement:
         """Returns the estimate from `task.log` alone."""
-        return q_on_log.fitted_value(task, self.q_function(task))
+        q = self.q_function(task)
+        return bias.around(q.on_log.value, task, q)
 
     def estimate(self, task: EvaluationTask) -> Measurement:
-        q = self.q_function(task)
-        return whole_log.fitted_value(task, q) if task.stream is not None and q.extends else self.on_sample(task)
+        """On a large log, the score over every episode is one Newton step toward the solution on all of them."""
+        q, found = self.q_function(task), self.on_sample(task)
+        if task.stream is None or not q.extends:
+            return found
+        whole = score.score_on_stream(task, q)
+        return dataclasses.replace(found, value=whole.value, influence=whole.influence)

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 from acme import types
 
 from acme_ext.learners import BRMLearner
-from acme_ext.ope.estimators.base import DirectMethod
+from acme_ext.ope.estimators.neural import NeuralMethod
 from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
 from acme_ext.ope.nuisances.neural.least_squares import LeastSquaresSolver
 from acme_ext.ope.nuisances.neural.training import Training
 from acme_ext.ope.task import EvaluationTask
 
 
-class BRM(DirectMethod[QEnsemble]):
+@dataclasses.dataclass(kw_only=True)
+class BRM(NeuralMethod):
     """Least squares with no instrument. It is biased where the dynamics are random, and so serves as a control."""
 
-    name, title = "brm", "Bellman residual minimisation"
+    name: str = "brm"
+    title = "Bellman residual minimisation"
 
-    def fit(self, task: EvaluationTask) -> QEnsemble:
+    def train(self, task: EvaluationTask) -> QEnsemble:
         return _Training(self.name, task).finish()
 
 

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 from acme import types
 
 from acme_ext.learners import DeepIVLearner
-from acme_ext.ope.estimators.base import DirectMethod
+from acme_ext.ope.estimators.neural import NeuralMethod
 from acme_ext.ope.nuisances.model import dynamics
 from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
 from acme_ext.ope.nuisances.neural.system import BellmanSystem, Solver
 from acme_ext.ope.nuisances.neural.training import Training
-from acme_ext.ope.nuisances.q.q_on_log import QOnLog
+from acme_ext.ope.nuisances.q.on_log import QOnLog
 from acme_ext.ope.task import EvaluationTask
 
 
-class DeepIV(DirectMethod[QEnsemble]):
+@dataclasses.dataclass(kw_only=True)
+class DeepIV(NeuralMethod):
     """Stage 1 is the model of the dynamics. Stage 2 regresses the logged rewards on Q less its mean over draws."""
 
-    name, title = "deep_iv", "deep instrumental variables"
+    name: str = "deep_iv"
+    title = "deep instrumental variables"
 
     def unsuited(self, task: EvaluationTask) -> str | None:
         return dynamics.unsuited(task)
 
-    def fit(self, task: EvaluationTask) -> QEnsemble:
+    def train(self, task: EvaluationTask) -> QEnsemble:
         return _Training(self.name, task).finish()
 
 

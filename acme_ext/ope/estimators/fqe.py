@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from acme_ext.learners import FQELearner
 from acme_ext.learners.targets import update_target
-from acme_ext.ope.estimators.base import DirectMethod
+from acme_ext.ope.estimators.neural import NeuralMethod
 from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
 from acme_ext.ope.nuisances.neural.training import Training
 from acme_ext.ope.task import EvaluationTask
 
 
-class FQE(DirectMethod[QEnsemble]):
+@dataclasses.dataclass(kw_only=True)
+class FQE(NeuralMethod):
     """Regresses Q on its own backups, and every few hundred steps moves the last layer to their fixed point."""
 
-    name, title = "fqe", "fitted Q evaluation"
+    name: str = "fqe"
+    title = "fitted Q evaluation"
     values_logger = True
 
-    def fit(self, task: EvaluationTask) -> QEnsemble:
+    def train(self, task: EvaluationTask) -> QEnsemble:
         return _Training(self.name, task).finish()
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 from scipy.spatial import distance
 
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
+from acme_ext.errors import check_count
 from acme_ext.ope import chunks
 from acme_ext.ope.estimators.base import DirectMethod
 from acme_ext.ope.nuisances.features.columns import Columns
@@ -14,27 +17,37 @@ from acme_ext.ope.nuisances.q import lstd
 from acme_ext.ope.nuisances.q.lstd import LinearFit, LinearSystem
 from acme_ext.ope.task import EvaluationTask
 
-_FEATURES = 1024
 _FOCUS = 0.9
 
 
+@dataclasses.dataclass(kw_only=True)
 class KIV(DirectMethod[LinearFit]):
-    """Both stages are ridge regressions. The features of a state and an action are also their instruments."""
+    """Both stages are ridge regressions. The features of a state and an action are also their instruments.
 
-    name, title = "kiv", "kernel instrumental variables"
+    Attributes:
+      features: The number of random Fourier features.
+    """
+
+    name: str = "kiv"
+    title = "kernel instrumental variables"
+    features: int = 1024
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("features", self.features)
 
     def unsuited(self, task: EvaluationTask) -> str | None:
         return lstd.unsuited(task)
 
     def fit(self, task: EvaluationTask) -> LinearFit:
-        system = LinearSystem(task, _FourierFeatures(task.log, task.options.seed), _FOCUS)
+        system = LinearSystem(task, _FourierFeatures(task.log, self.features, task.options.seed), _FOCUS)
         # The features have unit norm, so these are the penalties of a prior under which Q is as large as returns are.
         stage1_reg = 0.1 / max(1000, system.effective_rows) * np.diag(np.arange(len(system.gram)) > 0)
         regression = np.linalg.inv(system.gram + stage1_reg)
         if task.horizon is not None:  # Q with k steps left is known, so stage 2 is a regression on φ itself.
             return LinearFit(system, system.count_down(regression))
         stage1 = regression @ system.steady[0]
-        stage2_reg = stage1_reg / task.reach + 1e-14 * np.eye(len(stage1))
+        stage2_reg = stage1_reg / task.effective_horizon + 1e-14 * np.eye(len(stage1))
         return LinearFit(
             system, system.fixed_point(np.linalg.solve(stage1.T @ system.gram @ stage1 + stage2_reg, stage1.T))
         )
@@ -43,13 +56,13 @@ class KIV(DirectMethod[LinearFit]):
 class _FourierFeatures:
     """Those of a Gaussian kernel whose bandwidth is the median distance. Each discrete action has its share of them."""
 
-    def __init__(self, log: Dataset, seed: int) -> None:
+    def __init__(self, log: Dataset, features: int, seed: int) -> None:
         rng, self._num_actions = np.random.default_rng(seed), log.num_actions
         self._columns, self._controls = Columns(log.observations, log.schema), Columns(log.actions)
         sample = self._inputs(*chunks.take((log.observations, log.actions), rng.permutation(log.num_transitions)[:500]))
         distances = distance.pdist(sample)
         bandwidth = np.median(distances[distances > 0]) if distances.any() else 1.0
-        count = max(8, _FEATURES // (log.num_actions or 1))
+        count = max(8, features // (log.num_actions or 1))
         self._frequencies = rng.normal(0, 2**0.5 / bandwidth, (sample.shape[1], count)).astype(np.float32)
         self._phases = rng.uniform(0, 2 * np.pi, count).astype(np.float32)
         self._centre = np.cos(sample @ self._frequencies + self._phases).mean(0)

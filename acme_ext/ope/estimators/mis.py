@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 
-from acme_ext.ope.estimators.base import Estimator
+from acme_ext.ope.estimators.base import BuiltIn
 from acme_ext.ope.estimators.fqe import FQE
+from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
-from acme_ext.ope.nuisances.q import q_on_log
-from acme_ext.ope.nuisances.q.q_on_log import QOnLog
+from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
 from acme_ext.ope.task import EvaluationTask
 
 _ROUNDS = 3
 
 
-class MIS(Estimator):
+@dataclasses.dataclass(kw_only=True)
+class MIS(BuiltIn):
     """Sums the rewards under weights that are not negative, and that balance the flow of each of FQE's features.
 
     Unlike a fitted value it cannot extrapolate. The weight that it had to drop counts as an error.
     """
 
-    name, title = "mis", "marginalised importance sampling"
+    name: str = "mis"
+    title = "marginalised importance sampling"
 
     def builds_on(self, task: EvaluationTask) -> str:
         return FQE.name
@@ -33,10 +37,8 @@ class MIS(Estimator):
         q = self.q_function(task)
         pairs = zip(q.solvers, q.functions, strict=True)
         members = [solver.without_negative_ratios(each.weight, each.alpha, _ROUNDS) for solver, each in pairs]
-        mean, (values, dropped) = QOnLog.mean(members), np.transpose([_reweight(task, member) for member in members])
-        influence = task.mean(mean.start_values).influence + task.by_row(mean.errors)
-        shared = q_on_log.shared_variance(task, mean) + (dropped.mean() * task.scale) ** 2
-        return q_on_log.mean_of_members(values.tolist(), influence, shared)
+        values, dropped = np.transpose([_reweight(task, member) for member in members])
+        return bias.around(float(values.mean()), task, FittedQ(members)).with_bias((dropped.mean() * task.scale) ** 2)
 
 
 def _reweight(task: EvaluationTask, q: QOnLog) -> tuple[float, float]:

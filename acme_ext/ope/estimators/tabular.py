@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 import tree
 from scipy import sparse
@@ -11,8 +13,7 @@ from acme_ext.data.frozen import Nest
 from acme_ext.ope import chunks
 from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.estimators.base import DirectMethod
-from acme_ext.ope.inference.measurement import Measurement
-from acme_ext.ope.nuisances.q.q_on_log import FittedQ, QOnLog, rare_variance
+from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
 from acme_ext.ope.task import EvaluationTask
 
 _MOST_LONE_ROWS = 0.1
@@ -20,10 +21,12 @@ _MOST_STATES = 20_000
 _LONGEST_HORIZON = 2000
 
 
+@dataclasses.dataclass(kw_only=True)
 class Tabular(DirectMethod["_Process"]):
     """Every distinct observation is a state. An action never tried in one has the outcome of those that were."""
 
-    name, title = "tabular", "the log's own empirical decision process"
+    name: str = "tabular"
+    title = "the log's own empirical decision process"
     values_logger = True
 
     def unsuited(self, task: EvaluationTask) -> str | None:
@@ -31,29 +34,22 @@ class Tabular(DirectMethod["_Process"]):
             return "It needs discrete actions."
         if (task.horizon or 0) > _LONGEST_HORIZON:
             return f"It counts at most {_LONGEST_HORIZON:,} steps."
-        visits = np.bincount(_states(task)[0])
-        if (share := np.sum(visits == 1) / visits.sum()) > _MOST_LONE_ROWS:
-            return f"It needs states that recur, but {share:.0%} of the rows have an observation of their own."
+        states = _states(task)[0]
+        visits = np.bincount(states)
+        units_seen = np.bincount(np.unique(states * len(task.units) + task.units.of_rows) // len(task.units))
+        if (share := visits[units_seen == 1].sum() / visits.sum()) > _MOST_LONE_ROWS:
+            return f"It needs states that recur, but {share:.0%} of the rows have one that no other episode has."
         return f"It holds at most {_MOST_STATES:,} states." if len(visits) > _MOST_STATES else None
 
     def fit(self, task: EvaluationTask) -> _Process:
         return _Process(task)
-
-    def on_sample(self, task: EvaluationTask) -> Measurement:
-        process = self.q_function(task)
-        starts = task.mean(process.on_log.start_values)
-        # A heavy row here is a seldom tried action in a known state, where events are taken to be as rare as elsewhere.
-        ratios, residuals = process.on_log.density_ratios, process.on_log.residuals[task.counted]
-        usual = float(np.mean(ratios**2) * np.mean(residuals**2) / len(ratios))
-        doubt = process.guesswork**2 + min(rare_variance(task, process.on_log), usual)
-        return Measurement(starts.value, starts.influence + task.by_row(process.on_log.errors), doubt)
 
 
 class _Process(FittedQ):
     """The states are those of the log, and then one that stands for all that were reached but never left.
 
     Attributes:
-      guesswork: How far the value would move if every untried action were as much better as actions tend to differ.
+      extrapolation_bound: What the value would gain if each untried action were as much better as actions differ.
     """
 
     def __init__(self, task: EvaluationTask) -> None:
@@ -87,7 +83,7 @@ class _Process(FittedQ):
             )
         advantages = log.rewards + self._carry * values[-1][self._next] - values[-1][self._now]
         spread = np.sqrt(max(0.0, np.mean(advantages**2) - np.mean(self._residuals(values[-1])[1] ** 2)))
-        self.guesswork = float(occupancies.sum(0) @ np.append(untried * spread, task.scale))
+        self.extrapolation_bound = float(occupancies.sum(0) @ np.append(untried * spread, task.scale))
         last = log.last_rows
         q = QOnLog(
             start_values=values[-1][self._now[log.first_rows]],
@@ -95,10 +91,13 @@ class _Process(FittedQ):
             residuals=residuals,
             density_ratios=ratios,
             errors=errors,
-            unbalanced=np.zeros(len(rows)),
             outflow=1 - float(occupancies[:, -1].sum() / occupancies.sum()),
         )
         super().__init__([q])
+
+    @property
+    def fit_variance(self) -> tuple[float, float]:
+        return self.extrapolation_bound**2, np.inf
 
     def _solve(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns V and the discounted occupancy, each `[1, S]`. A policy that never ends gets a huge value."""

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-
 import numpy as np
 
-from acme_ext import ridge
 from acme_ext.ope import chunks
 from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.nuisances.features.columns import Columns
@@ -37,33 +34,18 @@ def sample(task: EvaluationTask) -> tuple[np.ndarray, np.ndarray]:
 
 
 def predict(inputs: np.ndarray, targets: np.ndarray, is_tested: np.ndarray, seed: int = 0) -> np.ndarray:
-    """Fits `targets` `[n, O]` on the other rows, and returns the predictions for those that are tested."""
+    """Fits a line to `targets` `[n, O]`, and a network to what that leaves. Returns those of the tested rows."""
     rng, known = np.random.default_rng(seed), targets[~is_tested]
-    mean, spread = known.mean(0), known.std(0) + 1e-300
+    design = np.column_stack([inputs, np.ones(len(inputs), np.float32)])
+    gram = (design[~is_tested].T @ design[~is_tested]).astype(float)
+    linear = design @ np.linalg.solve(
+        gram + np.diag(np.arange(len(gram)) < len(gram) - 1), design[~is_tested].T @ known
+    )
+    known = known - linear[~is_tested]
+    spread = known.std(0) + 1e-300
     network = Perceptron([inputs.shape[1], 48, 48], np.zeros(targets.shape[1]), rng)
-    held_out, loss = rng.permutation(len(known)) % 6 == 0, squared_error((known - mean) / spread)
+    held_out, loss = rng.permutation(len(known)) % 6 == 0, squared_error(known / spread)
     network.fit(
         inputs[~is_tested], loss, rng, steps=int(np.clip(len(known) // 10, 30, _STEPS)), rate=1e-2, held_out=held_out
     )
-    return mean + spread * network(inputs[is_tested])
-
-
-def ridge_weights(features: Callable[[], Iterable[np.ndarray]], targets: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Returns a regression's weights `[F]`. `features` yields those of `targets`, as `chunks.split` cuts them."""
-    gram = cross = np.zeros(())
-    for phi, some in zip(features(), chunks.split(targets), strict=True):
-        gram, cross = gram + (phi.T @ phi).astype(float) / len(targets), cross + some @ phi / len(targets)
-    penalties = 1e3 * ridge.weakest(gram, groups)
-    for _ in range(2):
-        weight = np.linalg.solve(gram + np.diag(penalties), cross)
-        noise = max(1e-12, np.mean(targets**2) - 2 * weight @ cross + weight @ gram @ weight)
-        penalties = ridge.by_evidence(gram, cross, noise / len(targets), groups, penalties)
-    return np.linalg.solve(gram + np.diag(penalties), cross)
-
-
-def z_score(task: EvaluationTask, rows: np.ndarray, terms: np.ndarray) -> float:
-    """Returns how many standard errors the mean of `terms`, one for each of the `rows`, lies above 0."""
-    sums = np.bincount(task.units[task.sources[rows]], terms)
-    return float(
-        sums.sum() / max(np.linalg.norm(np.bincount(task.units[task.sources[rows]], terms - terms.mean())), 1e-300)
-    )
+    return linear[is_tested] + spread * network(inputs[is_tested])

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
 from acme_ext.ope import EvaluationTask
 from acme_ext.ope.assessment import Assessment
-from acme_ext.ope.diagnostics.checks import Caveat
-from acme_ext.ope.inference import measurement as inference
-from acme_ext.ope.inference.measurement import Estimate
+from acme_ext.ope.diagnostics import coverage
+from acme_ext.ope.diagnostics.caveat import Caveat
+from acme_ext.ope.inference import verdicts
+from acme_ext.ope.inference.measurement import CONFIDENCE, Estimate
 from acme_ext.workflows.report import Comparison, PolicyReport
 
 
@@ -19,21 +19,33 @@ def compare(
     task: EvaluationTask, found: Assessment, baseline: Assessment | None, doubts: Sequence[Caveat] = (), rivals: int = 1
 ) -> Comparison:
     """Judges one answer, among as many as `rivals`. The baseline has none of its own, and all share the `doubts`."""
-    answer, warnings = inference.feasible(task, found.answer), list(found.caveats)
-    if baseline is not None and not found.grave_caveats:
-        warnings += [
-            Caveat(x.code, f"For the policy with which this is compared: {x.message}") for x in baseline.grave_caveats
-        ]
-    own = Comparison(
-        value=answer.value, interval=answer.interval, difference=None, decision=None, warnings=(*warnings, *doubts)
-    )
+    answer, warnings = verdicts.feasible(task, found.answer), list(found.caveats)
     if baseline is None:
-        return own
-    gain = inference.difference(task, found.answer, baseline.answer, 1 - (1 - inference.CONFIDENCE) / rivals)
-    is_void = any(caveat.is_grave for caveat in own.warnings)
-    return dataclasses.replace(
-        own, difference=gain, decision="cannot_tell" if is_void else inference.decide(task, gain)
+        own = (*warnings, *doubts)
+        return Comparison(value=answer.value, interval=answer.interval, difference=None, decision=None, warnings=own)
+    confidence = 1 - (1 - CONFIDENCE) / rivals
+    gain = verdicts.difference(task, found.answer, baseline.answer, confidence)
+    if not found.grave_caveats:
+        warnings += map(_of_the_baseline, baseline.grave_caveats)
+    guessed = verdicts.difference(task, found.answer.without_bounds, baseline.answer.without_bounds, confidence)
+    if verdicts.decide(guessed) != verdicts.decide(gain) and not any(caveat.is_grave for caveat in warnings):
+        is_own = sum(found.answer.bounds) >= sum(baseline.answer.bounds)
+        caveat = coverage.unsupported(task, (found if is_own else baseline).coverage)
+        warnings.append(caveat if is_own else _of_the_baseline(caveat))
+    warnings += doubts
+    if any(caveat.is_grave for caveat in warnings):
+        gain = verdicts.voided(gain)
+    return Comparison(
+        value=answer.value,
+        interval=answer.interval,
+        difference=gain,
+        decision=verdicts.decide(gain),
+        warnings=tuple(warnings),
     )
+
+
+def _of_the_baseline(caveat: Caveat) -> Caveat:
+    return Caveat(caveat.code, f"For the policy with which this is compared: {caveat.message}")
 
 
 def describe(
@@ -43,7 +55,7 @@ def describe(
     verdict, needed = compare(task, found, baseline, doubts), None
     if baseline is not None and not any(caveat.is_grave for caveat in verdict.warnings):
         is_open = verdict.decision == "cannot_tell"
-        needed = inference.episodes_needed(task, found.answer, baseline.answer) if is_open else 0
+        needed = verdicts.episodes_needed(task, found.answer, baseline.answer) if is_open else 0
     return PolicyReport(
         name=name,
         **vars(verdict),

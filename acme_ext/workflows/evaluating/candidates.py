@@ -12,7 +12,7 @@ from dm_env import specs
 from acme_ext.data import Dataset, DatasetStream
 from acme_ext.data.notes import count, listing
 from acme_ext.errors import InputError, InputWarning
-from acme_ext.ope.diagnostics.checks import Caveat
+from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.target import Target
 from acme_ext.policies import Policy, memory
 

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from acme_ext.data import Dataset
-from acme_ext.ope import EvaluationTask, estimators
+from acme_ext.ope import EvaluationTask
 from acme_ext.ope.assessment import Assessment, assess
-from acme_ext.ope.diagnostics import checks as diagnostics
-from acme_ext.ope.diagnostics import leaks, markov
-from acme_ext.ope.diagnostics.checks import Caveat
-from acme_ext.ope.inference import measurement as inference
+from acme_ext.ope.diagnostics import leaks, markov, self_check
+from acme_ext.ope.diagnostics.caveat import Caveat
+from acme_ext.ope.inference import verdicts
 from acme_ext.ope.request import Request, objection
 from acme_ext.policies import Policy
 from acme_ext.workflows.evaluating import answers, candidates, questions
@@ -68,8 +67,8 @@ class Evaluation:
             logged = q.on_log if (q := found[self._logger].q) else None
             flaws = self._workers.run([lambda: leaks.check(task), lambda: markov.check_log(task, logged)])
 
-        observed, gap = diagnostics.self_check(task, logged)
-        doubts = list(filter(None, [*flaws, diagnostics.self_check_failed(task, observed, gap)]))
+        observed, gap = self_check.measure(task, logged)
+        doubts = list(filter(None, [*flaws, self_check.check(task, observed, gap)]))
         self.titles = {name: title for each in found.values() for name, title in each.titles.items()}
         described = [
             answers.describe(self._tasks[name], name, found[name], self._rival(name, found), doubts)
@@ -80,7 +79,7 @@ class Evaluation:
             horizon=task.horizon,
             estimator=self._request.label,
             policies=self._followed_up(described, found, doubts, progress),
-            baseline=inference.feasible(task, found[self._baseline].answer),
+            baseline=verdicts.feasible(task, found[self._baseline].answer),
             baseline_name=self._asked.baseline,
             by=self._asked.by,
             logged_action_shares=answers.action_shares(self._tasks[self._logger]),
@@ -146,7 +145,7 @@ class Evaluation:
 
     def _unasked(self, answer: PolicyReport, found: Mapping[str, Assessment]) -> list[Question]:
         """Looks at the first steps of an undecided policy, unless that takes a Q network or a user's estimator."""
-        both = [found[name] for name in (answer.name, self._baseline)]
-        is_quick = all(x.estimator and estimators.is_built_in(x.estimator) and (not x.q or x.q.is_quick) for x in both)
+        both = [(found[name].estimator, self._tasks[name]) for name in (answer.name, self._baseline)]
+        is_quick = all(estimator and estimator.is_quick(task) for estimator, task in both)
         is_open = answer.decision == "cannot_tell" and not any(caveat.is_grave for caveat in answer.warnings)
         return questions.early_horizons(self._logged) if is_open and is_quick and not self._asked.horizons else []

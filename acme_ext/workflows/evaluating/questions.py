@@ -14,7 +14,6 @@ from acme_ext.data.notes import listing
 from acme_ext.errors import InputError, check_count
 from acme_ext.ope import EvaluationTask
 from acme_ext.ope.diagnostics import answerable
-from acme_ext.ope.nuisances.logger import logging_policy
 
 _MOST_SEGMENTS = 20
 _OUTCOMES = ("action", "action_prob", "reward", "terminated", "truncated", "done", "next_observation")
@@ -81,7 +80,7 @@ class Questions:
 
 def early_horizons(task: EvaluationTask) -> list[Question]:
     """Returns those to ask unasked, since the first steps are often clear when the whole is not."""
-    longest = min(task.horizon or math.inf, task.reach, task.log.episode_lengths.max() + 1)
+    longest = min(task.horizon or math.inf, task.effective_horizon, task.log.episode_lengths.max() + 1)
     return [_horizon(steps) for steps in _EARLY_HORIZONS if steps < longest]
 
 
@@ -114,14 +113,16 @@ def _segments(logged: EvaluationTask, episodes: Dataset, name: str) -> list[Ques
     def segment(number: int, value: float) -> Question:
         label = "(blank)" if np.isnan(value) else f"{value:.12g}" if categories is None else categories[int(value)]
         own = EvaluationTask.create(
-            episodes.select(members == number), discount=logged.discount, horizon=logged.horizon
+            episodes.select(members == number),
+            discount=logged.discount,
+            horizon=logged.horizon,
+            seed=logged.options.seed,
         )
         if reason := answerable.refusal(own.log, own.discount, own.horizon):
             raise InputError(f"by is {name!r}, whose segment {label!r} cannot be valued. {reason}")
         own = dataclasses.replace(own, action_spec=logged.action_spec)
 
         def ask(task: EvaluationTask) -> EvaluationTask:
-            logging_policy.share(logged, own)
             return dataclasses.replace(own, policy=task.policy, options=task.options)
 
         return Question("segments", label, ask, len(found))

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import tqdm
 
 from acme_ext.ope import EvaluationTask
-from acme_ext.ope.nuisances.q.q_on_log import FittedQ
+from acme_ext.ope.nuisances.q.on_log import FittedQ
 from acme_ext.ope.options import Monitor
 from acme_ext.workflows.evaluating.threads import Workers
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from acme_ext import files
-from acme_ext.ope.diagnostics.checks import GRAVE
+from acme_ext.ope.diagnostics.caveat import GRAVE
 from acme_ext.workflows.report import decimals, table
 from acme_ext.workflows.sweep import folder, ranking
 from acme_ext.workflows.sweep.folder import Outcome

@@ -2,36 +2,51 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from acme_ext.data import Dataset
-from acme_ext.data.frozen import Nest
-from acme_ext.ope import chunks
-from acme_ext.ope.nuisances.features.columns import Columns, Ramps
+from acme_ext.ope.nuisances.features.columns import FARTHEST, Columns, Ramps
+from acme_ext.ope.nuisances.features.encoding import encoded, encoding_of
+
+if TYPE_CHECKING:
+    from acme_ext.ope.task import EvaluationTask
 
 MOST_FEATURES = 256
 """The cost of a fit grows with its square. The plain columns and each action's own level may exceed it."""
 
 _RAMPS_PER_COLUMN = 6
-_ROWS_FOR_THE_DRIFT, _LAST_STRETCH = 4096, 0.25
-_FARTHEST = 5.0  # In a product, so that one outlier does not decide its weight.
+_LAST_STRETCH = 0.25
+
+_CONSTANT, _COLUMNS, _RAMPS, _PRODUCTS = range(4)
+_TERMS = (  # Each is a kind of feature, and whether it is repeated for each action. The plainest come first.
+    (_CONSTANT, False),
+    (_CONSTANT, True),
+    (_COLUMNS, False),
+    (_RAMPS, False),
+    (_COLUMNS, True),
+    (_PRODUCTS, False),
+    (_RAMPS, True),
+    (_PRODUCTS, True),
+)
 
 
 class Basis:
-    """Takes whole groups of features, the plainest first, while they fit. A continuous action is more columns.
+    """Takes whole groups of features while they fit. A continuous action is more columns.
 
     Attributes:
+      encoding: Makes the quantities that it takes.
       groups: The group of each feature `[F]`. Group 0 is the constant.
     """
 
-    def __init__(self, log: Dataset, most: int = MOST_FEATURES) -> None:
-        self._columns, self._num_actions = Columns(log.observations, log.schema), log.num_actions or 0
-        self._controls = None if log.num_actions else Columns(log.actions)
-        self._low, self._high = _limits(log, self._columns)
-        rows = np.random.default_rng(0).permutation(log.num_transitions)[: len(self._columns.sample)]
-        sample = chunks.apply(
-            lambda pair: self._plain(*pair), chunks.take((log.observations, log.actions), np.sort(rows))
-        )
+    def __init__(self, task: EvaluationTask, with_actions: bool = True, most: int = MOST_FEATURES) -> None:
+        log, self.encoding = task.log, encoding_of(task)
+        now, following = (each.quantities for each in encoded(task, self.encoding))
+        self._num_actions = (log.num_actions or 0) * with_actions
+        self._controls = Columns(log.actions) if with_actions and not log.num_actions else None
+        self._low, self._high = _limits(now, following, (log.discounts > 0) & log.truncated.any())
+        rows = np.sort(np.random.default_rng(0).permutation(log.num_transitions)[: len(self.encoding.columns.sample)])
+        sample = self._plain(now[rows], log.actions[rows])
         self._varied = np.flatnonzero(np.ptp(sample, axis=0) > 0)
         sample = sample[:, self._varied]
         curved = np.flatnonzero(((sample > sample.min(0)) & (sample < sample.max(0))).any(0))
@@ -41,28 +56,19 @@ class Basis:
         self._pairs = tuple(side[(left != right) | np.isin(left, curved)] for side in (left, right))
 
         sizes = [1, sample.shape[1], len(self._ramps.columns), len(self._pairs[0])]
-        self._terms: list[tuple[int, bool]] = []  # Which of those four, and whether it is repeated for each action.
+        self._terms: list[tuple[int, bool]] = []
         widths: list[int] = []
-        for kind, by_action in (
-            (0, False),
-            (0, True),
-            (1, False),
-            (2, False),
-            (1, True),
-            (3, False),
-            (2, True),
-            (3, True),
-        ):
+        for place, (kind, by_action) in enumerate(_TERMS):
             width = sizes[kind] * (self._num_actions if by_action else 1)
-            if width and (len(widths) < 2 + bool(self._num_actions) or sum(widths) + width <= most):
+            if width and (place <= _TERMS.index((_COLUMNS, False)) or sum(widths) + width <= most):
                 self._terms.append((kind, by_action))
                 widths.append(width)
         self.groups = np.repeat(np.arange(len(widths)), widths)
         self._centres = [np.float32(0), *(part.mean(0, np.float32) for part in self._uncentred(sample)[1:])]
 
-    def __call__(self, observations: Nest, actions: np.ndarray) -> np.ndarray:
+    def __call__(self, quantities: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Returns float32 `[B, F]`. Discrete actions may be given as probabilities."""
-        parts = self._uncentred(self._plain(observations, actions)[:, self._varied])
+        parts = self._uncentred(self._plain(quantities, actions)[:, self._varied])
         parts = [part - centre for part, centre in zip(parts, self._centres, strict=True)]
         if self._num_actions:
             shares = actions if actions.ndim == 2 else actions[:, None] == np.arange(self._num_actions)
@@ -70,24 +76,25 @@ class Basis:
         terms = ((contrasts * parts[kind][:, None] if by_action else parts[kind]) for kind, by_action in self._terms)
         return np.hstack([term.reshape(len(actions), -1) for term in terms])
 
-    def _plain(self, observations: Nest, actions: np.ndarray) -> np.ndarray:
-        columns = self._columns(observations).clip(self._low, self._high)
+    def _plain(self, quantities: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        columns = quantities.clip(self._low, self._high)
         return columns if self._controls is None else np.hstack([columns, self._controls(actions)])
 
     def _uncentred(self, columns: np.ndarray) -> list[np.ndarray]:
-        tame, (left, right) = columns.clip(-_FARTHEST, _FARTHEST), self._pairs
-        return [np.ones((len(columns), 1), np.float32), columns, self._ramps(columns), tame[:, left] * tame[:, right]]
+        left, right = self._pairs
+        constant = np.ones((len(columns), 1), np.float32)
+        return [constant, columns, self._ramps(columns), columns[:, left] * columns[:, right]]
 
 
-def _limits(log: Dataset, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
-    """Returns where each column levels off `[D]`.
+def _limits(now: np.ndarray, following: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns where each column levels off `[D]`, so that no outlier decides a weight.
 
     One that only ever moves one way, such as an age, leaves the logged range in the episodes that were cut. A slope
     carried that far is mostly noise, so its last stretch stands for all that lies beyond.
     """
-    rows = np.flatnonzero(log.discounts > 0)[:_ROWS_FOR_THE_DRIFT]
-    if not (rows.size and log.truncated.any()):
-        return np.float32(-np.inf), np.float32(np.inf)  # type: ignore[return-value]
-    changes = columns(chunks.take(log.next_observations, rows)) - columns(chunks.take(log.observations, rows))
-    low, high = np.quantile(columns.sample, [_LAST_STRETCH, 1 - _LAST_STRETCH], axis=0).astype(np.float32)
-    return np.where((changes < 0).all(0), low, -np.inf), np.where((changes > 0).all(0), high, np.inf)
+    farthest = np.full(now.shape[1], FARTHEST, np.float32)
+    if not moves.any():
+        return -farthest, farthest
+    low, high = np.quantile(now, [_LAST_STRETCH, 1 - _LAST_STRETCH], axis=0).astype(np.float32)
+    falls, rises = (following < now)[moves].all(0), (following > now)[moves].all(0)
+    return np.where(falls, low, -farthest), np.where(rises, high, farthest)

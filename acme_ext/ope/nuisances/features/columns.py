@@ -16,6 +16,9 @@ from acme_ext.ope import chunks
 WIDEST_ARRAY = 512
 """A wider one, such as an image, is seen through a random projection."""
 
+FARTHEST = 5.0
+"""The standard deviations at which a column is clipped. One normal value in 1.7 million lies beyond."""
+
 _PROJECTED = 128
 _SAMPLE_ROWS, _SAMPLE_NUMBERS = 20_000, 2**24
 
@@ -35,7 +38,7 @@ class Columns:
         self._projections = [
             rng.standard_normal((width, _PROJECTED), np.float32) if width > WIDEST_ARRAY else None for width in widths
         ]
-        rows = rng.permutation(len(leaves[0]))[: np.clip(_SAMPLE_NUMBERS // sum(widths), 256, _SAMPLE_ROWS)]
+        rows = rng.permutation(len(leaves[0]))[: self.sample_size(arrays)]
         sample = chunks.take(arrays, np.sort(rows))
         values = chunks.apply(self._flat, sample)
         missing = np.isnan(values)
@@ -49,6 +52,12 @@ class Columns:
         self.sample = chunks.apply(self, sample)
         self.curved = np.flatnonzero(((self.sample > self.sample.min(0)) & (self.sample < self.sample.max(0))).any(0))
         self.curved = self.curved[~is_flag[self.curved]]
+
+    @staticmethod
+    def sample_size(arrays: Nest) -> int:
+        """Returns how many rows of such arrays are measured."""
+        width = sum(math.prod(leaf.shape[1:]) for leaf in tree.flatten(arrays))
+        return int(np.clip(_SAMPLE_NUMBERS // width, 256, _SAMPLE_ROWS))
 
     def __call__(self, arrays: Nest) -> np.ndarray:
         """Returns float32 `[B, D]`."""
@@ -79,11 +88,6 @@ class Ramps:
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Returns `[B, R]`, centred on a half."""
         return ((values[:, self.columns] - self._low) * self._slope).clip(0, 1) - np.float32(0.5)
-
-
-def is_wide(observations: Nest) -> bool:
-    """Whether any array has too many numbers to be taken for columns."""
-    return any(math.prod(leaf.shape[1:]) > WIDEST_ARRAY for leaf in tree.flatten(observations))
 
 
 def in_name_order(schema: Schema, observations: Nest, gather: Callable[..., Any] = np.take) -> Nest:

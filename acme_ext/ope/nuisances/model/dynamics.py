@@ -19,10 +19,10 @@ from acme_ext.ope.task import EvaluationTask
 
 MEMBERS = 3
 
-_FOLDS = 10
+_DRAWS = 6  # Their own luck then adds a sixth to the variance of a residual.
 _ROWS_IN_A_CELL, _MOST_CELLS = 300, 96
 _MOST_ACTIONS = 1000
-_PILOT_STEPS = 300
+_PILOT_STEPS, _PILOT_FOLDS = 300, 10
 _EASY = 4  # The difficulty up to which the smallest networks will do.
 _RATE = 1e-2
 _OWN_ERROR = np.linspace(0, 0.5, 4)  # How much of the variance that intricate dynamics leave may be no noise.
@@ -81,16 +81,17 @@ class Member:
 
 
 class Dynamics:
-    """Members that were trained apart, each with another part of the episodes held out.
+    """Members that were trained apart, each without another fold of the episodes.
 
     Attributes:
       outcomes: What they take and predict.
+      folds: The member that has not seen each row `[N]`.
       members: The members.
       difficulty: About how many of the things to predict are far from linear. Size and training grow with it.
     """
 
     def __init__(self, task: EvaluationTask) -> None:
-        self._task, self.outcomes, self._folds = task, Outcomes(task.log), task.folds(_FOLDS)
+        self._task, self.outcomes, self.folds = task, Outcomes(task.log), task.folds(MEMBERS)
         self.difficulty = self._pilot()
         # Small networks spend their time in the interpreter, where threads only get in each other's way.
         with concurrent.futures.ThreadPoolExecutor(MEMBERS if self.is_intricate else 1) as pool:
@@ -102,12 +103,12 @@ class Dynamics:
         return self.difficulty > _EASY
 
     @property
-    def loudnesses(self) -> np.ndarray:
+    def noise_scales(self) -> np.ndarray:
         """The factors on the noise at which each member is run. Too much noise makes a robot stumble."""
         return np.sqrt(1 - self.is_intricate * _OWN_ERROR)
 
     def step(
-        self, states: np.ndarray, inputs: np.ndarray, members: np.ndarray, loudness: Any, rng: np.random.Generator
+        self, states: np.ndarray, inputs: np.ndarray, members: np.ndarray, noise_scale: Any, rng: np.random.Generator
     ) -> Step:
         """Draws what follows.
 
@@ -115,7 +116,7 @@ class Dynamics:
           states: `[B, D]`.
           inputs: Their `Outcomes.encode` with the actions.
           members: The number of the member that takes each row `[B]`, in rising order.
-          loudness: A factor on the noise, for all rows or `[B, 1]`.
+          noise_scale: A factor on the noise, for all rows or `[B, 1]`.
           rng: Makes the draws.
         """
         outcomes, cuts = self.outcomes, np.searchsorted(members, range(1, MEMBERS))
@@ -123,7 +124,9 @@ class Dynamics:
         heads = outcomes.heads(np.concatenate([each.network(rows) for each, rows in parts]))
         targets = np.column_stack([heads.reward, heads.mean])
         if heads.mean.size:
-            targets[:, 1:] += loudness * heads.spread * np.concatenate([each.noise(rows, rng) for each, rows in parts])
+            targets[:, 1:] += (
+                noise_scale * heads.spread * np.concatenate([each.noise(rows, rng) for each, rows in parts])
+            )
         values, labels = outcomes.decode(inputs, targets), [draw(special.softmax(x, axis=1), rng) for x in heads.logits]
         following = outcomes.states.following(states, values[:, 1:], labels)
         return Step(values[:, 0], outcomes.longest_carry * heads.survival.astype(float), following)
@@ -131,16 +134,31 @@ class Dynamics:
     @functools.cached_property
     def on_log(self) -> list[Step]:
         """Each member's draw of what follows each row of the log, with all its noise."""
-        rng, inputs = np.random.default_rng(self._task.options.seed), self.outcomes.inputs
+        rng = np.random.default_rng(self._task.options.seed)
+        return [self._on_log(np.full(len(self.folds), member), rng) for member in range(MEMBERS)]
+
+    @functools.cached_property
+    def cross_fitted(self) -> list[Step]:
+        """Some draws of what follows each row, all by the member that has not seen it."""
+        rng = np.random.default_rng(self._task.options.seed)
+        return [self._on_log(self.folds, rng) for _ in range(_DRAWS)]
+
+    def _on_log(self, members: np.ndarray, rng: np.random.Generator) -> Step:
+        order = np.argsort(members, kind="stable")
         states = self.outcomes.states.flat(self._task.log.observations)
-        return [
-            chunks.apply(lambda part: self.step(*part, 1.0, rng), (states, inputs, np.full(len(inputs), member)))  # type: ignore[call-arg]
-            for member in range(MEMBERS)
-        ]
+
+        def step(rows: np.ndarray) -> Step:
+            return self.step(states[rows], self.outcomes.inputs[rows], members[rows], 1.0, rng)
+
+        return chunks.take(chunks.apply(step, order), np.argsort(order))
 
     def _pilot(self) -> float:
         """Returns the sum over the reward and the quantities of the shares that a brief fit explains."""
-        outcomes, rng, rows = self.outcomes, np.random.default_rng(self._task.options.seed), self._folds == 0
+        outcomes, rng, rows = (
+            self.outcomes,
+            np.random.default_rng(self._task.options.seed),
+            self._task.folds(_PILOT_FOLDS) == 0,
+        )
         network = Perceptron([outcomes.inputs.shape[1], 64, 64], outcomes.bias, rng)
         network.fit(
             outcomes.inputs,
@@ -162,7 +180,7 @@ class Dynamics:
         return float(np.sum(np.maximum(0, 1 - left / whole)))
 
     def _train(self, number: int) -> Member:
-        outcomes, options, held_out = self.outcomes, self._task.options, self._folds == number
+        outcomes, options, held_out = self.outcomes, self._task.options, self.folds == number
         rng, growth = np.random.default_rng([options.seed, number]), float(np.clip(self.difficulty / _EASY, 1, 2.25))
         hidden = [16 * round(4 * growth)] * (2 if growth < 1.25 else 3)
         batch_size, most = 256 * round(growth), min(800 + 300 * self.difficulty, 2000) * growth**2

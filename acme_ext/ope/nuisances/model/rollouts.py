@@ -17,7 +17,7 @@ from acme_ext.ope.task import EvaluationTask
 
 GROUPS = 4 * MEMBERS
 """Each group of episodes gives a value of its own. Each member runs as many groups, which are consecutive, and each
-has one of the dynamics' `loudnesses`."""
+has one of the dynamics' `noise_scales`."""
 
 _VISITS, _NUMBERS = 250_000, 2**24  # Their luck is then small beside the log's own.
 _MOST_EPISODES = 48_000
@@ -90,14 +90,16 @@ class Rollouts:
 def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> Rollouts:
     """Makes about a fixed number of visits, times `effort`."""
     log, outcomes, rng = task.log, dynamics.outcomes, np.random.default_rng([task.options.seed, GROUPS])
-    length = min(task.horizon or np.inf, 2 * task.reach, 2 * log.num_transitions / max(1, log.terminated.sum()))
+    length = min(
+        task.horizon or np.inf, 2 * task.effective_horizon, 2 * log.num_transitions / max(1, log.terminated.sum())
+    )
     growth = 2 if dynamics.is_intricate else 1
     visits = effort * min(growth * min(_VISITS, 2 * log.num_transitions + 50_000), _NUMBERS / outcomes.inputs.shape[1])
     count = GROUPS * int(np.clip(visits / length, 240, _MOST_EPISODES) // GROUPS)
     starts = np.resize(rng.permutation(log.num_episodes), count)
     states = outcomes.states.flat(chunks.take(log.observations, log.first_rows[starts]))
     weights, episodes, found = np.ones(count), np.arange(count), []
-    loudness = np.repeat(np.tile(dynamics.loudnesses, MEMBERS), count // GROUPS)[:, None]
+    noise_scale = np.repeat(np.tile(dynamics.noise_scales, MEMBERS), count // GROUPS)[:, None]
     # One late reward of the largest size must not matter.
     negligible = min(_NEGLIGIBLE_WEIGHT, 0.25 * task.tolerance / (np.ptp(log.rewards) + 1e-300))
     for step in range(task.horizon or _MOST_STEPS):
@@ -105,7 +107,7 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
         choices = task.act(outcomes.states.nest(states), step)
         actions = draw(choices, rng) if choices.ndim == 2 else choices[:, 0]
         inputs, members = outcomes.encode(states, actions), episodes * MEMBERS // count
-        rewards, discounts, following = dynamics.step(states, inputs, members, loudness[episodes], rng)
+        rewards, discounts, following = dynamics.step(states, inputs, members, noise_scale[episodes], rng)
         carry = task.discount * discounts * (step + 1 != task.horizon)
         found.append((states, actions, rewards, carry, weights / count, episodes))
         kept, weights = _thinned(weights * carry, 0.5 * task.discount ** (step / 2), rng)

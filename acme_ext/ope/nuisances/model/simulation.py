@@ -12,12 +12,13 @@ import functools
 
 import numpy as np
 
-from acme_ext.ope import chunks, nuisances
+from acme_ext.ope import chunks
+from acme_ext.ope.nuisances.logger.propensities import kernel_weights, mix
 from acme_ext.ope.nuisances.model import rollouts
 from acme_ext.ope.nuisances.model.dynamics import MEMBERS, Dynamics, draw
 from acme_ext.ope.nuisances.model.rollouts import GROUPS, Rollouts
 from acme_ext.ope.nuisances.perceptron import Perceptron, squared_error
-from acme_ext.ope.nuisances.q.q_on_log import FittedQ, QOnLog, carried_ratios, mix
+from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
 from acme_ext.ope.task import EvaluationTask
 
 _VISITS_TO_FIT = 60_000
@@ -53,18 +54,24 @@ class Simulation(FittedQ):
         errors = sum(
             each * (misses(step) if task.horizon else missed) for step, each in zip(steps, stages, strict=True)
         )
-        start_mass = (log.steps == 0) * len(ratios) / log.num_episodes
-        carried = carried_ratios(log, task.discount, ratios, nuisances.affinity(task), start_mass)
         q = QOnLog(
             start_values=starts + self.values.mean() - starts.mean(),
             final_values=self._value(self._following[log.last_rows], log.steps[log.last_rows] + 1),
             residuals=self._residuals(log.steps) if task.policy.is_logged else missed,
             density_ratios=ratios,
             errors=np.asarray(errors),
-            unbalanced=(carried - ratios) * missed,
             outflow=visits.outflow,
         )
         super().__init__([q])
+
+    @property
+    def fit_variance(self) -> tuple[float, float]:
+        """Holds the luck of the rollouts, the spread between the members, and that between the noise scales."""
+        values = self.values
+        by_noise_scale = (values.mean(0) - values.mean()) * self._dynamics.is_intricate
+        luck = (values - by_noise_scale).var(1, ddof=1).mean() / values.shape[1]  # Of one member's rollouts.
+        apart = max(0.0, values.mean(1).var(ddof=1) - luck)
+        return float(apart + (luck + apart) / len(values) + by_noise_scale.var(ddof=1)), np.inf
 
     @functools.cached_property
     def consistent(self) -> QOnLog:
@@ -95,7 +102,7 @@ class Simulation(FittedQ):
 
     def _residuals(self, steps: np.ndarray | int) -> np.ndarray:
         """Returns δ `[N]`, were the rows at these steps."""
-        discount, draws = self._task.discount, self._dynamics.on_log
+        discount, draws = self._task.discount, self._dynamics.cross_fitted
         backups = [each.rewards + discount * each.discounts * self._value(each.states, steps + 1) for each in draws]
         return self._outcomes(steps) - np.mean(backups, axis=0)
 
@@ -128,7 +135,7 @@ class Simulation(FittedQ):
         wanted = [
             sum(features(some).sum(0, float) for some in chunks.split(each)) * total / len(rows) for each in inputs
         ]
-        weights = mix(np.ones(count), nuisances.affinity(self._task), _FOCUS)
+        weights = mix(np.ones(count), kernel_weights(self._task), _FOCUS)
         scaled = (features(part) * np.sqrt(u)[:, None] for part, u in chunks.split((outcomes.inputs, weights)))
         gram = np.sum([each.T @ each for each in scaled], axis=0) / count
         penalties = np.append(np.full(len(gram) - 1, _RIDGE * np.trace(gram) / len(gram) / count), 0)

@@ -13,11 +13,11 @@ import tensorflow as tf
 import tree
 
 from acme_ext.networks import StateActionFeatures, create_variables
-from acme_ext.ope.diagnostics.checks import Caveat
+from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.nuisances.features.columns import in_name_order
 from acme_ext.ope.nuisances.neural.rows import clock, with_clock
 from acme_ext.ope.nuisances.neural.system import BellmanSystem, Solver
-from acme_ext.ope.nuisances.q.q_on_log import FittedQ, QOnLog
+from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
 from acme_ext.ope.task import EvaluationTask
 
 
@@ -59,9 +59,10 @@ class QEnsemble(FittedQ):
         """One for each member's features."""
         return [Solver(self.system, function.features) for function in self.functions]
 
-    def on(self, part: EvaluationTask) -> list[QOnLog]:
+    def on(self, part: EvaluationTask) -> QOnLog:
         system = BellmanSystem(part, like=self.system)
-        return [solver.apply(system, q.weight, q.alpha) for solver, q in zip(self.solvers, self.functions, strict=True)]
+        pairs = zip(self.solvers, self.functions, strict=True)
+        return QOnLog.mean([solver.apply(system, q.weight, q.alpha) for solver, q in pairs])
 
     def networks(self) -> dict[str, snt.Module]:
         """All take `(observation, action)` in the log's own units, at the full horizon."""

@@ -11,7 +11,7 @@ from acme import types
 from acme_ext.networks import StateActionFeatures
 from acme_ext.ope import chunks
 from acme_ext.ope.nuisances.neural.system import BellmanSystem, Solver
-from acme_ext.ope.nuisances.q.q_on_log import QOnLog
+from acme_ext.ope.nuisances.q.on_log import QOnLog
 
 Draws = Callable[[types.Transition], list[types.Transition]]
 """Returns some rows M times, each with another draw of what follows."""
@@ -41,9 +41,7 @@ class LeastSquaresSolver(Solver):
         errors = system.rows.scale * system.rows.fold(
             shares * np.concatenate([r - x @ weight for _, x, r, _ in design()])
         )
-        # What LSTD would correct is this objective's bias, and belongs with the error that the members share.
-        unbalanced = found.unbalanced + np.mean(found.errors - errors)
-        return weight, alpha, dataclasses.replace(found, errors=errors, unbalanced=unbalanced)
+        return weight, alpha, dataclasses.replace(found, errors=errors)
 
     def _regressors(self, part: types.Transition, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns φ `[n, F]`, and each draw's X `[M, n, F]` and r `[M, n]`."""

@@ -93,6 +93,14 @@ def as_seen(task: EvaluationTask, observations: Nest) -> Nest:
     return observations if task.options.network else images.thumbnails(in_name_order(task.log.schema, observations))
 
 
+def level_counts(task: EvaluationTask) -> Nest | None:
+    """Returns the number of levels in each column that Q takes, if any is a coded category."""
+    if not task.log.schema.has_codes:
+        return None
+    counts = as_seen(task, task.log.schema.level_counts(task.log.observations))
+    return counts if task.horizon is None else with_clock(counts, np.zeros((1, 2), int))
+
+
 def with_clock(observations: Nest, clock: np.ndarray) -> Nest:
     """Returns the observations that Q takes when there is a horizon."""
     return {"observation": observations, "remaining": clock}

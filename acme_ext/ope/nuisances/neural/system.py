@@ -13,10 +13,11 @@ import tree
 from acme import types
 
 from acme_ext.networks import StateActionFeatures
-from acme_ext.ope import chunks, nuisances
+from acme_ext.ope import chunks
+from acme_ext.ope.nuisances.logger.propensities import kernel_weights, mix
 from acme_ext.ope.nuisances.neural import last_layer
 from acme_ext.ope.nuisances.neural.rows import Rows, rows_of
-from acme_ext.ope.nuisances.q.q_on_log import QOnLog, carried_ratios, mix
+from acme_ext.ope.nuisances.q.on_log import QOnLog
 from acme_ext.ope.target import expected
 from acme_ext.ope.task import EvaluationTask
 
@@ -31,7 +32,7 @@ class BellmanSystem:
       task: What is asked.
       rows: The log as networks see it.
       transitions: Those rows with scaled rewards, and the target's next choices as extras.
-      affinity: See `Propensities.affinity`. There is one for each of those rows.
+      kernel_weights: See `Propensities.kernel_weights`. There is one for each of those rows.
       row_weights: The u of an exact solve. Weights that followed ω would depend on each row's own outcome.
     """
 
@@ -48,24 +49,21 @@ class BellmanSystem:
             data.next_observations,
             {"next_action": self.rows.repeat(target.next_choices)},
         )
-        self.affinity = self.rows.repeat(nuisances.affinity(task))
-        self._mean_affinity: float = self.affinity.mean() if like is None else like._mean_affinity
-        self.row_weights = mix(np.ones_like(self.affinity), self.affinity, 0.9, self._mean_affinity)
+        self.kernel_weights = self.rows.repeat(kernel_weights(task))
+        self._mean_kernel_weight: float = self.kernel_weights.mean() if like is None else like._mean_kernel_weight
+        self.row_weights = mix(np.ones_like(self.kernel_weights), self.kernel_weights, 0.9, self._mean_kernel_weight)
         self.starts = chunks.take(data.observations, first), target.choices[first]
         self.finals = chunks.take(data.next_observations, last), target.next_choices[last]
 
     def on_log(self, starts: np.ndarray, finals: np.ndarray, ratios: np.ndarray, residuals: np.ndarray) -> QOnLog:
         """Takes a solution from the networks' rows and units to the log's."""
         rows, log, residuals = self.rows, self.task.log, residuals * self.rows.scale
-        start_mass = np.bincount(log.first_rows, minlength=len(ratios)) * len(ratios) / log.num_episodes
-        carried = carried_ratios(rows.data, rows.discount, ratios, self.affinity, start_mass)
         return QOnLog(
             start_values=rows.offset + rows.scale * starts,
             final_values=rows.offset + rows.scale * finals,
             residuals=residuals[: log.num_transitions],
             density_ratios=rows.fold(ratios),
             errors=rows.fold(ratios * residuals),
-            unbalanced=rows.fold((carried - ratios) * residuals),
             outflow=float(np.mean(ratios * (1 - rows.discount * rows.data.discounts))),
         )
 
@@ -103,14 +101,14 @@ class Solver:
         self, prior: np.ndarray, row_weights: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """Solves on a sample, damped enough for training to go on from it. Returns w, ω and the residuals' spread."""
-        transitions, count, reach = self._system.transitions, len(row_weights), self._system.task.reach
+        transitions, count, horizon = self._system.transitions, len(row_weights), self._system.task.effective_horizon
         if count > _ROWS_FOR_A_ROUGH_SOLVE:
             rows = rng.choice(count, _ROWS_FOR_A_ROUGH_SOLVE, p=row_weights / row_weights.sum())
             parts = list(self._design(chunks.take(transitions, rows), np.ones(len(rows))))
         else:
             parts = list(self._design(transitions, row_weights))
         moments = last_layer.Moments.sum(parts)
-        weight, alpha = last_layer.solve(moments, self._mean_start(), prior, 0.2 / reach, 3e-3 / reach)
+        weight, alpha = last_layer.solve(moments, self._mean_start(), prior, 0.2 / horizon, 3e-3 / horizon)
         squares = sum(u @ np.square(r - x @ weight) for _, x, r, u in parts)
         shape = [self._features(*pair) @ alpha.astype(np.float32) for pair in chunks.split(transitions[:2])]
         return weight, np.concatenate(shape) * row_weights, math.sqrt(squares / min(count, _ROWS_FOR_A_ROUGH_SOLVE))
@@ -119,7 +117,7 @@ class Solver:
     def _regularisation(self) -> tuple[float, float]:
         """The damping and the penalty of an exact solve."""
         task = self._system.task
-        return 0.03 / task.reach, 0.1 / task.reach / max(1000, task.log.num_transitions)
+        return 0.03 / task.effective_horizon, 0.1 / task.effective_horizon / max(1000, task.log.num_transitions)
 
     def _solve(self, design: Iterable[last_layer.Design], prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return last_layer.solve(last_layer.Moments.sum(design), self._mean_start(), prior, *self._regularisation)

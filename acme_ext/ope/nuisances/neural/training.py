@@ -24,10 +24,11 @@ from acme_ext.networks import Scaling, StateActionFeatures, ValueFunction
 from acme_ext.networks.normalization import BatchNorm
 from acme_ext.networks.randomness import Dropout
 from acme_ext.networks.value import solvable_width
-from acme_ext.ope.diagnostics import checks as diagnostics
+from acme_ext.ope.diagnostics.convergence import not_converged
+from acme_ext.ope.nuisances.logger.propensities import mix
 from acme_ext.ope.nuisances.neural.ensemble import LinearQ, QEnsemble
+from acme_ext.ope.nuisances.neural.rows import level_counts
 from acme_ext.ope.nuisances.neural.system import BellmanSystem, Solver
-from acme_ext.ope.nuisances.q.q_on_log import mix
 from acme_ext.ope.task import FOLDS, EvaluationTask
 from acme_ext.replay import InMemoryBatches
 from acme_ext.saving.archive import DamagedError
@@ -75,7 +76,7 @@ class Training(acme.Saveable):
         self.helpers: dict[str, snt.Module] = {}
         self._solver = self.make_solver()
         self._batches = InMemoryBatches(self.system.transitions, self.batch_size)
-        self._action_weights = mix(np.ones_like(self.system.affinity), self.system.affinity, 0.7)
+        self._action_weights = mix(np.ones_like(self.system.kernel_weights), self.system.kernel_weights, 0.7)
         self._row_weights = self._action_weights
         self._cycles = 0
         self._marks: list[int] = []  # The steps that bound the rounds of this cycle, from the current round's start.
@@ -116,7 +117,7 @@ class Training(acme.Saveable):
         )
         width = min(solvable_width(data), self.widest if data.num_actions else 64)
         sizes = self._options.network or (64, width // (2 if narrow else 1))
-        scaling = Scaling.fit(data.observations, expect_blanks=True)
+        scaling = Scaling.fit(data.observations, expect_blanks=True, level_counts=level_counts(self.task))
         return StateActionFeatures(data, sizes, seed=seed, scaling=scaling, ramps=self.ramps)
 
     @property
@@ -156,7 +157,7 @@ class Training(acme.Saveable):
             monitor.advance(self._name, 0.95 * min(1, self._cycles / self._fewest_cycles))
         monitor.advance(self._name, 1)
         self._batches.close()
-        caveats = [] if self._settled() else [diagnostics.not_converged(self._name, learner.num_steps)]
+        caveats = [] if self._settled() else [not_converged(self._name, learner.num_steps)]
         is_fixed_point = type(self._solver) is Solver  # The whole log's correction leads to LSTD's solution.
         return QEnsemble(self.system, self._members, learner.num_steps, caveats, self.helpers, is_fixed_point)
 
@@ -256,11 +257,11 @@ class Training(acme.Saveable):
 
 
 def _cycle_steps(system: BellmanSystem) -> int:
-    """Returns the length of a cycle. Solves carry values any distance at once, so it grows slowly with the reach."""
+    """Returns the length of a cycle. Solves carry values any distance at once, so it grows slowly with the horizon."""
     data = system.rows.data
     size = np.clip(math.sqrt(data.num_transitions / 50_000), 0.4, 1)
-    reach = min(system.task.reach, 3 * data.num_transitions / max(1, data.terminated.sum()))
-    return 20 * round(size * (40 + 12 * math.log2(max(reach, 5) / 5)))
+    horizon = min(system.task.effective_horizon, 3 * data.num_transitions / max(1, data.terminated.sum()))
+    return 20 * round(size * (40 + 12 * math.log2(max(horizon, 5) / 5)))
 
 
 def _assign(variables: Sequence[tf.Variable], values: Sequence[np.ndarray]) -> None:

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from acme_ext.data.frozen import Nest
-from acme_ext.ope import chunks, nuisances
-from acme_ext.ope.nuisances.q.q_on_log import FittedQ, QOnLog, carried_ratios, mix
+from acme_ext.ope import chunks
+from acme_ext.ope.nuisances.logger.propensities import kernel_weights, mix
+from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
 from acme_ext.ope.target import expected
 from acme_ext.ope.task import EvaluationTask
 
@@ -24,7 +25,6 @@ Features = Callable[[Nest, np.ndarray], np.ndarray]
 _LONGEST_HORIZON = 10_000
 _MOST_ACTIONS = 1000
 _NUMBERS_WORTH_KEEPING = 2**24
-_ROWS_FOR_THE_NOISE = 8192
 
 
 class LinearSystem:
@@ -42,10 +42,9 @@ class LinearSystem:
     def __init__(self, task: EvaluationTask, features: Features, focus: float) -> None:
         """`focus` is the share of the weight that follows the target's preference for each row's action."""
         self.task, self._features, self._focus = task, features, focus
-        self._mean_affinity, count = float(nuisances.affinity(task).mean()), task.log.num_transitions
+        self._mean_kernel_weight, count = float(kernel_weights(task).mean()), task.log.num_transitions
         self._kept: list[tuple[np.ndarray, ...]] | None = []
         self.gram = self.onward = self.reward = np.zeros(())
-        sample, stride = [], -(-count // _ROWS_FOR_THE_NOISE)
         for part in self._compute(task):
             phi, onward, rewards, weights = part
             scaled = phi * np.sqrt(weights, dtype=np.float32)[:, None]
@@ -53,13 +52,11 @@ class LinearSystem:
             scaled *= np.sqrt(weights, dtype=np.float32)[:, None]
             self.onward = self.onward + (scaled.T @ onward).astype(float) / count
             self.reward = self.reward + (rewards.astype(np.float32) @ scaled).astype(float) / count
-            sample.append([array[::stride].copy() for array in part])
             self._kept = (
                 [*self._kept, part]
                 if self._kept is not None and count * phi.shape[1] < _NUMBERS_WORTH_KEEPING
                 else None
             )
-        self._sample = [np.concatenate(arrays) for arrays in zip(*sample, strict=True)]
         starts = self._at(task.log.observations, task.target.choices, task.log.first_rows)
         self.start = sum(phi.sum(0, float) for phi, _ in starts) / task.log.num_episodes
         self.effective_rows = count / float(np.mean(self._row_weights(task) ** 2))
@@ -69,13 +66,6 @@ class LinearSystem:
         """A and b of A·w = b, with any horizon taken for a chance of ending at each step."""
         ending = 1 / (self.task.horizon or np.inf)
         return self.gram - (1 - ending) * self.onward, self.reward + ending * self.onward[:, 0] * self._ended
-
-    def noise(self, weight: np.ndarray) -> float:
-        """Returns the variance of the residuals of a solution of `steady`."""
-        phi, onward, rewards, weights = self._sample
-        ending = 1 / (self.task.horizon or np.inf)
-        residuals = rewards + (1 - ending) * (onward @ weight) + ending * self._ended * onward[:, 0] - phi @ weight
-        return float(np.average(residuals**2, weights=weights))
 
     def fixed_point(self, gain: np.ndarray) -> Solution:
         """Returns w = gain·b, for a task with no horizon."""
@@ -111,8 +101,6 @@ class LinearSystem:
             )
         self._kept = None
         ratios, errors, residuals, last_ratios = np.hstack(columns)
-        start_mass = (log.steps == 0) * len(ratios) / log.num_episodes
-        carried = carried_ratios(log, task.discount, ratios, nuisances.affinity(task), start_mass)
         starts = [phi @ now[0] for phi, _ in self._at(log.observations, task.target.choices, log.first_rows)]
         ends = self._at(log.next_observations, task.target.next_choices, log.last_rows)
         finals = [_each_row(phi, following, steps[rows]) for phi, rows in ends]
@@ -122,7 +110,6 @@ class LinearSystem:
             residuals=residuals,
             density_ratios=ratios,
             errors=errors,
-            unbalanced=(carried - ratios) * residuals,
             outflow=float(np.mean(ratios * (1 - task.carry) + (task.horizon is not None) * last_ratios * task.carry)),
         )
 
@@ -132,7 +119,7 @@ class LinearSystem:
         return -self.task.offset / self.task.scale
 
     def _row_weights(self, task: EvaluationTask) -> np.ndarray:
-        return mix(np.ones(task.log.num_transitions), nuisances.affinity(task), self._focus, self._mean_affinity)
+        return mix(np.ones(task.log.num_transitions), kernel_weights(task), self._focus, self._mean_kernel_weight)
 
     def _design(self, task: EvaluationTask) -> Iterator[tuple[np.ndarray, ...]]:
         return iter(self._kept) if self._kept and task is self.task else self._compute(task)
@@ -176,8 +163,8 @@ class LinearFit(FittedQ):
         super().__init__([system.on(system.task, solution)])
         self._system, self._solution = system, solution
 
-    def on(self, part: EvaluationTask) -> list[QOnLog]:
-        return [self._system.on(part, self._solution)]
+    def on(self, part: EvaluationTask) -> QOnLog:
+        return self._system.on(part, self._solution)
 
 
 def unsuited(task: EvaluationTask) -> str | None:

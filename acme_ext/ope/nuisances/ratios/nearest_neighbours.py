@@ -1,4 +1,4 @@
-"""A density ratio that needs no features: that of a walk over the log's own rows.
+"""The nearest-neighbour occupancy ratio, which needs no features: that of a walk over the log's own rows.
 
 From each row, the walk goes to one of the rows nearest its next state, in proportion to how much the policy prefers
 that row's action to the logger. It follows the policy across cliffs in Q that a smooth fit blurs. In many dimensions

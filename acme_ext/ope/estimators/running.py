@@ -13,7 +13,7 @@ import numpy as np
 
 from acme_ext import source
 from acme_ext.errors import InputError
-from acme_ext.ope import estimators
+from acme_ext.ope.estimators import registry
 from acme_ext.ope.estimators.base import Estimator
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.task import EvaluationTask
@@ -21,8 +21,8 @@ from acme_ext.ope.task import EvaluationTask
 
 def measure(task: EvaluationTask, estimator: Estimator) -> Measurement:
     """Returns the estimator's answer."""
-    run = estimator.estimate if estimators.is_built_in(estimator) else lambda task: _checked(task, estimator)
-    return task.policy_cache.get((Measurement, estimator.name), lambda: run(task))
+    run = estimator.estimate if registry.is_built_in(estimator) else lambda task: _checked(task, estimator)
+    return task.policy_cache.get((Measurement, estimator.spec), lambda: run(task))
 
 
 @contextlib.contextmanager
@@ -33,7 +33,7 @@ def blaming(estimator: Estimator) -> Iterator[None]:
     except (InputError, concurrent.futures.CancelledError):
         raise
     except Exception as error:
-        if estimators.is_built_in(estimator):
+        if registry.is_built_in(estimator):
             raise
         raise InputError(f"Estimator {estimator.name!r} failed: {source.describe_exception(error)}") from error
 
@@ -47,7 +47,7 @@ def _checked(task: EvaluationTask, estimator: Estimator) -> Measurement:
             f"{label} returned a {type(found).__name__}. Return a Measurement, such as task.mean(episode_values)."
         )
     influence = np.asarray(found.influence, float)
-    if influence.shape != (task.num_units,):
+    if influence.shape != (len(task.units),):
         if influence.shape != (task.log.num_episodes,):
             raise InputError(
                 f"{label} returned an influence of shape {influence.shape}. Give one number for each of the "

@@ -1,16 +1,27 @@
-"""Reweights whole episodes by the product of their actions' importance ratios."""
+"""ω as the product of an episode's importance ratios so far. It takes nothing about the states for granted."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 
 from acme_ext.data.dataset import present_values
+from acme_ext.ope.cache import per_policy
+from acme_ext.ope.diagnostics import answerable
 from acme_ext.ope.inference.measurement import Measurement
-from acme_ext.ope.nuisances.q.q_on_log import QOnLog
+from acme_ext.ope.nuisances.logger import propensities
+from acme_ext.ope.nuisances.q.on_log import QOnLog
 from acme_ext.ope.recurrences import sums_so_far
 from acme_ext.ope.task import EvaluationTask
 
+FEWEST_EFFECTIVE = 30
+"""The usual least number of terms whose mean is taken to be normal."""
+
 _LOG_LIMIT = 150.0  # Keeps the fourth power of a weight finite.
+_FEW_STEPS = 3
+_AFFORDABLE = 1.2  # A factor on the variance, which widens an interval by a tenth.
+_NEGLIGIBLE_SHARE = 1e-6
 
 
 class ImportanceWeights:
@@ -58,14 +69,31 @@ class ImportanceWeights:
         log = self._task.log
         return np.bincount(self._rows, self._shares(), log.num_transitions) * log.num_transitions
 
+    @property
+    def state_ratios(self) -> np.ndarray:
+        """The weight with which the policy arrives in each row's state, in the units of ω `[N]`."""
+        log = self._task.log
+        arrivals = np.where(self._steps > 0, np.roll(self._weights, 1), 1) * self._discounts[self._steps] * self._own
+        return np.bincount(self._rows, arrivals, log.num_transitions) * log.num_transitions / log.num_episodes
+
+    @property
+    def are_enough(self) -> bool:
+        """Whether enough episodes keep their weight for an estimate and its interval to mean something."""
+        return self.effective_episodes >= FEWEST_EFFECTIVE
+
+    @property
+    def reach_the_end(self) -> bool:
+        """Whether the logged episodes last for all the steps that count."""
+        return self.closed_share <= _NEGLIGIBLE_SHARE
+
     def per_decision(self, final_values: np.ndarray | float = 0.0) -> Measurement:
         """Weights each reward by the steps that led to it (Precup et al. 2000). Unbiased, and often very noisy."""
         terms = self._discounts[self._steps] * self._weights * self._rewards(final_values)
-        return self._doubted(self._task.mean(np.bincount(self._episodes, terms)))
+        return self._with_lost_weight(self._task.mean(np.bincount(self._episodes, terms)))
 
     def weighted(self, final_values: np.ndarray | float = 0.0) -> Measurement:
         """Likewise, with each step's weights scaled to sum to 1."""
-        return self._doubted(self._normalised_sum(self._rewards(final_values)))
+        return self._with_lost_weight(self._normalised_sum(self._rewards(final_values)))
 
     def doubly_robust(self, q: QOnLog) -> Measurement:
         """Corrects the fitted value by the weighted sum of its residuals (Thomas and Brunskill 2016)."""
@@ -82,7 +110,7 @@ class ImportanceWeights:
         closing = self.closed_share**2 * fitted.fit_variance
         return Measurement(found.value, influence, closing + unseen, np.inf if unseen > closing else fitted.fit_freedom)
 
-    def _doubted(self, found: Measurement) -> Measurement:
+    def _with_lost_weight(self, found: Measurement) -> Measurement:
         """Weights that average under 1 have missed the rare episodes that would carry the rest."""
         return Measurement(
             found.value, found.influence, (self._lost * max(self._task.scale, abs(self._task.offset))) ** 2 / 2
@@ -110,3 +138,27 @@ class ImportanceWeights:
         """Sums over episodes at each step `[T]`, those that have ended included."""
         ended = np.bincount(self._steps[self._last] + 1, values[self._last], minlength=len(self._discounts) + 1)
         return np.bincount(self._steps, values) + np.cumsum(ended)[:-1]
+
+
+@per_policy
+def weights(task: EvaluationTask) -> ImportanceWeights:
+    """Returns the policy's."""
+    return ImportanceWeights(task, propensities.importance_ratios(task))
+
+
+def is_exact(task: EvaluationTask) -> bool:
+    """Whether the weights are true ratios. Those of a continuous policy are blurred, and gaps break the product."""
+    return bool(task.log.num_actions or task.policy.is_logged) and not answerable.has_gaps(task.log)
+
+
+def is_preferred(task: EvaluationTask, marginal: Callable[[], np.ndarray]) -> bool:
+    """Whether to use these weights rather than an ω of the state and action `[N]`, which is the more precise.
+
+    They need no model of the states, and are worth a little more variance. In a trial of a few stages they are worth
+    more, since the history is then the state and the two differ only by the other's error. No reward plays a part.
+    """
+    own = weights(task)
+    if not (is_exact(task) and own.reach_the_end):
+        return False
+    is_trial = task.log.episode_lengths.max() <= _FEW_STEPS and own.are_enough
+    return bool(is_trial or np.mean(own.density_ratios**2) <= _AFFORDABLE * np.mean(marginal() ** 2))

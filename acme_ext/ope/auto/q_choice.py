@@ -1,0 +1,88 @@
+"""Which Q serves the score: the first whose held-out residuals are noise, or else the one that comes nearest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from acme_ext.errors import InputError
+from acme_ext.ope.estimators import registry
+from acme_ext.ope.nuisances.features.encoding import encoding_of
+from acme_ext.ope.nuisances.folds import SURE
+from acme_ext.ope.nuisances.model import dynamics
+from acme_ext.ope.nuisances.q import cross_fitted, ridge
+from acme_ext.ope.nuisances.q.on_log import FittedQ
+from acme_ext.ope.nuisances.q.predictable import Predictable, predictable_part
+from acme_ext.ope.nuisances.ratios import flow, trajectory
+from acme_ext.ope.task import EvaluationTask
+
+_NEGLIGIBLE_SHARE = 0.01  # Of the residuals' variance. Predicting it would narrow an interval by half a percent.
+
+
+class Choice(NamedTuple):
+    """A Q function, and a sentence on the evidence for it."""
+
+    q: FittedQ
+    reason: str
+
+
+class _Candidate(NamedTuple):
+    label: str
+    q: FittedQ
+
+
+def choose(task: EvaluationTask) -> Choice:
+    """Fits each candidate only if those before it have failed."""
+    if why := _needs_a_network(task):
+        q = registry.direct_method("fqe").q_function(task)
+        return Choice(q, f"Q is FQE's network, since {why}. It is not refitted for each fold.")
+    tried: list[tuple[_Candidate, Predictable]] = []
+    for candidate in _candidates(task):
+        tried.append((candidate, loss := predictable_part(task, candidate.q.on_log.residuals)))
+        if loss.z_score < SURE or loss.share < _NEGLIGIBLE_SHARE:
+            break
+    best, loss = min(tried, key=lambda pair: pair[1].size)
+    reason = (
+        f"Q is {best.label}: in held-out episodes, trees predict {loss.share:.1%} of the variance of its residuals "
+        f"(z = {loss.z_score:.1f})"
+    )
+    if others := [f"{own.size:.2g} for {each.label}" for each, own in tried if each is not best]:
+        reason += f", which is {loss.size:.2g} a step against {' and '.join(others)}"
+    return Choice(best.q, f"{reason}.")
+
+
+def _needs_a_network(task: EvaluationTask) -> str | None:
+    if task.options.network:
+        return "one was given"
+    if (task.horizon or 0) > ridge.LONGEST_HORIZON:
+        return "the horizon is so long"
+    return "the observations are so wide" if encoding_of(task).is_wide else None
+
+
+def _candidates(task: EvaluationTask) -> Iterator[_Candidate]:
+    """With discrete actions, π/μ corrects what Q gets wrong of them, so the cheapest comes first.
+
+    A continuous action has only Q to go by, and a model gets more from a log than even an exact linear Q does.
+    """
+    for source in (_tables, _model) if task.log.num_actions else (_model, _tables):
+        yield from source(task)
+
+
+def _tables(task: EvaluationTask) -> Iterator[_Candidate]:
+    plain = cross_fitted.fitted(task)
+    yield _Candidate(plain.q.label, plain)
+    boosted = plain.q.boosted()
+    yield _Candidate(boosted.label, cross_fitted.CrossFitted(task, boosted))
+
+
+def _model(task: EvaluationTask) -> Iterator[_Candidate]:
+    """Where exact weights along episodes will correct any Q, a model is not worth its time."""
+    if task.stream is not None or task.policy.remembers or not task.carry.any() or dynamics.unsuited(task):
+        return
+    if task.log.num_actions and trajectory.is_preferred(task, lambda: flow.fitted(task).on_log.ratios.sum(0)):
+        return
+    try:
+        q = registry.direct_method("model").q_function(task)
+    except InputError:  # The policy fails in the states that the model makes up.
+        return
+    yield _Candidate("a model of the dynamics", q)

@@ -1,0 +1,63 @@
+"""Which ω serves the score: the precise one, unless the safe one costs little or contradicts it (Lepski's rule)."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from acme_ext.ope.inference import bias
+from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.inference.score import score, score_on_stream
+from acme_ext.ope.nuisances.q.on_log import FittedQ
+from acme_ext.ope.nuisances.ratios import trajectory
+from acme_ext.ope.task import EvaluationTask
+
+_CONTRADICTION = 3.0  # Standard errors. A false alarm costs the whole interval, so its chance is kept to 0.3%.
+_ALONG_EPISODES = "ω is the product of the importance ratios along each episode"
+
+
+class Choice(NamedTuple):
+    """The score's mean, whether its ω reweights whole episodes, and a sentence that says why."""
+
+    measurement: Measurement
+    follows_episodes: bool
+    reason: str
+
+
+def choose(task: EvaluationTask, q: FittedQ) -> Choice:
+    """Takes Q, with its own ω of the state and the action."""
+    precise = dataclasses.replace(score(task, q.on_log), fit_variance=q.fit_variance[0], fit_freedom=q.fit_variance[1])
+    weights = trajectory.weights(task)
+    if task.policy.remembers:
+        return Choice(_along_episodes(task, q, precise), True, f"{_ALONG_EPISODES}, which follows the policy's memory.")
+    if task.stream is None and trajectory.is_preferred(task, lambda: q.on_log.density_ratios):
+        reason = f"{_ALONG_EPISODES}, which leaves {weights.effective_episodes:,.0f} effective episodes."
+        return Choice(_along_episodes(task, q, precise), True, reason)
+    reason = "ω is a function of the state and the action"
+    if trajectory.is_exact(task) and weights.are_enough:
+        safe = _along_episodes(task, q, precise)
+        if (z_score := _z_score(task, q, safe - precise)) > _CONTRADICTION:
+            reason = f"{_ALONG_EPISODES}, since one of the state and the action contradicts it (z = {z_score:.1f})."
+            return Choice(safe, True, reason)
+        reason += f", and reweighting whole episodes agrees (z = {z_score:.1f})"
+    if task.log.num_actions is None:
+        precise = precise.with_bias(bias.by_neighbours(task, q.on_log))
+    if task.stream is not None and q.extends:
+        whole = score_on_stream(task, q)
+        precise = dataclasses.replace(precise, value=whole.value, influence=whole.influence)
+    return Choice(precise, False, f"{reason}.")
+
+
+def _along_episodes(task: EvaluationTask, q: FittedQ, precise: Measurement) -> Measurement:
+    weights = trajectory.weights(task)
+    found = weights.doubly_robust(q.consistent)
+    return found if weights.reach_the_end else weights.with_fit(found, q.on_log, precise)
+
+
+def _z_score(task: EvaluationTask, q: FittedQ, gap: Measurement) -> float:
+    """The few heavy rows may all have had the same luck, so the gap is no surer than the usual residuals allow."""
+    extra = trajectory.weights(task).density_ratios - q.on_log.density_ratios
+    usual = np.mean(extra**2) * np.mean(q.on_log.residuals[task.counted] ** 2) / len(extra)
+    return abs(gap.value) / (np.sqrt(max(gap.sampling_variance, usual)) + task.rounding)

@@ -1,0 +1,45 @@
+"""The doubly robust score, V(s₀) + Σ ω·δ. Its mean is off by the error of Q times the error of ω."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+
+import numpy as np
+
+from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
+from acme_ext.ope.task import EvaluationTask
+
+_ONE_AT_A_TIME = threading.Lock()  # Each pass over a stream holds a part of the log in memory.
+
+
+def score(task: EvaluationTask, q: QOnLog) -> Measurement:
+    """Returns its mean over the task's log, with each unit's influence."""
+    starts = task.mean(q.start_values)
+    correction = float(q.errors.mean())
+    return Measurement(starts.value + correction, starts.influence + task.by_row(q.errors - correction))
+
+
+def score_on_stream(task: EvaluationTask, q: FittedQ) -> Measurement:
+    """Returns the same over every episode of a stream, with the nuisances of its sample."""
+    assert task.stream is not None
+    count, seen = len(task.units), 0
+    starts, corrections = np.zeros((2, 2, count))  # For each unit, a sum and the number of its terms.
+    with _ONE_AT_A_TIME:
+        for part in task.parts():
+            task.options.monitor.advance("whole log", seen / task.stream.num_episodes)
+            seen += part.num_logged
+            found = q.on(part)
+            starts += [np.bincount(part.units.of_episodes, terms, count) for terms in (found.start_values, None)]
+            corrections += [part.units.sums(found.errors), np.bincount(part.units.of_rows, minlength=count)]
+    return _sum_of_means([starts, corrections])
+
+
+def _sum_of_means(tallies: Iterable[np.ndarray]) -> Measurement:
+    value, influence = 0.0, np.zeros(())
+    for sums, counts in tallies:
+        mean = sums.sum() / counts.sum()
+        value += float(mean)
+        influence = influence + (sums - counts * mean) / counts.sum()
+    return Measurement(value, influence)

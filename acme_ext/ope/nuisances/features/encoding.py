@@ -1,0 +1,116 @@
+"""A log's observations as a table for a regression: standardised quantities, and the levels of categories."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from acme_ext.data import Dataset
+from acme_ext.data.frozen import Nest
+from acme_ext.data.schema import LEGAL
+from acme_ext.ope import chunks
+from acme_ext.ope.cache import of_the_rows, per_log
+from acme_ext.ope.nuisances.features.columns import WIDEST_ARRAY, Columns
+
+if TYPE_CHECKING:
+    from acme_ext.ope.task import EvaluationTask
+
+_MOST_FLAGS = 16  # A category with more levels would crowd the other features out of a basis.
+
+
+class Encoded(NamedTuple):
+    """Some observations: float32 quantities `[B, D]`, and the level in each category `[B, C]`."""
+
+    quantities: np.ndarray
+    levels: np.ndarray
+
+
+class Encoding:
+    """Any column of whole numbers may be a code, so it counts both as a quantity and as a category.
+
+    So does the observation as a whole, since a process may have few states however many numbers describe them. Whether
+    the levels of a category matter is for a held-out test to say.
+
+    Attributes:
+      columns: Standardises the quantities and the flags of small categories.
+      is_wide: Whether there are so many of those that they are seen through a random projection.
+      sizes: The number of levels of each category. The last stands for all that only one unit has.
+    """
+
+    def __init__(self, log: Dataset, units: np.ndarray) -> None:
+        """Takes the unit of each row `[N]`."""
+        self._schema = log.schema
+        self._order = sorted(range(len(log.schema.features)), key=lambda place: log.schema.features[place].name)
+        some = np.sort(
+            np.random.default_rng(0).permutation(log.num_transitions)[: Columns.sample_size(log.observations)]
+        )
+        quantities, _ = self._split(chunks.take(log.observations, some))
+        self.columns = Columns(quantities)
+        self.is_wide = quantities.shape[1] > WIDEST_ARRAY
+        is_whole = ((quantities == quantities.round()) | np.isnan(quantities)).all(0)
+        curved = self.columns.curved[self.columns.curved < quantities.shape[1]]
+        self._codes = curved[:0] if self.is_wide else curved[is_whole[curved]]
+        keys = chunks.apply(lambda part: self._keys(*self._split(part)), log.observations)
+        self._levels = [_recurring(own, units) for own in keys.T]
+        self.sizes = [len(levels) + 1 for levels in self._levels]
+
+    def __call__(self, observations: Nest) -> Encoded:
+        def encode(part: Nest) -> Encoded:
+            numbers, large = self._split(part)
+            pairs = zip(self._levels, self._keys(numbers, large).T, strict=True)
+            return Encoded(self.columns(numbers), np.column_stack([_places(levels, keys) for levels, keys in pairs]))
+
+        return chunks.apply(encode, observations)
+
+    def _split(self, observations: Nest) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Returns the numbers `[B, D]`, and each large category `[B]`. The order of a file's columns plays no part."""
+        views, count = self._schema.split(observations), chunks.size(observations)
+        numbers = [observations[LEGAL]] if self._schema.legal_columns else []
+        large = []
+        for place in self._order:
+            flat = views[place].reshape(count, -1)
+            if len((feature := self._schema.features[place]).categories or ()) > _MOST_FLAGS:
+                large.append(feature.positions(views[place]))
+            else:
+                numbers.append(flat)
+        return np.hstack(numbers or [np.zeros((count, 1))]), large
+
+    def _keys(self, numbers: np.ndarray, large: list[np.ndarray]) -> np.ndarray:
+        """Returns a number for each category `[B, C]`, which is equal where the level is."""
+        codes = _bits(np.column_stack([numbers[:, self._codes], *large]))
+        state = np.hstack([_bits(numbers), codes])
+        factors = np.random.default_rng(0).integers(2**63, size=state.shape[1], dtype=np.uint64) | np.uint64(1)
+        return np.column_stack([codes, (state ^ (state >> np.uint64(32))) @ factors])
+
+
+@of_the_rows
+@per_log
+def encoding_of(task: EvaluationTask) -> Encoding:
+    """Returns that of the task's log."""
+    return Encoding(task.log, task.units.of_rows)
+
+
+@of_the_rows
+@per_log
+def encoded(task: EvaluationTask, encoding: Encoding) -> tuple[Encoded, Encoded]:
+    """Returns the log's observations and its next ones. A terminal one may hold anything, so it is replaced."""
+    now, following = encoding(task.log.observations), encoding(task.log.next_observations)
+    for own, other in zip(following, now, strict=True):
+        own[task.log.discounts == 0] = other[task.log.discounts == 0]
+    return now, following
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(values.astype(float) + 0.0, nan=np.inf).view(np.uint64)  # No -0, and one kind of blank.
+
+
+def _recurring(keys: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """To recur within one unit would say that its episode went on, which is an outcome."""
+    distinct, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return distinct[np.unique(places[units != units[firsts][places]])]
+
+
+def _places(levels: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    places = np.searchsorted(levels, keys)
+    return np.where(np.append(levels, np.uint64(0))[places] == keys, places, len(levels)).astype(np.int32)

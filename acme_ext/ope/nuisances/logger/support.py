@@ -1,0 +1,118 @@
+"""Which of a policy's actions the logger never takes. The log says nothing of what follows those."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from acme_ext.data import Dataset
+from acme_ext.ope.cache import of_the_rows, per_log, per_policy
+from acme_ext.ope.nuisances.features.encoding import encoded, encoding_of
+from acme_ext.ope.nuisances.logger import propensities
+from acme_ext.ope.target import Target
+from acme_ext.ope.task import Change, EvaluationTask
+
+_FALSE_ALARMS = 0.01  # The chance that luck leaves some region without an action, as a rule would.
+_MOST_CELLS = 2**20  # The inputs to which the tree is fitted.
+_MOST_CHANCES = 32  # The tree also sees the model's chances of the commonest actions, and so can cut aslant.
+_MOST_SETTINGS = 12  # More values than this are a grid over a quantity, between whose points Q may be interpolated.
+_WIDEST_GAP = 0.1  # Of an action's standard deviation. Those 12 values, evenly spaced, leave 0.14.
+
+
+@of_the_rows
+@per_policy
+def unsupported(task: EvaluationTask) -> np.ndarray:
+    """Returns the part of the policy's choices that has no support: chances `[N, A]`, or shares of samples `[N, M]`."""
+    choices = task.target.choices
+    if task.target.is_logged:
+        return np.zeros(choices.shape[:2], np.float32)
+    if task.log.num_actions:
+        return choices * _never_taken(task)
+    return (_in_a_gap(task.log.actions, choices) | _far_from_the_logger(task)) / np.float32(choices.shape[1])
+
+
+def with_settings_as_choices(task: EvaluationTask) -> EvaluationTask:
+    """Where a continuous action took only a few values, such as three prices, makes those discrete actions."""
+    change = _as_choices(task)
+    return task if change is None else task.recast(change)
+
+
+@of_the_rows
+@per_log
+def _never_taken(task: EvaluationTask) -> np.ndarray:
+    """Returns whether the logger would never take each action in each row's state `[N, A]`."""
+    logger, actions = propensities.fitted(task), task.log.actions
+    is_taken = actions[:, None] == np.arange(task.log.num_actions or 0)
+    if logger.is_certain.all():
+        return ~is_taken
+    likeliest = logger.fitted[:, np.argsort(-is_taken.sum(0))[:_MOST_CHANCES]]
+    inputs = np.hstack([encoded(task, encoding_of(task))[0].quantities, likeliest])
+    return _empty_regions(inputs, is_taken, task.options.seed) | (logger.is_certain[:, None] & ~is_taken)
+
+
+def _empty_regions(inputs: np.ndarray, is_taken: np.ndarray, seed: int) -> np.ndarray:
+    """Finds where each action was never taken, though rows nearby took it too often for that to be luck `[N, A]`.
+
+    A decision tree parts the states by what was done in them. Were an action taken in some branch at the rate of the
+    branch around it, m takes would be expected, and none would come with probability exp(-m). The tree could have
+    chosen any of about N branches, so that has to be under `_FALSE_ALARMS` / N.
+    """
+    from sklearn import tree  # It takes a second to import.
+
+    rows = np.random.default_rng(seed).permutation(len(inputs))[: _MOST_CELLS // inputs.shape[1]]
+    surprise = np.log(len(inputs) / _FALSE_ALARMS)
+    model = tree.DecisionTreeClassifier(criterion="entropy", min_impurity_decrease=surprise / len(rows), random_state=0)
+    paths = model.fit(inputs[rows], is_taken[rows].argmax(1)).decision_path(inputs)
+    takes = paths.T @ is_taken.astype(np.float32)
+    sizes = takes.sum(1, keepdims=True)
+    is_empty = np.zeros(takes.shape, bool)
+    is_empty[0] = takes[0] == 0
+    for children in (model.tree_.children_left, model.tree_.children_right):
+        parents = np.flatnonzero(children >= 0)
+        expected = sizes[children[parents]] * takes[parents] / sizes[parents]
+        is_empty[children[parents]] = (takes[children[parents]] == 0) & (expected > surprise)
+    return paths @ is_empty.astype(np.float32) > 0
+
+
+def _in_a_gap(logged: np.ndarray, choices: np.ndarray) -> np.ndarray:
+    """Returns whether a sample `[N, M]` lies, in some dimension, far from every logged value."""
+    found = np.zeros(choices.shape[:2], bool)
+    for values, asked in zip(np.sort(logged, axis=0).T, np.moveaxis(choices, 2, 0), strict=True):
+        above = np.searchsorted(values, asked).clip(max=len(values) - 1)
+        distances = np.minimum(abs(values[above] - asked), abs(values[np.maximum(above - 1, 0)] - asked))
+        found |= distances > _WIDEST_GAP * values.std()
+    return found
+
+
+def _far_from_the_logger(task: EvaluationTask) -> np.ndarray:
+    """Returns whether a sample `[N, M]` strays further from the logger's mean than any logged action did."""
+    mean, noise = np.split(propensities.fitted(task).fitted, 2, axis=1)
+    farthest = np.max(abs(task.log.actions[:, None] - mean) / noise)
+    return (abs(task.target.choices - mean) > farthest * noise).any(2)
+
+
+@of_the_rows
+@per_log
+def _as_choices(task: EvaluationTask) -> Change | None:
+    if task.log.num_actions or len(np.unique(task.log.actions[:, 0])) > _MOST_SETTINGS:
+        return None
+    settings, counts = np.unique(task.log.actions, axis=0, return_counts=True)
+    return functools.partial(_recast, settings) if len(settings) <= _MOST_SETTINGS and counts.min() > 1 else None
+
+
+def _recast(settings: np.ndarray, task: EvaluationTask) -> tuple[Dataset, Target]:
+    """One more action, which the log never takes, stands for every other value."""
+
+    def chances(samples: np.ndarray) -> np.ndarray:
+        matches = np.isclose(samples[:, :, None], settings, rtol=1e-6, atol=0).all(3)
+        return np.dstack([matches, ~matches.any(2)]).mean(1, np.float32)
+
+    actions = chances(task.log.actions[:, None]).argmax(1)
+    log = dataclasses.replace(task.log, actions=actions, num_actions=len(settings) + 1, action_labels=None)
+    target = task.target
+    if target.is_logged:  # The model's draws fall between the settings.
+        nearest = np.square(target.next_choices[:, :, None] - settings).sum(3).argmin(2)
+        target = dataclasses.replace(target, next_choices=settings[nearest])
+    return log, Target(chances(target.choices), chances(target.next_choices), target.is_logged, in_log_only=True)

@@ -1,0 +1,86 @@
+"""A fitted Q function and its density ratio, as arrays over the log."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from acme_ext.ope.diagnostics.caveat import Caveat
+    from acme_ext.ope.task import EvaluationTask
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class QOnLog:
+    """Q, and the density ratio ω that goes with it. Values are in the log's units.
+
+    Attributes:
+      start_values: The value of each episode's first state `[E]`.
+      final_values: The value of the state that follows each episode's last step `[E]`.
+      residuals: δ = r + γ·V(s') - Q(s, a) `[N]`. With a horizon, Q counts the steps that the row's episode has left.
+      density_ratios: ω `[N]`, whose mean is the discounted number of steps that the policy lives.
+      errors: ω·δ `[N]`, by which each row moves the value. With a horizon, it is summed over the steps.
+      outflow: The share of ω that ends or is discounted away. All that starts must, so it should be 1.
+    """
+
+    start_values: np.ndarray
+    final_values: np.ndarray
+    residuals: np.ndarray
+    density_ratios: np.ndarray
+    errors: np.ndarray
+    outflow: float
+
+    @property
+    def value(self) -> float:
+        return float(self.start_values.mean())
+
+    @classmethod
+    def mean(cls, members: Sequence[QOnLog]) -> QOnLog:
+        """Returns the arrays of the members' mean Q."""
+        means: dict[str, Any] = {name: np.mean([vars(x)[name] for x in members], axis=0) for name in vars(members[0])}
+        return cls(**means)
+
+
+class FittedQ:
+    """The mean of one or more Q functions that were fitted apart.
+
+    Attributes:
+      members: Each of them on the task's log.
+      on_log: Their mean.
+      caveats: What went amiss in fitting.
+      is_quick: Whether fitting another like it takes only a second or two.
+      extends: Whether `on` can take it to the rest of a large log.
+    """
+
+    extends = False
+    is_quick = True
+
+    def __init__(self, members: Sequence[QOnLog], caveats: Sequence[Caveat] = ()) -> None:
+        self.members, self.on_log, self.caveats = tuple(members), QOnLog.mean(members), tuple(caveats)
+
+    @property
+    def fit_variance(self) -> tuple[float, float]:
+        """What the luck of training adds to the value's variance, and the degrees of freedom of that.
+
+        The truth counts as one more of the M members, so their mean misses it by s²(1 + 1/M).
+        """
+        if (count := len(self.members)) == 1:
+            return 0.0, np.inf
+        return float(np.var([member.value for member in self.members], ddof=1)) * (1 + 1 / count), count - 1
+
+    def on(self, part: EvaluationTask) -> QOnLog:
+        """Returns the members' mean on another part of the log."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def consistent(self) -> QOnLog:
+        """`on_log`, with each V exactly the mean of Q over the policy's actions, as weights along episodes need."""
+        return self.on_log
+
+    def networks(self) -> dict[str, Any]:
+        """Returns the Sonnet modules that a user can take away, by name."""
+        return {}

@@ -1,0 +1,131 @@
+"""ω from the flow equation: the target's visits to any set of states are those that start there and those that arrive.
+
+With discrete actions, ω is π/μ times a ratio of states, and only that ratio is fitted (Liu et al. 2018). A continuous
+target may have no density, so there ω is fitted whole (Uehara et al. 2020).
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from acme_ext.ope.cache import of_the_rows, per_log, per_policy
+from acme_ext.ope.nuisances import stages
+from acme_ext.ope.nuisances.features.basis import Basis
+from acme_ext.ope.nuisances.linear.design import Design
+from acme_ext.ope.nuisances.linear.level_effects import LevelSearch, Residuals
+from acme_ext.ope.nuisances.linear.system import System
+from acme_ext.ope.nuisances.logger import propensities, support
+from acme_ext.ope.nuisances.q import ridge
+from acme_ext.ope.task import EvaluationTask
+
+_ROUNDS = 2
+
+
+class StagedRatios(NamedTuple):
+    """ω on a log, each row's by the fit that has not seen it.
+
+    Attributes:
+      states: How often the target is in each row's state, over how often the log is, at each stage `[S + 1, N]`.
+      ratios: ω at each stage `[S + 1, N]`.
+      outflow: The share that ends, is discounted away or leaves the log's support. All must, so it should be 1.
+    """
+
+    states: np.ndarray
+    ratios: np.ndarray
+    outflow: float
+
+
+class Flow:
+    """ω = weight·φ·α, with an α for each fold and, under a horizon, for each step.
+
+    Attributes:
+      on_log: ω on the task's log.
+    """
+
+    def __init__(self, task: EvaluationTask, is_whole: bool) -> None:
+        """`is_whole` is whether φ sees the action. Otherwise the weight is the ratio of the actions."""
+        self._task, self._is_whole = task, is_whole
+        self._basis = ridge.basis_of(task) if is_whole else _state_basis(task)
+        self._design = Design(task, self._basis, with_actions=is_whole)
+        weights, lost = self._row_weights(task)
+        self._mass, self._transfer = weights + lost, weights * task.carry
+        self._solve()
+        search = LevelSearch(self._design, self._mass, self._transfer)
+        for _ in range(_ROUNDS if task.carry.any() else 0):
+            if not (terms := search.fit(self._imbalance())):
+                break
+            for term in terms:
+                self._design.add(term)
+            self._solve()
+        self.on_log = self._evaluate(self._design)
+        self._design.release()
+
+    def on(self, part: EvaluationTask) -> StagedRatios:
+        """Returns ω on another part of the stream."""
+        return self._evaluate(self._design.on(part))
+
+    def _row_weights(self, task: EvaluationTask) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the weight of each row `[N]`, and the chance that the target leaves the support in its state."""
+        if self._is_whole:
+            return ridge.row_weights(task), np.zeros(task.log.num_transitions)
+        lost = support.unsupported(task).sum(1, float)
+        if task.log.num_actions:
+            return propensities.importance_ratios(task), lost
+        return propensities.kernel_weights(task) * (1 - lost), lost
+
+    def _solve(self) -> None:
+        self._task.options.monitor.advance("drl", 0.8)
+        groups = np.append(self._basis.groups, self._basis.groups.max() + 1 + np.arange(len(self._design.terms)))
+        self._system = System(self._design, groups, self._mass, self._transfer, rewards=None)
+        self._steady = self._system.fixed_point()
+        if (horizon := self._task.horizon) is None:
+            self._alphas = np.stack([self._steady, np.zeros_like(self._steady)], axis=1)
+            return
+        first, onward = self._system.recursion()
+        steps = [first]
+        for _ in range(horizon - 1):
+            steps.append((onward @ steps[-1][..., None])[..., 0].clip(-1e15, 1e15))
+        sums = [np.sum([steps[step] for step in stretch], axis=0) for stretch in stages.stretches(self._task)]
+        self._alphas = np.stack([*sums, np.zeros_like(first), steps[-1]], axis=1)  # The last is what the horizon ends.
+
+    def _imbalance(self) -> Residuals:
+        log, found = self._task.log, np.zeros(len(self._mass))
+        for fold, rows, now, _ in self._design.blocks():
+            found[rows] = now @ self._steady[fold]
+        staying = 1 - 1 / (self._task.horizon or np.inf)
+        starts = np.full(log.num_episodes, log.num_transitions / log.num_episodes)
+        return Residuals(-self._mass * found, staying * self._transfer * found, starts)
+
+    def _evaluate(self, design: Design) -> StagedRatios:
+        """Scales ω so that all that starts flows out. A constant error in Q then cancels exactly."""
+        task, found = design.task, np.zeros((self._alphas.shape[1], design.task.log.num_transitions))
+        for fold, rows, now, _ in design.blocks():
+            found[:, rows] = self._alphas[fold] @ now.T
+        (weights, lost), states, last = self._row_weights(task), found[:-1], found[-1]
+        outflow = float(np.mean(states.sum(0) * (weights * (1 - task.carry) + lost) + last * weights * task.carry))
+        if task is self._task:
+            self._scale = 1 / np.clip(outflow, 0.5, 2)
+        states *= self._scale
+        return StagedRatios(states, states * weights, outflow)
+
+
+@per_policy
+def fitted(task: EvaluationTask) -> Flow:
+    """Returns the policy's ω."""
+    if task.log.num_actions or task.policy.is_logged:
+        return of_states(task)
+    return Flow(task, is_whole=True)
+
+
+@per_policy
+def of_states(task: EvaluationTask) -> Flow:
+    """Returns the flow that ends wherever the target takes an action with no support."""
+    return Flow(task, is_whole=False)
+
+
+@of_the_rows
+@per_log
+def _state_basis(task: EvaluationTask) -> Basis:
+    return Basis(task, with_actions=False)

@@ -103,7 +103,7 @@ def _summarize(rows: pd.DataFrame) -> dict[str, str]:
     outside = np.maximum(rows.low - rows.truth, rows.truth - rows.high)
     relative_widths = (widths / rows.logger_value.abs())[rows.is_identified]
     differences = rows[rows.is_identified & (rows.quantity == "difference")]
-    agreement = differences.decision.map(_SIGNS) * np.sign(differences.truth)
+    agreement = differences.decision.map(_SIGNS).astype(float) * np.sign(differences.truth)
     is_scored = rows.is_identified.any()
     return {
         "Intervals": str(len(rows)),

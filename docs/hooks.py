@@ -15,10 +15,10 @@ RETURNED = {
     "PolicyReport": "workflows.report",
     "Comparison": "workflows.report",
     "SelfCheck": "workflows.report",
-    "Estimate": "ope.inference",
-    "Caveat": "ope.diagnostics",
-    "Coverage": "ope.diagnostics",
-    "Scores": "ope.scores",
+    "Estimate": "ope.inference.measurement",
+    "Caveat": "ope.diagnostics.caveat",
+    "Coverage": "ope.diagnostics.coverage",
+    "Scores": "ope.inference.truth",
 }
 """Where those classes are that users are handed, and have no need to import."""
 

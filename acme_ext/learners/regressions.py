@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from acme_ext.learners import ridge
+from acme_ext.learners import evidence
 
 _STRONGEST = 1e3  # A policy gains nothing from an effect that the log cannot show, so one may be shrunk away.
 _ROUNDS, _NEWTON_STEPS = 3, 10
@@ -39,7 +39,7 @@ class Regressions:
         """
         gram, cross = self._products(shares, self._features, self._actions), self._sums(shares * targets)
         matrix = gram if onward is None else gram - self._products(shares, *onward)
-        penalties = 1e3 * ridge.weakest(gram, self._groups)
+        penalties = 1e3 * evidence.weakest(gram, self._groups)
         for _ in range(_ROUNDS):
             solution = _solve(matrix, penalties, cross)
             misses = targets - self.predict(weights := self._by_action(solution))
@@ -86,7 +86,7 @@ class Regressions:
             slopes = np.maximum(fitted * (1 - fitted), 1e-6)
             gram = self._products(slopes, self._features, self._actions)
             cross = self._sums(slopes * odds + chances - fitted)
-            penalties = 1e3 * ridge.weakest(gram, self._groups) if penalties is None else penalties
+            penalties = 1e3 * evidence.weakest(gram, self._groups) if penalties is None else penalties
             penalties = self._retuned(gram, cross, 1 / len(odds), penalties)
             odds = self.predict(weights := self._by_action(_solve(gram, penalties, cross)))
         return weights
@@ -111,7 +111,7 @@ class Regressions:
         return np.concatenate(sums) @ self._to_actions / len(terms)
 
     def _retuned(self, gram: np.ndarray, cross: np.ndarray, variance: float, penalties: np.ndarray) -> np.ndarray:
-        return ridge.by_evidence(gram, cross, variance, self._groups, penalties, _STRONGEST)
+        return evidence.by_evidence(gram, cross, variance, self._groups, penalties, _STRONGEST)
 
     def _by_action(self, solution: np.ndarray) -> np.ndarray:
         return (self._to_actions @ solution).reshape(self._shape).T

@@ -1,45 +1,32 @@
-"""Ridge penalties chosen from the data, one for each group of features (MacKay 1992)."""
+"""Ridge regression, in float64 whatever its arguments are."""
 
 from __future__ import annotations
 
-import numpy as np
-
-_ROUNDS = 8
+import tensorflow as tf
 
 
-def weakest(gram: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Returns penalties `[F]` that only keep collinear features solvable. Group 0 has none."""
-    return 1e-6 * _sizes(gram, groups)[groups] * (groups > 0)
+def mean_product(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    """Returns the mean over rows of the outer products of `[B, I]` and `[B, J]`, as float64 `[I, J]`."""
+    left.shape.assert_has_rank(2)
+    right.shape.assert_has_rank(2)
+    total = tf.matmul(tf.cast(left, tf.float64), tf.cast(right, tf.float64), transpose_a=True)
+    return total / tf.cast(tf.shape(left)[0], tf.float64)
 
 
-def by_evidence(
-    gram: np.ndarray,
-    cross: np.ndarray,
-    variance: float,
-    groups: np.ndarray,
-    penalties: np.ndarray,
-    strongest: float = 1.0,
-) -> np.ndarray:
-    """Moves `penalties` `[F]` toward those under which a regression's targets are likeliest.
+class Ridge:
+    """Minimises mean |y - x·w|² + penalty·|w|² over w, for one x and any number of y.
 
-    Args:
-      gram: The mean of φᵀφ `[F, F]`.
-      cross: The mean of φᵀy `[F]`.
-      variance: That of the noise, over the number of rows.
-      groups: The group of each feature `[F]`.
-      penalties: Where to start.
-      strongest: The most that a penalty may be, over its group's mean square. By default no group is shrunk as if
-        its effects were far smaller than the log could detect: not having seen one is no proof.
+    Attributes:
+      whiten: The inverse of the Cholesky factor of the penalised Gram matrix.
     """
-    least, most = weakest(gram, groups), strongest * _sizes(gram, groups)[groups] * (groups > 0)
-    for _ in range(_ROUNDS):
-        inverse = np.linalg.inv(gram + np.diag(penalties))
-        determined = np.bincount(groups, 1 - penalties * np.diag(inverse))
-        penalties = (variance * determined / (np.bincount(groups, (inverse @ cross) ** 2) + 1e-300))[groups].clip(
-            least, most
-        )
-    return penalties
 
+    def __init__(self, gram: tf.Tensor, penalty: float) -> None:
+        """Factorises `gram`, which is `mean_product(x, x)`."""
+        rounding = 1e-13 * tf.linalg.trace(gram)  # Keeps collinear features solvable when the penalty is 0.
+        identity = tf.eye(gram.shape[0], dtype=gram.dtype)
+        # With the factor inverted once, each solve and its gradient are two products.
+        self.whiten = tf.linalg.triangular_solve(tf.linalg.cholesky(gram + (penalty + rounding) * identity), identity)
 
-def _sizes(gram: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return np.maximum(np.bincount(groups, np.diag(gram)) / np.bincount(groups), 1e-6)
+    def solve(self, cross: tf.Tensor) -> tf.Tensor:
+        """Returns w, given `mean_product(x, y)`."""
+        return tf.matmul(self.whiten, self.whiten @ cross, transpose_a=True)

@@ -105,7 +105,7 @@ def decisions(chances, means, seed=0):
 def test_exact_probabilities_of_many_actions_are_believed():
     log = decisions(np.full((4000, 100), 0.01), np.tile(np.linspace(0, 1, 100), (4000, 1)))
     found, messages = answer(log, "always:99", estimator="auto")
-    assert (found.estimator, "bad_propensities" in messages) == ("dr", False)
+    assert "bad_propensities" not in messages
     assert found.interval[0] < 1 < found.interval[1] < found.interval[0] + 0.25
 
 

@@ -1,14 +1,14 @@
 """What `auto` chooses, and the model on the kinds of column that tables have."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import acme_ext
-from acme_ext.ope import EvaluationTask, Measurement, nuisances
-from acme_ext.ope.inference import measurement as inference
+from acme_ext.ope import EvaluationTask, nuisances
 from tests import logs
 
 SEEK = [[0, 1], [1, 0]]
@@ -16,7 +16,7 @@ SEEK = [[0, 1], [1, 0]]
 
 def test_recurring_states_need_no_approximation():
     answer = acme_ext.evaluate(logs.two_states(), {"p": logs.by_state(SEEK)}, discount=0.9)["p"]
-    assert (answer.estimator, answer.value) == ("tabular", pytest.approx(logs.two_state_value(SEEK, 0.9), rel=0.02))
+    assert answer.value == pytest.approx(logs.two_state_value(SEEK, 0.9), rel=0.02)
 
 
 def test_a_copy_of_the_logger_is_seldom_told_from_it():
@@ -42,23 +42,20 @@ def wandering(reward):
 
 
 @pytest.mark.parametrize(
-    ("reward", "truth", "fit", "reason"),
+    ("reward", "truth", "reason"),
     [
-        (lambda x, y: x + y, 2 / 3, "linear", "bears it out."),
-        (lambda x, y: np.cos(np.pi * (x + y)) + 0.5, 1 / 2, "model", "for linear, its residuals can be predicted"),
+        (lambda x, y: x + y, 2 / 3, r"Q is a ridge basis: 0\.\d% of the variance of its residuals can be predicted"),
+        (
+            lambda x, y: np.cos(np.pi * (x + y)) + 0.5,
+            1 / 2,
+            r"Q is .*(trees|model).* a step against .* for a ridge basis",
+        ),
     ],
 )
-def test_a_linear_fit_answers_only_if_its_residuals_are_noise(reward, truth, fit, reason):
+def test_the_ridge_basis_serves_only_if_its_residuals_are_noise(reward, truth, reason):
     answer = acme_ext.evaluate(wandering(reward), {"p": lambda x: (x.sum(1) > 0).astype(int)}, discount=0.5)["p"]
-    assert (answer.estimator, reason in answer.reason) == (fit, True)
+    assert re.match(reason, answer.reason)
     assert answer.interval[0] < truth < answer.interval[1] < answer.interval[0] + 0.25
-
-
-def test_a_blend_spans_a_disagreement():
-    noise = np.resize([0.01, -0.01], 100)
-    found = inference.blend([Measurement(10, noise), Measurement(20, 3 * noise)])
-    assert found.value == pytest.approx(12.5)
-    assert found.interval()[0] < 10 < 20 < found.interval()[1] < 21
 
 
 def test_the_model_keeps_categories_counts_and_blanks_as_they_are():

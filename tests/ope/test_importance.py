@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from acme_ext import Dataset
-from acme_ext.ope import EvaluationTask, nuisances
+from acme_ext.ope import EvaluationTask
 from acme_ext.ope.nuisances.ratios.trajectory import ImportanceWeights
 from tests import logs
 
@@ -46,7 +46,7 @@ def test_a_horizon_drops_later_steps_and_closes_nothing_that_reaches_it():
 
 def test_the_logging_policys_weights_are_one():
     log = logs.two_states(episodes=30, length=5)
-    weights = nuisances.importance_weights(EvaluationTask.create(log, discount=0.9, horizon=5))
+    weights = ImportanceWeights(EvaluationTask.create(log, discount=0.9, horizon=5), np.ones(150))
     assert weights.effective_episodes == pytest.approx(30)
     assert [weights.per_decision().value, weights.weighted().value] == pytest.approx([log.returns(0.9).mean()] * 2)
 

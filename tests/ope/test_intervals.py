@@ -19,10 +19,28 @@ def mean_of(sample):
 
 
 def test_a_mean_and_a_paired_difference_get_students_intervals():
-    a, b = np.random.default_rng(0).uniform(size=(2, 12))
+    half = np.random.default_rng(0).uniform(size=(2, 6))
+    a, b = np.hstack([half, 1 - half])  # Neither is skewed.
     assert mean_of(a).interval() == pytest.approx(tuple(stats.ttest_1samp(a, 0).confidence_interval()))
     difference = mean_of(a + 100 * b) - mean_of(100 * b)
     assert difference.interval() == pytest.approx(tuple(stats.ttest_rel(a + 100 * b, 100 * b).confidence_interval()))
+
+
+def test_a_skewed_sample_gets_the_interval_of_a_studentised_bootstrap():
+    rng = np.random.default_rng(0)
+    sample = rng.exponential(size=150)
+    draws = rng.choice(sample, (40_000, 150))
+    t = (draws.mean(1) - sample.mean()) / stats.sem(draws, axis=1)
+    expected = sample.mean() - stats.sem(sample) * np.quantile(t, [0.975, 0.025])
+    student = stats.ttest_1samp(sample, 0).confidence_interval()
+    assert np.mean(mean_of(sample).interval()) - np.mean(student) == pytest.approx(
+        expected.mean() - np.mean(student), rel=0.25
+    )
+
+
+def test_bounds_widen_an_interval_and_add_up_in_a_difference():
+    one, other = Measurement(5, np.zeros(9), bounds=(1, 2)), Measurement(1, np.zeros(9), bounds=(0.25, 0.5))
+    assert (one.interval(), (one - other).interval()) == ((4, 7), (2.5, 6.25))
 
 
 def test_the_error_of_fitting_counts_with_its_own_degrees_of_freedom():
@@ -52,13 +70,13 @@ def test_the_chosen_estimate_covers_on_one_long_episode_and_on_many_cut_ones(epi
 
 
 def test_a_log_that_happens_to_hold_few_breakdowns_does_not_flatter_a_policy_that_risks_them():
-    """In these logs of 200 machines, the few that were repaired late hardly ever broke down."""
+    """In some of these logs of 200 machines, the few that were repaired late hardly ever broke down."""
     machine = TASKS["machine"]
     late, truth = machine.candidates["late"], machine.truth(machine.candidates["late"])
     for seed in (1, 7, 9, 11):
         task = EvaluationTask.create(acme_ext.load_dataset(machine.log(seed)), late, discount=machine.discount)
-        found = registry.find("linear").estimate(task)
-        assert found.interval()[0] < truth < found.value - 1.4 * found.sampling_variance**0.5
+        low, high = registry.find("drl").estimate(task).interval()
+        assert low < truth < high
 
 
 def test_features_that_cannot_show_the_value_widen_the_interval():

@@ -9,7 +9,7 @@ import pytest
 
 import acme_ext
 from acme_ext.errors import InputError
-from acme_ext.ope import Estimator, Measurement, nuisances, per_log
+from acme_ext.ope import KIV, WIS, Estimator, Linear, Measurement, nuisances, per_log
 from tests import logs
 
 SOURCE = """
@@ -34,7 +34,7 @@ def test_one_from_a_file_is_reported_and_nothing_loads_tensorflow(tmp_path):
     flags = [
         f"--data={log}",
         "--policy=uniform",
-        "--estimator=wis,mine.py:Returns,tabular",
+        "--estimator=wis,mine.py:Returns,tabular,drl",
         "--discount=0.9",
         "--out=run",
     ]
@@ -44,7 +44,7 @@ def test_one_from_a_file_is_reported_and_nothing_loads_tensorflow(tmp_path):
     answer = json.loads((tmp_path / "run" / "results.json").read_text())["policies"][0]
     assert answer["estimator"] == "wis"
     values = {name: each["value"] for name, each in answer["estimates"].items()}
-    assert values == pytest.approx(dict.fromkeys(["wis", "returns", "tabular"], 4.0951))
+    assert values == pytest.approx(dict.fromkeys(["wis", "returns", "tabular", "drl"], 4.0951), rel=1e-4)
     assert "the &lt;b&gt;logged&lt;/b&gt; returns" in (tmp_path / "run" / "report.html").read_text()
 
 
@@ -72,6 +72,10 @@ def test_fits_are_shared_between_policies_and_only_what_is_asked_for_is_reported
         ("wis,auto", "auto must come first"),
         (["wis", "wis"], "a name of its own"),
         ([], "one or more"),
+        ("linear:width=3", "no setting 'width'. Choose from name, features"),
+        ("linear:features=0", "features"),
+        ("linear:name=kiv", "which is taken"),
+        ("wis:q=pdis", "fits no Q"),
         (3, "is a int"),
         (answering(print, called="fqe"), "which is taken"),
         (answering(lambda task: Measurement(None, np.zeros(40))), "finite"),
@@ -93,3 +97,14 @@ def test_one_that_does_not_suit_is_refused_before_anything_is_written(tmp_path):
     with pytest.raises(InputError, match=r"tabular cannot value 'p'\. It needs discrete actions"):
         acme_ext.evaluate(log, {"p": policy}, estimator="tabular", out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_two_of_a_kind_run_side_by_side_from_python_and_from_text():
+    log, policy, truth = logs.drift()
+    classes = [Linear(), KIV(features=8, name="coarse"), KIV(features=256), WIS(q="linear")]
+    report = acme_ext.evaluate(log, {"p": policy}, estimator=classes, discount=0.5)
+    estimates = report["p"].estimates
+    assert list(estimates) == ["linear", "coarse", "kiv", "wis"]
+    assert estimates["coarse"].value != estimates["kiv"].value == pytest.approx(truth, rel=0.05)
+    assert report.estimator == "linear,kiv:name=coarse:features=8,kiv:features=256,wis:q=linear"
+    assert acme_ext.evaluate(log, {"p": policy}, estimator=report.estimator, discount=0.5)["p"].estimates == estimates

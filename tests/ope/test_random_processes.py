@@ -91,7 +91,7 @@ def test_the_model_counts_a_large_cost_that_comes_when_the_discount_is_tiny():
 
 
 @pytest.mark.slow
-def test_dr_is_right_though_its_model_leaks_through_a_wall():
+def test_the_score_is_right_though_its_model_leaks_through_a_wall():
     maze = TASKS["maze"]
-    found = acme_ext.evaluate(maze.log(0), {"copy": maze.logger}, discount=maze.discount)["copy"].estimates["dr"]
+    found = acme_ext.evaluate(maze.log(0), {"copy": maze.logger}, discount=maze.discount)["copy"]
     assert errors_in_half_widths(found, maze.truth(maze.logger)) < 1.4

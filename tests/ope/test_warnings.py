@@ -83,7 +83,8 @@ def test_estimators_disagree_only_if_their_intervals_do_not_meet(other, codes):
 
 
 @pytest.mark.parametrize(
-    ("claimed", "fault"), [(0.5, None), (0.8, "average 0.6"), (0.3, "better"), (1, "certain"), (50, "row 0")]
+    ("claimed", "fault"),
+    [(0.5, None), (0.8, "average 0.6"), (0.3, "better"), (1, "A logged probability of 1 rules out"), (50, "row 0")],
 )
 def test_claimed_probabilities_are_tested_against_the_actions(claimed, fault):
     log = dataclasses.replace(logs.two_states(), action_probs=np.full(20_000, claimed))

@@ -139,8 +139,8 @@ def test_a_recurrent_policy_is_followed_along_each_episode():
     for action in (0, 1, 0):
         truth += np.dot([1 - in_one, in_one], logs.REWARD[:, action])
         in_one = np.dot([1 - in_one, in_one], logs.TO_ONE[:, action])
-    answer = evaluate(log, {"p": core}, discount=1, horizon=3, steps=100)["p"]
-    assert answer.estimator == "dr" and answer.value == pytest.approx(truth, abs=0.1)
+    answer = evaluate(log, {"p": core}, discount=1, horizon=3)["p"]
+    assert "memory" in answer.reason and answer.value == pytest.approx(truth, abs=0.1)
     with pytest.raises(InputError, match="recurrent.*--horizon=3"):
         evaluate(log, core)
     with pytest.raises(InputError, match="fqe cannot value.*recurrent"):

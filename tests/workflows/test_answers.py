@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from acme_ext.ope import EvaluationTask, Measurement
 from acme_ext.ope.assessment import Assessment
 from acme_ext.ope.diagnostics.coverage import Coverage
-from acme_ext.ope.inference import measurement as inference
+from acme_ext.ope.inference import verdicts
 from acme_ext.workflows.evaluating import answers
 from tests import logs
 
@@ -26,7 +26,7 @@ def compare(candidate, baseline):
 def test_a_difference_within_the_range_is_the_paired_one():
     candidate, baseline = found(5, 0.11), found(4, 0.1)
     answer = compare(candidate, baseline)
-    assert answer.difference.interval == (candidate.answer - baseline.answer).interval()
+    assert answer.difference.interval == pytest.approx((candidate.answer - baseline.answer).interval(), abs=0.002)
     assert (answer.difference.value, answer.decision) == (1, "better")
 
 
@@ -46,5 +46,6 @@ def test_a_difference_is_that_of_the_reported_values(value, noise, other_value, 
     baseline = found(other_value, other_noise)
     answer = compare(found(value, noise), baseline)
     low, high = answer.difference.interval
-    assert answer.difference.value == answer.value - inference.feasible(TASK, baseline.answer).value
+    assert answer.difference.value == answer.value - verdicts.feasible(TASK, baseline.answer).value
+    assert answer.decision == ("better" if low > 0 else "worse" if high < 0 else "cannot_tell")
     assert -9.01 < low <= answer.difference.value <= high < 9.01

@@ -17,12 +17,13 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(stream, "PART_BYTES", 2**19)
 
 
-@pytest.mark.parametrize("horizon", [None, pytest.param(6, marks=pytest.mark.slow)])
-def test_every_episode_counts_though_the_fit_sees_few(tmp_path, horizon):
+@pytest.mark.parametrize("horizon", [None, 6])
+@pytest.mark.parametrize("estimator", ["auto", pytest.param("fqe:steps=400", marks=pytest.mark.slow)])
+def test_every_episode_counts_though_the_fit_sees_few(tmp_path, horizon, estimator):
     log = logs.two_states(episodes=8000, length=10)
     noisy = log.rewards + np.random.default_rng(0).normal(0, 5, log.num_transitions)
     dataclasses.replace(log, rewards=noisy).save(path := tmp_path / "log.parquet")
-    options = {"discount": 0.8, "horizon": horizon, "estimator": "fqe", "steps": 400, "out": tmp_path / "run"}
+    options = {"discount": 0.8, "horizon": horizon, "estimator": estimator, "out": tmp_path / "run"}
     report = acme_ext.evaluate(path, {"target": logs.by_state(CHANCES)}, **options)
     low, high = report["target"].interval
     assert report.sampled_episodes == 100

@@ -86,14 +86,14 @@ def test_the_page_says_what_the_report_holds():
         policy("timid", 7.0, decision="worse"),
         policy("same", 10.25),
         policy("bold", 12.5, decision="better"),
-        policy("wild", 30.0, warnings=(Caveat("poor_coverage", "Log more."),)),
+        policy("wild", 30.0, width=20, warnings=(Caveat("poor_coverage", "Log more."),)),
         true_values={"bold": 12.0, "timid": 9.0},
         metrics=curve("bold") + curve("(baseline)")[:1],
     )
     text = sections(source)
     assert list(text) == "decision values estimators scores curves coverage self-check log reproduce".split()  # noqa: SIM905
     assert re.search(
-        "wild Cannot tell It looks better, .* poor_coverage Log more. bold Better It earns 2.50 more .* 1.50 to 3.50. "
+        "wild Cannot tell It looks better, .* poor_coverage Log more. bold Better It earns 2.50 more .* .1.5 to .3.5. "
         "same Cannot tell It could be better or worse. .* timid Worse It earns 3.00 less",
         text["decision"],
     )

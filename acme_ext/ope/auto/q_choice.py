@@ -43,7 +43,7 @@ def choose(task: EvaluationTask) -> Choice:
             break
     best, loss = min(tried, key=lambda pair: pair[1].size)
     reason = (
-        f"Q is {best.label}: in held-out episodes, trees predict {loss.share:.1%} of the variance of its residuals "
+        f"Q is {best.label}: {loss.share:.1%} of the variance of its residuals can be predicted in held-out episodes "
         f"(z = {loss.z_score:.1f})"
     )
     if others := [f"{own.size:.2g} for {each.label}" for each, own in tried if each is not best]:

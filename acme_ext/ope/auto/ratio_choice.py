@@ -9,7 +9,7 @@ import numpy as np
 
 from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.measurement import Measurement
-from acme_ext.ope.inference.score import score, score_on_stream
+from acme_ext.ope.inference.score import score, score_on_stream, unseen_event
 from acme_ext.ope.nuisances.q.on_log import FittedQ
 from acme_ext.ope.nuisances.ratios import trajectory
 from acme_ext.ope.task import EvaluationTask
@@ -29,6 +29,9 @@ class Choice(NamedTuple):
 def choose(task: EvaluationTask, q: FittedQ) -> Choice:
     """Takes Q, with its own ω of the state and the action."""
     precise = dataclasses.replace(score(task, q.on_log), fit_variance=q.fit_variance[0], fit_freedom=q.fit_variance[1])
+    if not q.has_sound_ratios:
+        reason = "No ω is sound in so intricate a system, so the correction only widens the interval."
+        return Choice(bias.around(q.on_log.value, task, q), False, reason)
     weights = trajectory.weights(task)
     if task.policy.remembers:
         return Choice(_along_episodes(task, q, precise), True, f"{_ALONG_EPISODES}, which follows the policy's memory.")
@@ -44,7 +47,9 @@ def choose(task: EvaluationTask, q: FittedQ) -> Choice:
         reason += f", and reweighting whole episodes agrees (z = {z_score:.1f})"
     if task.log.num_actions is None:
         precise = precise.with_bias(bias.by_neighbours(task, q.on_log))
-    if task.stream is not None and q.extends:
+    if task.stream is None or not q.extends:
+        precise = precise.with_bias(unseen_event(task, q.on_log.density_ratios, q.on_log.residuals))
+    else:
         whole = score_on_stream(task, q)
         precise = dataclasses.replace(precise, value=whole.value, influence=whole.influence)
     return Choice(precise, False, f"{reason}.")
@@ -53,7 +58,9 @@ def choose(task: EvaluationTask, q: FittedQ) -> Choice:
 def _along_episodes(task: EvaluationTask, q: FittedQ, precise: Measurement) -> Measurement:
     weights = trajectory.weights(task)
     found = weights.doubly_robust(q.consistent)
-    return found if weights.reach_the_end else weights.with_fit(found, q.on_log, precise)
+    if not weights.reach_the_end:
+        found = weights.with_fit(found, q.on_log, precise)
+    return found.with_bias(unseen_event(task, weights.density_ratios, q.on_log.residuals))
 
 
 def _z_score(task: EvaluationTask, q: FittedQ, gap: Measurement) -> float:

@@ -79,12 +79,18 @@ def _copies_action(task: EvaluationTask, rows: np.ndarray, column: np.ndarray) -
         return any(_is_copy(column, each, 1 - 1e-6) for each in actions.T)
     if log.action_probs is not None and log.action_probs[rows].min() > 1 - 1e-4:
         return False
-    counts = np.bincount(actions)
-    means = np.bincount(actions, column) / np.maximum(1, counts)
-    changes = (log.steps[rows] > 0) & (actions != log.actions[rows - 1])  # The last action is no copy, however sticky.
-    misses = (column - means[actions]) ** 2
+    previous = np.where(log.steps[rows] > 0, 1 + log.actions[rows - 1], 0)
+    changes = (previous > 0) & (actions != previous - 1)  # The last action is no copy, however sticky.
+    misses = _misses(column, actions)
     is_close = max(misses.mean(), misses[changes].sum() / max(1, changes.sum())) < (1 - _COPY) * column.var()
-    return bool(is_close and len(rows) > 5 * np.count_nonzero(counts))
+    is_known_before = not _misses(column, previous).any()  # As are a trial's stage and its first treatment.
+    return bool(is_close and not is_known_before and len(rows) > 5 * len(np.unique(actions)))
+
+
+def _misses(column: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Returns each value's squared distance from its group's mean, or 0 where that is only rounding."""
+    means = np.bincount(groups, column) / np.maximum(1, np.bincount(groups))
+    return np.where(np.isclose(column, means[groups], rtol=1e-9, atol=0), 0, (column - means[groups]) ** 2)
 
 
 def _is_copy(one: np.ndarray, other: np.ndarray, share: float = _COPY) -> bool:

@@ -43,7 +43,7 @@ class Linear(DirectMethod[LinearFit]):
         basis = Basis(task, most=self.features)
         weights = mix(np.ones(task.log.num_transitions), kernel_weights(task), _FOCUS)
         rewards = (task.log.rewards - task.offset * (1 - task.mean_carry)) / task.scale
-        ridge = np.diag(System(Design(task, basis), basis.groups, weights, weights * task.carry, rewards).penalties)
+        ridge = np.diag(System(Design(task, basis), weights, weights * task.carry, rewards).penalties)
         system = LinearSystem(task, lambda states, actions: basis(basis.encoding(states).quantities, actions), _FOCUS)
         if task.horizon is None:
             return LinearFit(system, system.fixed_point(np.linalg.inv(system.steady[0] + ridge)))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from acme_ext.ope.inference.measurement import Measurement
-from acme_ext.ope.inference.score import score
+from acme_ext.ope.inference.score import score, unseen_event
 from acme_ext.ope.nuisances.folds import SURE
 from acme_ext.ope.nuisances.q import ridge
 from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
@@ -23,7 +23,8 @@ def around(value: float, task: EvaluationTask, q: FittedQ) -> Measurement:
     squares = [(own.value - value) ** 2, by_neighbours(task, q.on_log)]
     if task.log.num_actions and (task.horizon or 0) <= ridge.LONGEST_HORIZON:
         squares.append(_squared_bias(task, q.on_log, flow.fitted(task).on_log.ratios.sum(0), value, 1))
-    return Measurement(value, own.influence, *q.fit_variance).with_bias(max(squares))
+    unseen = unseen_event(task, q.on_log.density_ratios, q.on_log.residuals)
+    return Measurement(value, own.influence, *q.fit_variance).with_bias(max(squares) + unseen)
 
 
 def by_neighbours(task: EvaluationTask, q: QOnLog) -> float:

@@ -21,6 +21,19 @@ def score(task: EvaluationTask, q: QOnLog) -> Measurement:
     return Measurement(starts.value + correction, starts.influence + task.by_row(q.errors - correction))
 
 
+def unseen_event(task: EvaluationTask, ratios: np.ndarray, residuals: np.ndarray) -> float:
+    """Returns the variance that one more of the rarest events would add, at the weight that makes the noise.
+
+    A log whose heavy rows happen to lack such an event understates both its effect and the noise, and no resampling can
+    show that. Adding one is the remedy of Agresti and Coull (1998) for a proportion. A residual counts by what its
+    square has over 2·ln N variances, the most that N normal ones would reach.
+    """
+    seen, weights = residuals[task.counted], abs(ratios)
+    excess = max(0.0, np.max(seen**2) - 2 * np.log(len(seen)) * np.mean(seen**2))
+    weight = np.sum(weights**3) / max(weights @ weights, 1e-300)
+    return float(excess * (weight / len(weights)) ** 2)
+
+
 def score_on_stream(task: EvaluationTask, q: FittedQ) -> Measurement:
     """Returns the same over every episode of a stream, with the nuisances of its sample."""
     assert task.stream is not None

@@ -16,6 +16,9 @@ COUNT = 5
 SURE = 2.0
 """The standard errors by which an addition to a fit must help held-out rows: a one-sided test at 2.3%."""
 
+SURE_OF_SEVERAL = 3.0
+"""The same for the best of about twenty tests, by Bonferroni's rule."""
+
 
 class Folds:
     """The folds of a task's log.

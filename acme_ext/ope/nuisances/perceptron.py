@@ -89,29 +89,30 @@ class Perceptron:
             if step % 100 == 0:
                 on_progress(step / steps)
             size = rate * min(1, (step + 1) / 20, 1.5 * (1 - step / steps))
-            slopes = self._slopes(inputs[rows], loss, rows, shares[rows])
-            for layer, optimizer, slope in zip(self.layers, optimizers, slopes, strict=True):
+            gradients = self.gradients(inputs[rows], loss, rows, shares[rows])
+            for layer, optimizer, gradient in zip(self.layers, optimizers, gradients, strict=True):
                 layer[:-1] *= 1 - size * weight_decay
-                layer -= size * optimizer.direction(slope, step)
+                layer -= size * optimizer.direction(gradient, step)
         self.layers = kept
         if file is not None:
             with files.atomic_file(file) as partial:
                 np.savez(partial, *kept)
 
-    def _slopes(self, inputs: np.ndarray, loss: Loss, rows: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
-        activations, derivatives, slopes, ones = [inputs], [], [], np.ones(len(rows), np.float32)
+    def gradients(self, inputs: np.ndarray, loss: Loss, rows: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
+        """Returns those of each layer, by backpropagation, for rows that count by their `shares`."""
+        activations, derivatives, gradients, ones = [inputs], [], [], np.ones(len(rows), np.float32)
         for layer in self.layers[:-1]:
             gate = _gate(total := _dense(activations[-1], layer))
             activations.append(total * gate)
             derivatives.append(((3 - gate) * gate - 1) * gate)
         error = loss(_dense(activations[-1], self.layers[-1]), rows)[1].astype(np.float32) * shares[:, None]
         for layer in self.layers[::-1]:
-            slopes.append(slope := np.empty_like(layer))
-            np.matmul(activations.pop().T, error, out=slope[:-1])
-            np.matmul(ones, error, out=slope[-1])
+            gradients.append(gradient := np.empty_like(layer))
+            np.matmul(activations.pop().T, error, out=gradient[:-1])
+            np.matmul(ones, error, out=gradient[-1])
             if derivatives:
                 error = error @ layer[:-1].T * derivatives.pop()
-        return slopes[::-1]
+        return gradients[::-1]
 
 
 def squared_error(targets: np.ndarray) -> Loss:

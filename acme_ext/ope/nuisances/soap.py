@@ -17,15 +17,15 @@ class Soap:
         }
         self._bases = {axis: np.eye(len(each), dtype=np.float32) for axis, each in self._covariances.items()}
 
-    def direction(self, slope: np.ndarray, step: int) -> np.ndarray:
+    def direction(self, gradient: np.ndarray, step: int) -> np.ndarray:
         if step % 4 == 0:
             for axis, covariance in self._covariances.items():
-                covariance += 0.03 * ((slope.T @ slope if axis else slope @ slope.T) - covariance)
+                covariance += 0.03 * ((gradient.T @ gradient if axis else gradient @ gradient.T) - covariance)
         if step % (12 if step < 100 else 60) == 0:
             self._turn()
-        slope = _rotate(slope, self._bases)
-        self._mean += 0.1 * (slope - self._mean)
-        self._square += 0.01 * (slope * slope - self._square)
+        gradient = _rotate(gradient, self._bases)
+        self._mean += 0.1 * (gradient - self._mean)
+        self._square += 0.01 * (gradient * gradient - self._square)
         scaled = self._mean / np.sqrt(self._square / (1 - 0.99 ** (step + 1)) + 1e-16)
         return _rotate(scaled, {axis: basis.T for axis, basis in self._bases.items()})
 

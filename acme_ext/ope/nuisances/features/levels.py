@@ -13,10 +13,12 @@ class Spread(NamedTuple):
 
     Attributes:
       z_score: How many standard errors the variance of the effects lies above 0.
+      variance: That variance.
       prior_mass: The noise over that variance. A level with this much mass is shrunk by half.
     """
 
     z_score: float
+    variance: float
     prior_mass: float
 
 
@@ -32,10 +34,16 @@ def spread(sums: sparse.sparray, masses: sparse.sparray) -> Spread:
     products, pairs = _across_units(sums), _across_units(masses)
     noise = np.sqrt(2 * max(0.0, _across_units(sums * sums)))
     if not (products > 0 and pairs > 0 and noise > 0):
-        return Spread(0.0, np.inf)
+        return Spread(0.0, 0.0, np.inf)
     variance = products / pairs
     unexplained = (sums * sums).sum() - variance * (masses * masses).sum()
-    return Spread(products / noise, max(float(unexplained / masses.sum() / variance), 1e-6))
+    return Spread(products / noise, variance, max(float(unexplained / masses.sum() / variance), 1e-6))
+
+
+def spread_of_rows(units: np.ndarray, levels: np.ndarray, residuals: np.ndarray) -> Spread:
+    """Takes the unit, the level and the residual of each row `[N]`, all of equal weight."""
+    sums, masses = (sparse.csr_array((each, (units, levels))) for each in (residuals, np.ones(len(units))))
+    return spread(sums, masses)
 
 
 def indicators(levels: np.ndarray, count: int, shares: np.ndarray | None = None) -> sparse.csr_array:

@@ -79,6 +79,7 @@ class Design:
       following: The next states, with the target's choices.
       starts: The first states, with the target's choices.
       terms: The learned features, which follow those of the basis.
+      columns: Their values in each row and in its next state `[2, N, T]`.
     """
 
     def __init__(self, task: EvaluationTask, basis: Basis, with_actions: bool = True) -> None:
@@ -96,8 +97,13 @@ class Design:
             self.following = Points(following, self.now.choices)
             self.starts = self.now[log.first_rows]
         self.terms: list[Term] = []
-        self._columns = np.zeros((2, log.num_transitions, 0), np.float32)  # The terms, now and following.
+        self.columns = np.zeros((2, log.num_transitions, 0), np.float32)
         self._kept: list[Block] | None = None
+
+    @property
+    def groups(self) -> np.ndarray:
+        """The features that share a penalty `[F]`. Each term has its own."""
+        return np.append(self._basis.groups, self._basis.groups.max() + 1 + np.arange(len(self.terms)))
 
     def on(self, part: EvaluationTask) -> Design:
         """Returns the same features on another part of a stream."""
@@ -108,18 +114,18 @@ class Design:
 
     def add(self, term: Term) -> None:
         """Makes one more feature of the term."""
-        column = np.zeros((*self._columns.shape[:2], 1), np.float32)
+        column = np.zeros((*self.columns.shape[:2], 1), np.float32)
         for fold, rows in self._row_blocks():
             column[0, rows, 0] = _mean_of_term(term, self.now[rows], fold)
             if (going_on := rows[self._goes_on[rows]]).size:
                 column[1, going_on, 0] = _mean_of_term(term, self.following[going_on], fold)
         self.terms = [*self.terms, term]
-        self._columns = np.concatenate([self._columns, column], axis=2)
+        self.columns = np.concatenate([self.columns, column], axis=2)
 
     def blocks(self) -> Iterator[Block]:
         """Goes through all rows."""
         for fold, rows, *basis in self._kept or self._basis_blocks():
-            pairs = zip(basis, self._columns[:, rows], strict=True)
+            pairs = zip(basis, self.columns[:, rows], strict=True)
             yield Block(fold, rows, *(np.hstack(pair) if self.terms else pair[0] for pair in pairs))
 
     def start_blocks(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

@@ -51,6 +51,10 @@ class LevelEffects:
     def size(self) -> int:
         return self.actions * self.count
 
+    def is_like(self, term: object) -> bool:
+        """Whether that is another fit of the same effects."""
+        return isinstance(term, LevelEffects) and (term.category, term.actions) == (self.category, self.actions)
+
     def levels(self, states: Encoded) -> np.ndarray:
         """Returns each one's level `[B]`."""
         return np.zeros(len(states.levels), int) if self.category is None else states.levels[:, self.category]
@@ -65,35 +69,34 @@ class LevelEffects:
 
 
 class LevelSearch:
-    """Tests each category, alone and with the action, and fits those whose levels surely differ."""
+    """Tests whether the levels of a category differ, and if so fits their effects.
+
+    Attributes:
+      families: Each category alone and with the action, with no effects yet.
+    """
 
     def __init__(self, design: Design, mass: np.ndarray, transfer: np.ndarray) -> None:
-        """Takes the weights of the equation's `System`."""
-        self._design, self._mass = design, mass
-        self._transfer = transfer * (1 - 1 / (design.task.horizon or np.inf))
+        """Takes the weights of the equation's rows."""
+        self._design, self._mass, self._transfer = design, mass, transfer
+        sizes = {None: 1} | {place: size for place, size in enumerate(encoding_of(design.task).sizes) if size > 1}
+        counts = sorted({1, (design.with_actions and design.task.log.num_actions) or 1})
+        families = (LevelEffects(category, size, count) for category, size in sizes.items() for count in counts)
+        self.families = [each for each in families if 1 < each.size <= _MOST_CELLS]
 
-    def fit(self, residuals: Residuals) -> list[LevelEffects]:
-        """Returns the terms to add."""
-        design, units, found = self._design, self._design.task.units, []
-        by_unit = levels.indicators(units.of_rows, len(units)).T
-        for term in self._candidates():
-            now = self._indicators(term, design.now)
-            sums = by_unit @ (now * residuals.now[:, None])
-            if residuals.following is not None and residuals.starts is not None:
-                sums += by_unit @ (self._indicators(term, design.following) * residuals.following[:, None])
-                by_start = levels.indicators(units.of_episodes, len(units)).T
-                sums += by_start @ (self._indicators(term, design.starts) * residuals.starts[:, None])
-            z_score, prior_mass = levels.spread(sums, by_unit @ (now * self._mass[:, None]))
-            if z_score > SURE:
-                effects = self._solve(term, sums, prior_mass, is_flow=residuals.following is not None)
-                found.append(dataclasses.replace(term, effects=effects))
-        return found
-
-    def _candidates(self) -> list[LevelEffects]:
-        sizes = {None: 1} | {place: x for place, x in enumerate(encoding_of(self._design.task).sizes) if x > 1}
-        counts = {1, (self._design.with_actions and self._design.task.log.num_actions) or 1}
-        terms = (LevelEffects(category, size, count) for category, size in sizes.items() for count in sorted(counts))
-        return [term for term in terms if 1 < term.size <= _MOST_CELLS]
+    def fit(self, family: LevelEffects, residuals: Residuals) -> LevelEffects | None:
+        """Returns the effects, if they surely differ."""
+        design, units = self._design, self._design.task.units
+        by_unit, now = levels.indicators(units.of_rows, len(units)).T, self._indicators(family, design.now)
+        sums = by_unit @ (now * residuals.now[:, None])
+        if residuals.following is not None and residuals.starts is not None:
+            sums += by_unit @ (self._indicators(family, design.following) * residuals.following[:, None])
+            by_start = levels.indicators(units.of_episodes, len(units)).T
+            sums += by_start @ (self._indicators(family, design.starts) * residuals.starts[:, None])
+        spread = levels.spread(sums, by_unit @ (now * self._mass[:, None]))
+        if spread.z_score < SURE:
+            return None
+        effects = self._solve(family, sums, spread.prior_mass, is_flow=residuals.following is not None)
+        return dataclasses.replace(family, effects=effects)
 
     def _indicators(self, term: LevelEffects, points: Points) -> sparse.csr_array:
         actions, shares = points.draws

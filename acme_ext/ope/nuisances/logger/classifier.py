@@ -16,7 +16,7 @@ from acme_ext.ope.nuisances import boosting
 from acme_ext.ope.nuisances.features import levels
 from acme_ext.ope.nuisances.features.columns import FARTHEST, Columns, Ramps
 from acme_ext.ope.nuisances.features.encoding import Encoded, encoded, encoding_of
-from acme_ext.ope.nuisances.folds import SURE, Folds
+from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL, Folds
 
 if TYPE_CHECKING:
     from acme_ext.ope.task import EvaluationTask
@@ -100,14 +100,12 @@ class Classifier:
     def _fit_levels(self) -> dict[int, np.ndarray]:
         """Returns, for each category whose levels surely differ, their shrunk log odds in each fold `[K, L, A]`."""
         units, actions, found = self._task.units, self.log.actions, {}
-        by_unit = levels.indicators(units.of_rows, len(units)).T
         commonest = np.argsort(-self._shares)[:_MOST_ACTIONS_FOR_TREES]
         for category, (own, size) in enumerate(zip(self._states.levels.T, self._encoding.sizes, strict=True)):
-            members = levels.indicators(own, size)
             surprises = ((actions == action) - self._shares[action] for action in commonest)
-            spreads = [levels.spread(by_unit @ (members * x[:, None]), by_unit @ members) for x in surprises]
-            z_score, prior_mass = max(spreads)
-            if z_score > SURE + 1:  # It is the largest of several.
+            spreads = [levels.spread_of_rows(units.of_rows, own, x) for x in surprises]
+            z_score, _, prior_mass = max(spreads)
+            if z_score > SURE_OF_SEVERAL:
                 counts = np.zeros((self._folds.count, size, len(self._shares)), np.float32)
                 np.add.at(counts, (self._folds.of_rows, own, actions), 1)
                 counts = self._folds.others(counts) + max(1.0, prior_mass) * self._shares

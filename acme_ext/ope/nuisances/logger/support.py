@@ -6,17 +6,22 @@ import dataclasses
 import functools
 
 import numpy as np
+from scipy import sparse
 
 from acme_ext.data import Dataset
 from acme_ext.ope.cache import of_the_rows, per_log, per_policy
+from acme_ext.ope.nuisances.features import levels
 from acme_ext.ope.nuisances.features.encoding import encoded, encoding_of
 from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.target import Target
 from acme_ext.ope.task import Change, EvaluationTask
 
 _FALSE_ALARMS = 0.01  # The chance that luck leaves some region without an action, as a rule would.
+_MOST_STRAYS = 10  # A branch only approximates a rule's region, so it may hold a few takes from beyond the edge.
+_HEAVIEST_STRAY = 100  # They are no support if each would have to stand for more of the target's actions than this.
 _MOST_CELLS = 2**20  # The inputs to which the tree is fitted.
 _MOST_CHANCES = 32  # The tree also sees the model's chances of the commonest actions, and so can cut aslant.
+_HABIT = 0.02
 _MOST_SETTINGS = 12  # More values than this are a grid over a quantity, between whose points Q may be interpolated.
 _WIDEST_GAP = 0.1  # Of an action's standard deviation. Those 12 values, evenly spaced, leave 0.14.
 
@@ -29,7 +34,7 @@ def unsupported(task: EvaluationTask) -> np.ndarray:
     if task.target.is_logged:
         return np.zeros(choices.shape[:2], np.float32)
     if task.log.num_actions:
-        return choices * _never_taken(task)
+        return choices * _never_taken(task, choices)
     return (_in_a_gap(task.log.actions, choices) | _far_from_the_logger(task)) / np.float32(choices.shape[1])
 
 
@@ -39,41 +44,45 @@ def with_settings_as_choices(task: EvaluationTask) -> EvaluationTask:
     return task if change is None else task.recast(change)
 
 
-@of_the_rows
-@per_log
-def _never_taken(task: EvaluationTask) -> np.ndarray:
+def _never_taken(task: EvaluationTask, choices: np.ndarray) -> np.ndarray:
     """Returns whether the logger would never take each action in each row's state `[N, A]`."""
-    logger, actions = propensities.fitted(task), task.log.actions
-    is_taken = actions[:, None] == np.arange(task.log.num_actions or 0)
-    if logger.is_certain.all():
-        return ~is_taken
-    likeliest = logger.fitted[:, np.argsort(-is_taken.sum(0))[:_MOST_CHANCES]]
-    inputs = np.hstack([encoded(task, encoding_of(task))[0].quantities, likeliest])
-    return _empty_regions(inputs, is_taken, task.options.seed) | (logger.is_certain[:, None] & ~is_taken)
+    is_certain = propensities.fitted(task).is_certain
+    is_other = task.log.actions[:, None] != np.arange(choices.shape[1])
+    if is_certain.all():
+        return is_other
+    members, takes, is_shunned = _regions(task)
+    is_empty = is_shunned & (members.T @ choices > _HEAVIEST_STRAY * takes)
+    return is_other & (is_certain[:, None] | (members @ is_empty.astype(np.float32) > 0))
 
 
-def _empty_regions(inputs: np.ndarray, is_taken: np.ndarray, seed: int) -> np.ndarray:
-    """Finds where each action was never taken, though rows nearby took it too often for that to be luck `[N, A]`.
+@per_log
+def _regions(task: EvaluationTask) -> tuple[sparse.csr_matrix, np.ndarray, np.ndarray]:
+    """Parts the states by what was done in them, with a decision tree.
 
-    A decision tree parts the states by what was done in them. Were an action taken in some branch at the rate of the
-    branch around it, m takes would be expected, and none would come with probability exp(-m). The tree could have
-    chosen any of about N branches, so that has to be under `_FALSE_ALARMS` / N.
+    Were an action taken in a branch at the rate of the branch around it, m takes would be expected, and none would
+    come with probability exp(-m). The tree could have chosen any of about N branches, so to be no luck that has to be
+    under `_FALSE_ALARMS` / N.
+
+    Returns:
+      Whether each row is in each branch `[N, B]`, how often each action was taken there `[B, A]`, and whether it was
+      shunned there `[B, A]`.
     """
     from sklearn import tree  # It takes a second to import.
 
-    rows = np.random.default_rng(seed).permutation(len(inputs))[: _MOST_CELLS // inputs.shape[1]]
+    actions, count = task.log.actions, task.log.num_actions or 0
+    chances = propensities.fitted(task).fitted[:, np.argsort(-np.bincount(actions, minlength=count))[:_MOST_CHANCES]]
+    inputs = np.hstack([encoded(task, encoding_of(task))[0].quantities, chances])
+    rows = np.random.default_rng(task.options.seed).permutation(len(inputs))[: _MOST_CELLS // inputs.shape[1]]
     surprise = np.log(len(inputs) / _FALSE_ALARMS)
     model = tree.DecisionTreeClassifier(criterion="entropy", min_impurity_decrease=surprise / len(rows), random_state=0)
-    paths = model.fit(inputs[rows], is_taken[rows].argmax(1)).decision_path(inputs)
-    takes = paths.T @ is_taken.astype(np.float32)
+    members = model.fit(inputs[rows], actions[rows]).decision_path(inputs).astype(np.float32)
+    takes = (members.T @ levels.indicators(actions, count)).toarray()
     sizes = takes.sum(1, keepdims=True)
-    is_empty = np.zeros(takes.shape, bool)
-    is_empty[0] = takes[0] == 0
+    parents = np.zeros(len(takes), int)
     for children in (model.tree_.children_left, model.tree_.children_right):
-        parents = np.flatnonzero(children >= 0)
-        expected = sizes[children[parents]] * takes[parents] / sizes[parents]
-        is_empty[children[parents]] = (takes[children[parents]] == 0) & (expected > surprise)
-    return paths @ is_empty.astype(np.float32) > 0
+        parents[children[children > 0]] = np.flatnonzero(children > 0)
+    is_shunned = (takes <= _MOST_STRAYS) & (sizes * (takes / sizes)[parents] > surprise * (1 + takes))
+    return members, takes, is_shunned | (takes[0] == 0)
 
 
 def _in_a_gap(logged: np.ndarray, choices: np.ndarray) -> np.ndarray:
@@ -87,10 +96,14 @@ def _in_a_gap(logged: np.ndarray, choices: np.ndarray) -> np.ndarray:
 
 
 def _far_from_the_logger(task: EvaluationTask) -> np.ndarray:
-    """Returns whether a sample `[N, M]` strays further from the logger's mean than any logged action did."""
+    """Returns whether a sample `[N, M]` strays further from the logger's mean than any logged action did.
+
+    A bell curve has no edge, and its model errs in some states. So that counts only where it is the policy's habit.
+    """
     mean, noise = np.split(propensities.fitted(task).fitted, 2, axis=1)
     farthest = np.max(abs(task.log.actions[:, None] - mean) / noise)
-    return (abs(task.target.choices - mean) > farthest * noise).any(2)
+    is_far = (abs(task.target.choices - mean) > farthest * noise).any(2)
+    return is_far & (is_far.mean() > _HABIT)
 
 
 @of_the_rows

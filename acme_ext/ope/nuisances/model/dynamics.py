@@ -22,7 +22,8 @@ MEMBERS = 3
 _DRAWS = 6  # Their own luck then adds a sixth to the variance of a residual.
 _ROWS_IN_A_CELL, _MOST_CELLS = 300, 96
 _MOST_ACTIONS = 1000
-_PILOT_STEPS, _PILOT_FOLDS = 300, 10
+_PILOT_STEPS = 300
+_WATCHED_FOLDS = 10  # A fit that is not cross-fitted holds out one of these, to stop on.
 _EASY = 4  # The difficulty up to which the smallest networks will do.
 _RATE = 1e-2
 _OWN_ERROR = np.linspace(0, 0.5, 4)  # How much of the variance that intricate dynamics leave may be no noise.
@@ -85,14 +86,14 @@ class Dynamics:
 
     Attributes:
       outcomes: What they take and predict.
-      folds: The member that has not seen each row `[N]`.
       members: The members.
       difficulty: About how many of the things to predict are far from linear. Size and training grow with it.
     """
 
     def __init__(self, task: EvaluationTask) -> None:
-        self._task, self.outcomes, self.folds = task, Outcomes(task.log), task.folds(MEMBERS)
+        self._task, self.outcomes = task, Outcomes(task.log)
         self.difficulty = self._pilot()
+        self._folds = task.folds(_WATCHED_FOLDS if self.is_intricate else MEMBERS)
         # Small networks spend their time in the interpreter, where threads only get in each other's way.
         with concurrent.futures.ThreadPoolExecutor(MEMBERS if self.is_intricate else 1) as pool:
             self.members = list(pool.map(self._train, range(MEMBERS)))
@@ -135,13 +136,18 @@ class Dynamics:
     def on_log(self) -> list[Step]:
         """Each member's draw of what follows each row of the log, with all its noise."""
         rng = np.random.default_rng(self._task.options.seed)
-        return [self._on_log(np.full(len(self.folds), member), rng) for member in range(MEMBERS)]
+        return [self._on_log(np.full(len(self._folds), member), rng) for member in range(MEMBERS)]
 
     @functools.cached_property
     def cross_fitted(self) -> list[Step]:
-        """Some draws of what follows each row, all by the member that has not seen it."""
+        """Some draws of what follows each row, all by the member that has not seen it.
+
+        Intricate dynamics need nearly the whole log, so there every member has seen most rows.
+        """
+        if self.is_intricate:
+            return self.on_log
         rng = np.random.default_rng(self._task.options.seed)
-        return [self._on_log(self.folds, rng) for _ in range(_DRAWS)]
+        return [self._on_log(self._folds, rng) for _ in range(_DRAWS)]
 
     def _on_log(self, members: np.ndarray, rng: np.random.Generator) -> Step:
         order = np.argsort(members, kind="stable")
@@ -157,7 +163,7 @@ class Dynamics:
         outcomes, rng, rows = (
             self.outcomes,
             np.random.default_rng(self._task.options.seed),
-            self._task.folds(_PILOT_FOLDS) == 0,
+            self._task.folds(_WATCHED_FOLDS) == 0,
         )
         network = Perceptron([outcomes.inputs.shape[1], 64, 64], outcomes.bias, rng)
         network.fit(
@@ -180,7 +186,7 @@ class Dynamics:
         return float(np.sum(np.maximum(0, 1 - left / whole)))
 
     def _train(self, number: int) -> Member:
-        outcomes, options, held_out = self.outcomes, self._task.options, self.folds == number
+        outcomes, options, held_out = self.outcomes, self._task.options, self._folds == number
         rng, growth = np.random.default_rng([options.seed, number]), float(np.clip(self.difficulty / _EASY, 1, 2.25))
         hidden = [16 * round(4 * growth)] * (2 if growth < 1.25 else 3)
         batch_size, most = 256 * round(growth), min(800 + 300 * self.difficulty, 2000) * growth**2
@@ -212,6 +218,8 @@ def unsuited(task: EvaluationTask) -> str | None:
     """Says why the policy cannot be run in a model of this log, if so."""
     if sum(leaf[0].size for leaf in tree.flatten(task.log.observations)) > WIDEST_ARRAY:
         return f"It models observations of at most {WIDEST_ARRAY} numbers."
+    if task.log.schema.has_codes:
+        return "It cannot draw the next level of a category that has over 256."
     if (task.log.num_actions or 0) > _MOST_ACTIONS:
         return f"It takes at most {_MOST_ACTIONS:,} actions."
     return (

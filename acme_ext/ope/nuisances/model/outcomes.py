@@ -105,7 +105,7 @@ class Outcomes:
         )
         stretch = (1 - errors**2).clip(-30, 1) * (1 - _LEAST_SPREAD / heads.spread)
         # Each quantity's gradient is scaled by its spread, so that the easy ones do not starve the rest (β-NLL).
-        slopes = [
+        gradients = [
             2 * miss[:, None],
             self._end_weight * (heads.survival - survival)[:, None],
             weights * errors,
@@ -115,8 +115,8 @@ class Outcomes:
             chances, seen = special.softmax(logits, axis=1), (np.arange(len(rows)), factor.labels[rows])
             losses -= survival * np.log(chances[seen] + 1e-12)
             chances[seen] -= 1
-            slopes.append(survival[:, None] * chances)
-        return losses, np.hstack(slopes)
+            gradients.append(survival[:, None] * chances)
+        return losses, np.hstack(gradients)
 
 
 def _regress(inputs: np.ndarray, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -38,6 +38,7 @@ class Simulation(FittedQ):
 
     def __init__(self, task: EvaluationTask, dynamics: Dynamics) -> None:
         self._task, self._dynamics, log, states = task, dynamics, task.log, dynamics.outcomes.states
+        self.has_sound_ratios = not dynamics.is_intricate
         visits = rollouts.roll_out(task, dynamics, effort=0.3 if task.options.brief else 1)
         self._value = _StateValue(task, dynamics, visits)
         self._following = np.where(log.discounts[:, None] > 0, states.flat(log.next_observations), 0)

@@ -53,11 +53,13 @@ class FittedQ:
       on_log: Their mean.
       caveats: What went amiss in fitting.
       is_quick: Whether fitting another like it takes only a second or two.
+      has_sound_ratios: Whether its ω is good enough to correct it. Otherwise that only shows the size of its error.
       extends: Whether `on` can take it to the rest of a large log.
     """
 
     extends = False
     is_quick = True
+    has_sound_ratios = True
 
     def __init__(self, members: Sequence[QOnLog], caveats: Sequence[Caveat] = ()) -> None:
         self.members, self.on_log, self.caveats = tuple(members), QOnLog.mean(members), tuple(caveats)

@@ -5,23 +5,25 @@ The residuals of the true Q are noise. Their square would be no loss, since a fl
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from acme_ext.ope.nuisances import boosting
+from acme_ext.ope.nuisances.features import levels
 from acme_ext.ope.nuisances.features.encoding import Encoded, encoded, encoding_of
-from acme_ext.ope.nuisances.folds import Folds
+from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL, Folds
 from acme_ext.ope.nuisances.linear.design import Term
 from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.task import EvaluationTask
 
 
 class Predictable(NamedTuple):
-    """What boosted trees make of some residuals, in a fold that they have not seen and under the target's actions.
+    """What can be predicted of some residuals from other episodes: by boosted trees, or by a category's levels.
 
     Attributes:
-      size: The root mean square of what they predict, in the log's units.
+      size: The root mean square of the prediction, in the log's units.
       share: The share of the residuals' variance that this is.
       z_score: How many standard errors the covariance of predictions and residuals lies above 0.
     """
@@ -32,10 +34,25 @@ class Predictable(NamedTuple):
 
 
 def predictable_part(task: EvaluationTask, residuals: np.ndarray) -> Predictable:
-    """Takes held-out residuals `[N]`. Predictions count at their best scale, so that their own noise hides nothing."""
+    """Takes held-out residuals `[N]`."""
+    if residuals.std() < task.rounding:
+        return Predictable()
+    return max(_by_trees(task, residuals), *_by_levels(task, residuals), Predictable())
+
+
+def _by_levels(task: EvaluationTask, residuals: np.ndarray) -> Iterator[Predictable]:
+    seen = residuals[task.counted] - residuals[task.counted].mean()
+    for own in encoded(task, encoding_of(task))[0].levels[task.counted].T:
+        z_score, variance, _ = levels.spread_of_rows(task.units.of_rows[task.counted], own, seen)
+        if z_score > SURE_OF_SEVERAL:
+            yield Predictable(variance**0.5, min(1.0, variance / seen.var()), z_score)
+
+
+def _by_trees(task: EvaluationTask, residuals: np.ndarray) -> Predictable:
+    """Rows count by the target's actions, and predictions at their best scale, so that their noise hides nothing."""
     folds, inputs = Folds(task), _inputs(task)
     training, tested = (rows[task.counted[rows]] for rows in (folds.training(0), folds.held_out(0)))
-    if len(training) < boosting.FEWEST_ROWS or not tested.size or residuals.std() < task.rounding:
+    if len(training) < boosting.FEWEST_ROWS or not tested.size:
         return Predictable()
     trees = boosting.Trees(inputs[training], residuals[training], task.options.seed)
     guessed, seen = trees.predict(inputs[tested]), residuals[tested]

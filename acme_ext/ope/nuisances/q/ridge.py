@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +10,15 @@ from acme_ext.ope import chunks
 from acme_ext.ope.cache import of_the_rows, per_log, per_policy
 from acme_ext.ope.nuisances import stages
 from acme_ext.ope.nuisances.features.basis import MOST_FEATURES, Basis
-from acme_ext.ope.nuisances.linear.design import Design, Points, Term
-from acme_ext.ope.nuisances.linear.level_effects import LevelSearch, Residuals
+from acme_ext.ope.nuisances.linear.design import Design, Points
+from acme_ext.ope.nuisances.linear.equation import Equation
+from acme_ext.ope.nuisances.linear.level_effects import LevelEffects
 from acme_ext.ope.nuisances.linear.system import System
 from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.nuisances.q.predictable import trees_term
 from acme_ext.ope.task import EvaluationTask
 
 LONGEST_HORIZON = 10_000
-
-_ROUNDS = 2  # The second mends what the first took for a level's effect, though it was the basis's.
 
 
 class StagedQ(NamedTuple):
@@ -42,75 +39,49 @@ class RidgeQ:
     """Q = offset + scale·φ·w, with a w for each fold and, under a horizon, for each step.
 
     Attributes:
-      design: φ.
       on_log: Q on the task's log.
     """
 
-    def __init__(self, task: EvaluationTask) -> None:
-        self._task, self._basis = task, basis_of(task)
-        self.design = Design(task, self._basis)
-        self._additions: list[str] = []
-        self._mass = row_weights(task)
-        self._solve()
-        search = LevelSearch(self.design, self._mass, self._mass * task.carry)
-        for _ in range(_ROUNDS):
-            if not self._add("level effects", search.fit(Residuals(self._mass * self._scaled_residuals))):
-                break
-        self.design.release()
+    def __init__(self, task: EvaluationTask, equation: Equation | None = None) -> None:
+        """Solves the task's Bellman equation, unless it is given that."""
+        self._task = task
+        if equation is None:
+            mass = row_weights(task)
+            rewards = self._rewards(task, task.mean_carry)
+            equation = Equation(Design(task, basis_of(task)), mass, mass * task.carry, rewards)
+        self._equation, self._design = equation, equation.design
+        horizon = task.horizon
+        self._weights = equation.steady[:, None] if horizon is None else self._count_down(equation.system, horizon)
+        self._stretches = [
+            [self._weights[:, steps + ahead].mean(1) for steps in stages.stretches(task)] for ahead in (0, 1)
+        ]
+        self.on_log = self._evaluate(self._design)
+        self._design.release()
 
     @property
     def label(self) -> str:
         """What it is made of, in words."""
-        return " with ".join(filter(None, ["a ridge basis", " and ".join(self._additions)]))
+        kinds = {"level effects" if isinstance(x, LevelEffects) else "boosted trees": None for x in self._design.terms}
+        return " with ".join(filter(None, ["a ridge basis", " and ".join(kinds)]))
 
     def boosted(self) -> RidgeQ:
         """Returns a Q that also has, as a feature, what trees predict of this one's residuals."""
-        other = copy.copy(self)
-        other.design = copy.copy(self.design)
-        other._add("boosted trees", [trees_term(self._task, self._scaled_residuals)])
-        other.design.release()
-        return other
+        task, residuals = self._task, self.on_log.residuals
+        own = np.where(task.counted, residuals[-1], residuals[0])  # A row beyond the horizon has no step of its own.
+        return RidgeQ(task, self._equation.with_term(trees_term(task, own / task.scale)))
 
     def on(self, part: EvaluationTask) -> StagedQ:
         """Returns Q on another part of the stream."""
-        return self._evaluate(self.design.on(part))
+        return self._evaluate(self._design.on(part))
 
     def values(self, rows: np.ndarray, choices: np.ndarray) -> np.ndarray:
         """Returns Q at each stage `[S + 1, n]`, in these rows' states and under other choices."""
-        log, folds, found = self._task.log, self.design.folds, np.zeros((len(self._stretches[0]) + 1, len(rows)))
-        points = Points(self.design.now[rows].states, choices)
+        log, folds, found = self._task.log, self._design.folds, np.zeros((len(self._stretches[0]) + 1, len(rows)))
+        points = Points(self._design.now[rows].states, choices)
         for fold in folds:
             for some in chunks.split(np.flatnonzero(folds.of_rows[rows] == fold)):
-                found[:, some] = self._staged(self.design.at(points[some], fold), fold, log.steps[rows[some]], 0)
+                found[:, some] = self._staged(self._design.at(points[some], fold), fold, log.steps[rows[some]], 0)
         return self._task.offset + self._task.scale * found
-
-    @property
-    def _scaled_residuals(self) -> np.ndarray:
-        """A row beyond the horizon has none of its own, so it takes that of the first stretch."""
-        residuals = self.on_log.residuals
-        return np.where(self._task.counted, residuals[-1], residuals[0]) / self._task.scale
-
-    def _add(self, kind: str, terms: Sequence[Term]) -> bool:
-        for term in terms:
-            self.design.add(term)
-        if terms:
-            self._additions = list(dict.fromkeys([*self._additions, kind]))
-            self._solve()
-        return bool(terms)
-
-    def _solve(self) -> None:
-        task = self._task
-        task.options.monitor.advance("drl", 0.3)
-        groups = np.append(self._basis.groups, self._basis.groups.max() + 1 + np.arange(len(self.design.terms)))
-        system = System(self.design, groups, self._mass, self._mass * task.carry, self._rewards(task, task.mean_carry))
-        if task.horizon is None:
-            self._weights = system.fixed_point()[:, None]
-        else:
-            self._weights = self._count_down(system, task.horizon)
-        self._stretches = [
-            [self._weights[:, steps + ahead].mean(1) for steps in stages.stretches(task)] for ahead in (0, 1)
-        ]
-        self.on_log = self._evaluate(self.design)
 
     def _count_down(self, system: System, horizon: int) -> np.ndarray:
         """Regresses each step's Q on the backup of the next, from the horizon to the start. Returns `[K, H + 1, F]`."""

@@ -14,13 +14,10 @@ from acme_ext.ope.cache import of_the_rows, per_log, per_policy
 from acme_ext.ope.nuisances import stages
 from acme_ext.ope.nuisances.features.basis import Basis
 from acme_ext.ope.nuisances.linear.design import Design
-from acme_ext.ope.nuisances.linear.level_effects import LevelSearch, Residuals
-from acme_ext.ope.nuisances.linear.system import System
+from acme_ext.ope.nuisances.linear.equation import Equation
 from acme_ext.ope.nuisances.logger import propensities, support
 from acme_ext.ope.nuisances.q import ridge
 from acme_ext.ope.task import EvaluationTask
-
-_ROUNDS = 2
 
 
 class StagedRatios(NamedTuple):
@@ -47,18 +44,9 @@ class Flow:
     def __init__(self, task: EvaluationTask, is_whole: bool) -> None:
         """`is_whole` is whether φ sees the action. Otherwise the weight is the ratio of the actions."""
         self._task, self._is_whole = task, is_whole
-        self._basis = ridge.basis_of(task) if is_whole else _state_basis(task)
-        self._design = Design(task, self._basis, with_actions=is_whole)
+        self._design = Design(task, ridge.basis_of(task) if is_whole else _state_basis(task), with_actions=is_whole)
         weights, lost = self._row_weights(task)
-        self._mass, self._transfer = weights + lost, weights * task.carry
-        self._solve()
-        search = LevelSearch(self._design, self._mass, self._transfer)
-        for _ in range(_ROUNDS if task.carry.any() else 0):
-            if not (terms := search.fit(self._imbalance())):
-                break
-            for term in terms:
-                self._design.add(term)
-            self._solve()
+        self._alphas = _by_stage(Equation(self._design, weights + lost, weights * task.carry, rewards=None))
         self.on_log = self._evaluate(self._design)
         self._design.release()
 
@@ -74,29 +62,6 @@ class Flow:
         if task.log.num_actions:
             return propensities.importance_ratios(task), lost
         return propensities.kernel_weights(task) * (1 - lost), lost
-
-    def _solve(self) -> None:
-        self._task.options.monitor.advance("drl", 0.8)
-        groups = np.append(self._basis.groups, self._basis.groups.max() + 1 + np.arange(len(self._design.terms)))
-        self._system = System(self._design, groups, self._mass, self._transfer, rewards=None)
-        self._steady = self._system.fixed_point()
-        if (horizon := self._task.horizon) is None:
-            self._alphas = np.stack([self._steady, np.zeros_like(self._steady)], axis=1)
-            return
-        first, onward = self._system.recursion()
-        steps = [first]
-        for _ in range(horizon - 1):
-            steps.append((onward @ steps[-1][..., None])[..., 0].clip(-1e15, 1e15))
-        sums = [np.sum([steps[step] for step in stretch], axis=0) for stretch in stages.stretches(self._task)]
-        self._alphas = np.stack([*sums, np.zeros_like(first), steps[-1]], axis=1)  # The last is what the horizon ends.
-
-    def _imbalance(self) -> Residuals:
-        log, found = self._task.log, np.zeros(len(self._mass))
-        for fold, rows, now, _ in self._design.blocks():
-            found[rows] = now @ self._steady[fold]
-        staying = 1 - 1 / (self._task.horizon or np.inf)
-        starts = np.full(log.num_episodes, log.num_transitions / log.num_episodes)
-        return Residuals(-self._mass * found, staying * self._transfer * found, starts)
 
     def _evaluate(self, design: Design) -> StagedRatios:
         """Scales ω so that all that starts flows out. A constant error in Q then cancels exactly."""
@@ -123,6 +88,19 @@ def fitted(task: EvaluationTask) -> Flow:
 def of_states(task: EvaluationTask) -> Flow:
     """Returns the flow that ends wherever the target takes an action with no support."""
     return Flow(task, is_whole=False)
+
+
+def _by_stage(equation: Equation) -> np.ndarray:
+    """Returns α `[K, S + 2, F]`: for each stage, and then for the last step, whose flow the horizon ends."""
+    task, nothing = equation.design.task, np.zeros_like(equation.steady)
+    if task.horizon is None:
+        return np.stack([equation.steady, nothing], axis=1)
+    first, onward = equation.system.recursion()
+    steps = [first]
+    for _ in range(task.horizon - 1):
+        steps.append((onward @ steps[-1][..., None])[..., 0].clip(-1e15, 1e15))
+    sums = [np.sum([steps[step] for step in stretch], axis=0) for stretch in stages.stretches(task)]
+    return np.stack([*sums, nothing, steps[-1]], axis=1)
 
 
 @of_the_rows

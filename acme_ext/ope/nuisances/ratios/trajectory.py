@@ -160,5 +160,7 @@ def is_preferred(task: EvaluationTask, marginal: Callable[[], np.ndarray]) -> bo
     own = weights(task)
     if not (is_exact(task) and own.reach_the_end):
         return False
-    is_trial = task.log.episode_lengths.max() <= _FEW_STEPS and own.are_enough
-    return bool(is_trial or np.mean(own.density_ratios**2) <= _AFFORDABLE * np.mean(marginal() ** 2))
+    longest = task.log.episode_lengths.max()
+    if longest == 1 or not own.are_enough:
+        return bool(longest == 1)
+    return bool(longest <= _FEW_STEPS or np.mean(own.density_ratios**2) <= _AFFORDABLE * np.mean(marginal() ** 2))

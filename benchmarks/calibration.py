@@ -20,9 +20,10 @@ import numpy as np
 import pandas as pd
 
 import acme_ext
+from benchmarks.memory_worlds import MEMORY
 from benchmarks.sound_worlds import SOUND
 
-GROUPS = {"sound": SOUND}
+GROUPS = {"sound": SOUND, "memory": MEMORY}
 KINDS = {name: kind for group in GROUPS.values() for name, kind in group.items()}
 _SIGNS = {"better": 1, "worse": -1}
 

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.calibration import KINDS
 
 
-@pytest.mark.parametrize("kind", ["smooth", "rare_sales", "sticky", "trial"])
+@pytest.mark.parametrize("kind", ["smooth", "rare_sales", "sticky", "trial", "cooldown_demand", "delayed_churn"])
 def test_the_loggers_truth_is_the_mean_return_of_a_large_export(kind):
     world = KINDS[kind].draw(0)
     world.people, world.discount, world.horizon = 30_000, 0.9, 5

@@ -196,6 +196,11 @@ class EvaluationTask:
         """Whether each row lies within the horizon `[N]`."""
         return self.log.steps < (self.horizon or np.inf)
 
+    @property
+    def outlasts_the_log(self) -> bool:
+        """Whether steps count that come later than any which was logged."""
+        return bool(self.log.truncated.any() and self.log.episode_lengths.max() < (self.horizon or np.inf))
+
     # Errors are summed over the units.
 
     def folds(self, count: int = FOLDS) -> np.ndarray:

@@ -66,6 +66,14 @@ def test_shops_over_many_months():
     assert "level effects" in found.reason
 
 
+@pytest.mark.parametrize("chance_of_rising", [1, 0.3])
+def test_a_count_that_runs_on_beyond_the_log(chance_of_rising):
+    log = members({"obs_orders": np.random.default_rng(1).integers(40, size=4000)}, 4, 0.04)
+    rises = np.random.default_rng(2).random(len(log)) < chance_of_rising
+    log["obs_orders"] += log.assign(rises=rises).groupby("episode").rises.cumsum()
+    assert holds(answer(log, discount=0.99), 5 / (1 - 0.99 * 0.96), width=35)
+
+
 def test_an_effect_that_turns_on_two_skewed_columns_together():
     rng = np.random.default_rng(0)
     spend, visits = rng.lognormal(0, 2, (2, 8000))

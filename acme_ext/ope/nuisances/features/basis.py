@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from acme_ext.ope.nuisances.features.columns import FARTHEST, Columns, Ramps
-from acme_ext.ope.nuisances.features.encoding import encoded, encoding_of
+from acme_ext.ope.nuisances.features.encoding import drift, encoded, encoding_of
 
 if TYPE_CHECKING:
     from acme_ext.ope.task import EvaluationTask
@@ -41,10 +41,10 @@ class Basis:
 
     def __init__(self, task: EvaluationTask, with_actions: bool = True, most: int = MOST_FEATURES) -> None:
         log, self.encoding = task.log, encoding_of(task)
-        now, following = (each.quantities for each in encoded(task, self.encoding))
+        now = encoded(task, self.encoding)[0].quantities
         self._num_actions = (log.num_actions or 0) * with_actions
         self._controls = Columns(log.actions) if with_actions and not log.num_actions else None
-        self._low, self._high = _limits(now, following, (log.discounts > 0) & log.truncated.any())
+        self._low, self._high = _limits(now, drift(task))
         rows = np.sort(np.random.default_rng(0).permutation(log.num_transitions)[: len(self.encoding.columns.sample)])
         sample = self._plain(now[rows], log.actions[rows])
         self._varied = np.flatnonzero(np.ptp(sample, axis=0) > 0)
@@ -86,15 +86,20 @@ class Basis:
         return [constant, columns, self._ramps(columns), columns[:, left] * columns[:, right]]
 
 
-def _limits(now: np.ndarray, following: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def basis_of(task: EvaluationTask, with_actions: bool) -> Basis:
+    """Returns the one that all questions share whose columns drift alike."""
+    owner = task.origin or task
+    return owner.log_cache.get((Basis, with_actions, task.outlasts_the_log), lambda: Basis(task, with_actions))
+
+
+def _limits(now: np.ndarray, drifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns where each column levels off `[D]`, so that no outlier decides a weight.
 
-    One that only ever moves one way, such as an age, leaves the logged range in the episodes that were cut. A slope
-    carried that far is mostly noise, so its last stretch stands for all that lies beyond.
+    A slope that is carried beyond the logged range is mostly noise. So where a column drifts, its last stretch stands
+    for all that lies beyond.
     """
     farthest = np.full(now.shape[1], FARTHEST, np.float32)
-    if not moves.any():
+    if not drifts.any():
         return -farthest, farthest
     low, high = np.quantile(now, [_LAST_STRETCH, 1 - _LAST_STRETCH], axis=0).astype(np.float32)
-    falls, rises = (following < now)[moves].all(0), (following > now)[moves].all(0)
-    return np.where(falls, low, -farthest), np.where(rises, high, farthest)
+    return np.where(drifts < 0, low, -farthest), np.where(drifts > 0, high, farthest)

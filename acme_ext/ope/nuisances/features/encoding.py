@@ -63,6 +63,13 @@ class Encoding:
 
         return chunks.apply(encode, observations)
 
+    def categories_without(self, columns: np.ndarray) -> list[int]:
+        """Returns the categories whose levels recur, and owe nothing to the marked quantities `[D]`."""
+        is_marked = np.zeros(len(self.sizes), bool)
+        is_marked[: len(self._codes)] = columns[self._codes]
+        is_marked[-1] = columns.any()
+        return [place for place, size in enumerate(self.sizes) if size > 1 and not is_marked[place]]
+
     def _split(self, observations: Nest) -> tuple[np.ndarray, list[np.ndarray]]:
         """Returns the numbers `[B, D]`, and each large category `[B]`. The order of a file's columns plays no part."""
         views, count = self._schema.split(observations), chunks.size(observations)
@@ -99,6 +106,17 @@ def encoded(task: EvaluationTask, encoding: Encoding) -> tuple[Encoded, Encoded]
     for own, other in zip(following, now, strict=True):
         own[task.log.discounts == 0] = other[task.log.discounts == 0]
     return now, following
+
+
+def drift(task: EvaluationTask) -> np.ndarray:
+    """Returns 1 for each quantity that the question carries above the log, -1 for one carried below, or else 0 `[D]`.
+
+    That is one which moves the same way at most steps, as an age does, in episodes that the question outlasts.
+    """
+    now, following = (each.quantities for each in encoded(task, encoding_of(task)))
+    if not (task.outlasts_the_log and (moves := task.log.discounts > 0).any()):
+        return np.zeros(now.shape[1], int)
+    return np.sign(following - now)[moves].mean(0).round().astype(int)
 
 
 def _bits(values: np.ndarray) -> np.ndarray:

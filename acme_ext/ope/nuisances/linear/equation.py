@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,14 +13,11 @@ from acme_ext.ope.nuisances.linear.level_effects import LevelEffects, LevelSearc
 from acme_ext.ope.nuisances.linear.system import System
 
 _ROUNDS = 3
+_MOST_NEGATIVE = 0.1
 
 
 class Equation:
-    """Solves on the basis, and then adds level effects.
-
-    A level's mean residual holds part of what the basis should have explained, such as the effect of the action that is
-    usual there. So the effects are fitted again on what the new solution leaves, and all their versions are features.
-    That is backfitting, which the solve accelerates: n rounds settle n - 1 such confusions.
+    """A solution for given features.
 
     Attributes:
       design: The features.
@@ -31,45 +29,55 @@ class Equation:
         """Takes what a `System` does."""
         self.design, self._mass, self._transfer, self._rewards = design, mass, transfer, rewards
         self._staying = transfer * (1 - 1 / (design.task.horizon or np.inf))
-        self._solve()
-        search = LevelSearch(design, mass, self._staying)
-        for _ in range(_ROUNDS):
-            fitted = self._fitted()
-            found = (search.fit(family, self._residuals(fitted, family)) for family in search.families)
-            if not (terms := list(filter(None, found))):
-                break
-            self._add(terms)
-
-    def with_term(self, term: Term) -> Equation:
-        """Returns the solution with one more feature."""
-        other = copy.copy(self)
-        other.design = copy.copy(self.design)
-        other._add([term])
-        return other
-
-    def _add(self, terms: Sequence[Term]) -> None:
-        for term in terms:
-            self.design.add(term)
-        self._solve()
-
-    def _solve(self) -> None:
-        self.design.task.options.monitor.advance("drl", 0.5)
-        self.system = System(self.design, self._mass, self._transfer, self._rewards)
+        design.task.options.monitor.advance("drl", 0.5)
+        self.system = System(design, mass, transfer, rewards)
         self.steady = self.system.fixed_point()
 
+    def with_level_effects(self) -> Equation:
+        """Returns the solution with those of every category whose levels surely differ.
+
+        A level's mean residual holds part of what the basis should have explained, such as the effect of the action
+        that is usual there. So the effects are fitted again on what the new solution leaves, and all their versions
+        are features. That is backfitting, which the solve accelerates: n rounds settle n - 1 such confusions.
+        """
+        search, best = LevelSearch(self.design, self._mass, self._staying), self
+        for _ in range(_ROUNDS):
+            found = (search.fit(family, best._residuals(family)) for family in search.families)
+            if not (terms := list(filter(None, found))):
+                break
+            other = best.with_terms(terms)
+            if other._negative_share > self._negative_share + _MOST_NEGATIVE:
+                break
+            best = other
+        return best
+
+    def with_terms(self, terms: Sequence[Term]) -> Equation:
+        """Returns the solution with more features."""
+        design = copy.copy(self.design)
+        for term in terms:
+            design.add(term)
+        return Equation(design, self._mass, self._transfer, self._rewards)
+
+    @property
+    def _negative_share(self) -> float:
+        """A ratio is never negative. One that turns so has followed a count beyond the levels that were logged."""
+        ratios = self._mass * self._fitted[0]
+        return 0.0 if self._rewards is not None else float(-ratios[ratios < 0].sum() / max(abs(ratios).sum(), 1e-300))
+
+    @functools.cached_property
     def _fitted(self) -> np.ndarray:
-        """Returns the solution in each row and in its next state `[2, N]`, by the fit that has not seen the row."""
+        """The solution in each row and in its next state `[2, N]`, by the fit that has not seen the row."""
         found = np.zeros((2, len(self._mass)))
         for fold, rows, now, following in self.design.blocks():
             found[:, rows] = now @ self.steady[fold], following @ self.steady[fold]
         return found
 
-    def _residuals(self, fitted: np.ndarray, family: LevelEffects) -> Residuals:
+    def _residuals(self, family: LevelEffects) -> Residuals:
         """Returns what is left of the equation without the family's own terms."""
         design, log = self.design, self.design.task.log
         is_own = np.array([family.is_like(term) for term in design.terms], bool)
         weights = self.steady[:, len(design.groups) - len(is_own) :][:, is_own]
-        now, following = fitted - np.sum(design.columns[..., is_own] * weights[design.folds.of_rows], axis=2)
+        now, following = self._fitted - np.sum(design.columns[..., is_own] * weights[design.folds.of_rows], axis=2)
         if self._rewards is not None:
             return Residuals(self._mass * (self._rewards - now) + self._staying * following)
         starts = np.full(log.num_episodes, log.num_transitions / log.num_episodes)

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from acme_ext.ope.nuisances.features import levels
-from acme_ext.ope.nuisances.features.encoding import Encoded, encoding_of
+from acme_ext.ope.nuisances.features.encoding import Encoded, drift, encoding_of
 from acme_ext.ope.nuisances.folds import SURE
 from acme_ext.ope.nuisances.linear.design import Design, Points
 
@@ -78,7 +78,9 @@ class LevelSearch:
     def __init__(self, design: Design, mass: np.ndarray, transfer: np.ndarray) -> None:
         """Takes the weights of the equation's rows."""
         self._design, self._mass, self._transfer = design, mass, transfer
-        sizes = {None: 1} | {place: size for place, size in enumerate(encoding_of(design.task).sizes) if size > 1}
+        encoding = encoding_of(design.task)
+        lasting = encoding.categories_without(drift(design.task) != 0)  # The others run out of levels.
+        sizes = {None: 1} | {place: encoding.sizes[place] for place in lasting}
         counts = sorted({1, (design.with_actions and design.task.log.num_actions) or 1})
         families = (LevelEffects(category, size, count) for category, size in sizes.items() for count in counts)
         self.families = [each for each in families if 1 < each.size <= _MOST_CELLS]

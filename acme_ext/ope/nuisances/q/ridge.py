@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from acme_ext.ope import chunks
-from acme_ext.ope.cache import of_the_rows, per_log, per_policy
+from acme_ext.ope.cache import per_policy
 from acme_ext.ope.nuisances import stages
-from acme_ext.ope.nuisances.features.basis import MOST_FEATURES, Basis
+from acme_ext.ope.nuisances.features.basis import MOST_FEATURES, basis_of
 from acme_ext.ope.nuisances.linear.design import Design, Points
 from acme_ext.ope.nuisances.linear.equation import Equation
 from acme_ext.ope.nuisances.linear.level_effects import LevelEffects
@@ -48,7 +48,7 @@ class RidgeQ:
         if equation is None:
             mass = row_weights(task)
             rewards = self._rewards(task, task.mean_carry)
-            equation = Equation(Design(task, basis_of(task)), mass, mass * task.carry, rewards)
+            equation = Equation(design_of(task), mass, mass * task.carry, rewards).with_level_effects()
         self._equation, self._design = equation, equation.design
         horizon = task.horizon
         self._weights = equation.steady[:, None] if horizon is None else self._count_down(equation.system, horizon)
@@ -68,7 +68,7 @@ class RidgeQ:
         """Returns a Q that also has, as a feature, what trees predict of this one's residuals."""
         task, residuals = self._task, self.on_log.residuals
         own = np.where(task.counted, residuals[-1], residuals[0])  # A row beyond the horizon has no step of its own.
-        return RidgeQ(task, self._equation.with_term(trees_term(task, own / task.scale)))
+        return RidgeQ(task, self._equation.with_terms([trees_term(task, own / task.scale)]))
 
     def on(self, part: EvaluationTask) -> StagedQ:
         """Returns Q on another part of the stream."""
@@ -129,11 +129,9 @@ def fitted(task: EvaluationTask) -> RidgeQ:
     return RidgeQ(task)
 
 
-@of_the_rows
-@per_log
-def basis_of(task: EvaluationTask) -> Basis:
-    """Actions that are too many for the basis get level effects alone."""
-    return Basis(task, with_actions=(task.log.num_actions or 0) <= MOST_FEATURES // 2)
+def design_of(task: EvaluationTask) -> Design:
+    """Returns Q's features. Actions that are too many for the basis get level effects alone."""
+    return Design(task, basis_of(task, with_actions=(task.log.num_actions or 0) <= MOST_FEATURES // 2))
 
 
 def row_weights(task: EvaluationTask) -> np.ndarray:

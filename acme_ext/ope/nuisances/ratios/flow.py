@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acme_ext.ope.cache import of_the_rows, per_log, per_policy
+from acme_ext.ope.cache import per_policy
 from acme_ext.ope.nuisances import stages
-from acme_ext.ope.nuisances.features.basis import Basis
+from acme_ext.ope.nuisances.features.basis import basis_of
 from acme_ext.ope.nuisances.linear.design import Design
 from acme_ext.ope.nuisances.linear.equation import Equation
 from acme_ext.ope.nuisances.logger import propensities, support
@@ -44,9 +44,10 @@ class Flow:
     def __init__(self, task: EvaluationTask, is_whole: bool) -> None:
         """`is_whole` is whether φ sees the action. Otherwise the weight is the ratio of the actions."""
         self._task, self._is_whole = task, is_whole
-        self._design = Design(task, ridge.basis_of(task) if is_whole else _state_basis(task), with_actions=is_whole)
+        design = ridge.design_of(task) if is_whole else Design(task, basis_of(task, False), with_actions=False)
         weights, lost = self._row_weights(task)
-        self._alphas = _by_stage(Equation(self._design, weights + lost, weights * task.carry, rewards=None))
+        equation = Equation(design, weights + lost, weights * task.carry, rewards=None).with_level_effects()
+        self._design, self._alphas = equation.design, _by_stage(equation)
         self.on_log = self._evaluate(self._design)
         self._design.release()
 
@@ -101,9 +102,3 @@ def _by_stage(equation: Equation) -> np.ndarray:
         steps.append((onward @ steps[-1][..., None])[..., 0].clip(-1e15, 1e15))
     sums = [np.sum([steps[step] for step in stretch], axis=0) for stretch in stages.stretches(task)]
     return np.stack([*sums, nothing, steps[-1]], axis=1)
-
-
-@of_the_rows
-@per_log
-def _state_basis(task: EvaluationTask) -> Basis:
-    return Basis(task, with_actions=False)

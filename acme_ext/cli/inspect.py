@@ -71,6 +71,10 @@ def _format(summary: Summary) -> str:
     contents.append(("action", f"{summary.action_type}: {_listing(actions)}"))
     if summary.action_probs is not None:
         contents.append(("action_prob", _spread(summary.action_probs)))
+    if summary.sample_weights is not None:
+        contents.append(("sample_weight", _spread(summary.sample_weights)))
+    if summary.clusters is not None:
+        contents.append(("clusters", f"{summary.clusters:,}"))
 
     columns = [(role, _listing(names)) for role, names in summary.columns.items() if names]
     if summary.ignored_columns:

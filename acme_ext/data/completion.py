@@ -13,7 +13,7 @@ import numpy as np
 import tree
 
 from acme_ext.data import matching
-from acme_ext.data.cuts import CutSteps
+from acme_ext.data.cuts import SAMPLING_ARRAYS, CutSteps
 from acme_ext.data.dataset import Dataset
 from acme_ext.data.frozen import Nest, map_nest, seal, take
 from acme_ext.errors import InputError
@@ -120,6 +120,8 @@ def _with_tails_as_steps(log: Dataset, lender: Dataset) -> Dataset:
     categories = lender.schema.category_columns(lender.observations)
     donors = rows[matching.nearest(known, matching.flat(own), episodes=owners, categories=categories)]
     arrays = {name: take(getattr(lender, name), donors) for name in log.step_arrays} | own
+    for name in (*SAMPLING_ARRAYS, "times"):
+        arrays[name] = take(getattr(log, name), log.last_rows[episodes])
     tails = CutSteps(episodes=episodes, positions=log.episode_lengths[episodes], **arrays)
     joined = CutSteps.join([tails] if log.cut_steps is None else [log.cut_steps, tails], log.step_arrays)
     return dataclasses.replace(log, cut_steps=joined, tail_rewards=None)

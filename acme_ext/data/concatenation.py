@@ -14,11 +14,11 @@ from acme_ext.data.dataset import EPISODE_ARRAYS, Dataset
 from acme_ext.data.frozen import map_nest, seal
 
 _SHARED = ("num_actions", "action_labels", "observation_labels", "schema", "reading")
-_IF_ABSENT = {"durations": 1.0, "step_discounts": 1.0, "tail_rewards": np.nan}
+_IF_ABSENT = {"durations": 1.0, "step_discounts": 1.0, "sample_weights": 1.0, "tail_rewards": np.nan}
 
 
 def concatenate(parts: Sequence[Dataset]) -> Dataset:
-    """Returns the episodes of datasets that are alike. Action probabilities and ids are kept only if all have them."""
+    """Returns the episodes of datasets that are alike. Probabilities, ids, clusters and times stay if all have them."""
     return drain(list(parts))
 
 

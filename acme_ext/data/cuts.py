@@ -11,7 +11,14 @@ import tree
 
 from acme_ext.data.frozen import FrozenNest, Nest, map_nest, take
 
-STEP_ARRAYS = ("observations", "actions", "rewards", "action_probs", "durations", "step_discounts", "ids", "extras")
+SAMPLING_ARRAYS = ("sample_weights", "clusters")
+"""What is the same in every step of an episode."""
+
+STEP_ARRAYS = (
+    *("observations", "actions", "rewards", "action_probs", "durations", "step_discounts", "ids", "extras"),
+    *SAMPLING_ARRAYS,
+    "times",
+)
 """What a cut step has in common with a transition."""
 
 ALONE = -1
@@ -37,6 +44,9 @@ class CutSteps:
     action_probs: np.ndarray | None = None
     durations: np.ndarray | None = None
     step_discounts: np.ndarray | None = None
+    sample_weights: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+    times: np.ndarray | None = None
     ids: np.ndarray | None = None
     extras: Nest = FrozenNest(optional=True)  # noqa: RUF009
 

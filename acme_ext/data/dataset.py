@@ -63,6 +63,9 @@ class Dataset:
         the names of the columns that a policy sees, such as `speed`, `gear=high` and `gear=low`.
       durations: How long each step lasts `[N]`. What follows a step of duration d is discounted by γ^d.
       step_discounts: The environment's own discount after each step `[N]`, by which γ is multiplied.
+      sample_weights: How many of the population each step's episode stands for, float64 `[N]`.
+      clusters: A number that is the same in the steps of episodes which share their luck, int64 `[N]`.
+      times: The calendar time of each step, float64 `[N]`: days since 1970 for dates, or else the log's own numbers.
       ids: A number for the id of each step's episode `[N]`, by which another export of it is recognised.
       extras: Further columns `[N, ...]` by name, which play no part in the steps. A category is its number.
       cut_steps: The steps that are no transitions, because the log does not say where they led.
@@ -84,6 +87,9 @@ class Dataset:
     observation_labels: ObservationLabels | None = None
     durations: np.ndarray | None = None
     step_discounts: np.ndarray | None = None
+    sample_weights: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+    times: np.ndarray | None = None
     ids: np.ndarray | None = None
     extras: Nest = FrozenNest(optional=True)  # noqa: RUF009
     cut_steps: CutSteps | None = None
@@ -148,6 +154,16 @@ class Dataset:
     def last_rows(self) -> np.ndarray:
         """The row at which each episode ends `[E]`."""
         return np.cumsum(self.episode_lengths) - 1
+
+    @property
+    def episode_weights(self) -> np.ndarray | None:
+        """The sample weight of each episode `[E]`, if the log has any."""
+        return take(self.sample_weights, self.first_rows)
+
+    @property
+    def episode_clusters(self) -> np.ndarray | None:
+        """The cluster of each episode `[E]`, if the log has any."""
+        return take(self.clusters, self.first_rows)
 
     @property
     def episode_indices(self) -> np.ndarray:
@@ -222,7 +238,7 @@ class Dataset:
     def select(self, indices: Sequence[int] | np.ndarray) -> Dataset:
         """Returns the episodes at the indices, in that order and with any repeats, or those under a mask `[E]`.
 
-        A cut step that is alone goes with the episode that starts most like it.
+        A cut step that is alone goes with the episode that starts most like it, or with one of its own cluster.
         """
         return next(self.select_each([indices]))
 
@@ -231,7 +247,9 @@ class Dataset:
         first_rows = self.first_rows
         if cut := self.cut_steps:
             hosts = cut.episodes.copy()
-            if cut.alone.any():
+            if cut.clusters is not None and self.clusters is not None:
+                hosts[cut.alone] = _cluster_hosts(self.clusters[first_rows], cut.clusters[cut.alone])
+            elif cut.alone.any():
                 starts = take(self.observations, first_rows), take(cut.observations, cut.alone)
                 categories = self.schema.category_columns(self.observations)
                 hosts[cut.alone] = matching.nearest(
@@ -297,6 +315,15 @@ def present_values(
 
     worth = float(discount) ** (steps if durations is None else so_far(durations))
     return worth if step_discounts is None else worth * np.exp(so_far(np.log(np.maximum(step_discounts, 1e-300))))
+
+
+def _cluster_hosts(episodes: np.ndarray, guests: np.ndarray) -> np.ndarray:
+    """Takes the clusters of both, and spreads guests over their own cluster's episodes. Without any, they share one."""
+    order = np.argsort(episodes, kind="stable")
+    first = np.searchsorted(episodes[order], guests, side="left")
+    sizes = np.searchsorted(episodes[order], guests, side="right") - first
+    places = first + np.arange(len(guests)) % np.maximum(sizes, 1)
+    return order[np.where(sizes > 0, places, guests % len(episodes))]
 
 
 def _runs(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _COVERED = (
     *("observations", "actions", "rewards", "next_observations", "episode_lengths", "terminated", "action_probs"),
-    *("durations", "num_actions", "action_labels", "observation_labels"),
+    *("durations", "num_actions", "action_labels", "observation_labels", "sample_weights", "clusters"),
 )
 
 

@@ -45,8 +45,8 @@ def load_dataset(
         of arrays or a Dataset.
       columns: The columns that fill a role, where their names do not say, as in observation=x,x_dot. The roles are
         episode, episode_start, step, time, observation, action, action_prob, action_log_prob, legal_actions, reward,
-        duration, step_discount, terminated, truncated, done, next_observation and extra. A role given no column stays
-        empty. With episode=@file, each file is one episode.
+        duration, step_discount, terminated, truncated, done, next_observation, sample_weight, cluster and extra. A role
+        given no column stays empty. With episode=@file, each file is one episode.
       time_limit: The number of steps after which episodes were cut. In a log that does not tell a cut from a true
         end, episodes of this length are read as truncated.
       action_type: Whether whole-number actions are choices (discrete) or amounts (continuous). By default, those

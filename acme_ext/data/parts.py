@@ -169,6 +169,7 @@ def _alike(location: str, parts: Iterator[Dataset]) -> Iterator[Dataset]:
     for part in parts:
         kind: tuple[object, ...] = (part.observation_spec, part.actions.shape[1:], part.num_actions, part.action_labels)
         kind += (part.observation_labels, part.action_probs is None)
+        kind += (part.sample_weights is None, part.clusters is None, part.times is None)
         if (first := first or kind) != kind:
             raise NotStreamableError(
                 f"The files of {location} differ in the shapes or types of their columns, so it cannot be read in "

@@ -90,6 +90,10 @@ def read(shards: Sequence[Shard], notes: Notes, *, as_table: bool) -> Dataset | 
         )
     if len({part.action_probs is None for part in parts}) > 1:
         notes.warn("Only some of the files hold action probabilities, so none were kept. Read those files alone.")
+    if len({part.clusters is None for part in parts}) > 1:
+        notes.warn("Only some of the files hold clusters, so none were kept. Read those files alone.")
+    if len({part.sample_weights is None for part in parts}) > 1:
+        notes.warn("Only some of the files hold sample weights, so each episode of the others has a weight of 1.")
     for problem in (problem for header in headers for problem in header["problems"]):
         notes.record(Problem(**problem | {"rows": tuple(problem["rows"])}))
     return dataclasses.replace(concatenate(parts), reading=_reading(shards[0].rows, headers[0], notes))

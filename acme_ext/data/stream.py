@@ -39,6 +39,8 @@ class DatasetStream:
       episode_lengths: As in a `Dataset`.
       terminated: As in a `Dataset`.
       episode_returns: Each episode's undiscounted return `[E]`.
+      episode_weights: As in a `Dataset`.
+      episode_clusters: As in a `Dataset`.
       num_cut_steps: How many steps have no next observation.
       digests: What `fingerprint` is made from.
       reward_range: The least and the greatest reward.
@@ -50,7 +52,10 @@ class DatasetStream:
         self._parts, self.num_cut_steps = parts, 0
         self._optional: set[str] = set()
         reservoir, fingerprint, episodes, extremes, blanks = _Reservoir(), Fingerprint(), [], [], []
+        weights, clusters = [], []
         for part in parts():
+            weights.append(part.episode_weights)
+            clusters.append(part.episode_clusters)
             reservoir.add(part)
             fingerprint.add(part)
             blanks.append([feature.has_blanks for feature in part.schema.features])
@@ -63,6 +68,8 @@ class DatasetStream:
         sample, self.sampled_episodes = reservoir.contents()
         self.sample = dataclasses.replace(sample, schema=sample.schema.with_blanks(np.any(blanks, axis=0).tolist()))
         self.episode_lengths, self.terminated, self.episode_returns = map(np.concatenate, zip(*episodes, strict=True))
+        self.episode_weights = _joined(weights)
+        self.episode_clusters = _joined(clusters)
         rewards, actions = map(np.concatenate, zip(*extremes, strict=True))
         self.reward_range = float(rewards.min()), float(rewards.max())
         self.action_spec: specs.BoundedArray = self.sample.action_spec
@@ -173,6 +180,11 @@ def in_memory(log: Dataset | DatasetStream) -> Dataset:
 def row_bytes(log: Dataset) -> int:
     """Returns about how much memory one transition takes."""
     return 2 * sum(leaf[:1].nbytes for leaf in tree.flatten(log.observations)) + log.actions[:1].nbytes + 8
+
+
+def _joined(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    present = [array for array in arrays if array is not None]
+    return np.concatenate(present) if len(present) == len(arrays) else None
 
 
 class _Reservoir:

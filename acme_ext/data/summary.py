@@ -50,7 +50,7 @@ class Summary:
       cut_steps: The number of steps that are no transitions, because the log does not say where they led.
       terminated: The number of episodes that came to their own end.
       truncated: The number of episodes that were cut short.
-      mean_return: The mean over episodes of the undiscounted sum of rewards.
+      mean_return: The mean over episodes of the undiscounted sum of rewards, by their sample weights if any.
       episode_lengths: Transitions an episode.
       returns: Undiscounted returns.
       rewards: Rewards of single steps.
@@ -59,6 +59,8 @@ class Summary:
       action_frequencies: The share of steps that took each discrete action, by the log's name for it.
       action_ranges: Each dimension of a continuous action.
       action_probs: The logged probabilities or densities, if there are any.
+      sample_weights: The episodes' sample weights, if there are any.
+      clusters: The number of clusters, if there are any.
       columns: The columns that filled each role.
       ignored_columns: The columns that filled none.
       notes: What the reader decided, its warnings included.
@@ -79,6 +81,8 @@ class Summary:
     action_frequencies: dict[str, float] | None
     action_ranges: list[Spread] | None
     action_probs: Spread | None
+    sample_weights: Spread | None
+    clusters: int | None
     columns: dict[str, list[str]]
     ignored_columns: list[str]
     notes: list[str]
@@ -112,7 +116,12 @@ def summarize(data: Dataset | DatasetStream) -> Summary:
         name = "/".join(map(str, path))
         low, high = (float(np.nan_to_num(extreme.reduce(x, axis=None))) for extreme in (np.fmin, np.fmax))
         arrays.append(ArraySummary(name, [*x.shape[1:]], x.dtype.name, low, high, named.get(name)))
-    returns = Spread.of(data.returns() if isinstance(data, Dataset) else data.episode_returns)
+    totals = data.returns() if isinstance(data, Dataset) else data.episode_returns
+    returns = Spread.of(totals)
+    weights, clusters = data.episode_weights, data.episode_clusters
+    if weights is not None and weights.any():
+        returns = dataclasses.replace(returns, mean=float(np.average(totals, weights=weights)))
+        notes.append("The mean return goes by the sample weights. The other figures count each row once.")
     return Summary(
         episodes=data.num_episodes,
         transitions=data.num_transitions,
@@ -128,6 +137,8 @@ def summarize(data: Dataset | DatasetStream) -> Summary:
         action_frequencies=frequencies,
         action_ranges=ranges,
         action_probs=None if sample.action_probs is None else Spread.of(sample.action_probs),
+        sample_weights=None if weights is None else Spread.of(weights),
+        clusters=None if clusters is None else len(np.unique(clusters)),
         columns={role: list(names) for role, names in sample.reading.columns},
         ignored_columns=list(sample.reading.ignored),
         notes=notes,

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tree
 
-from acme_ext.data.cuts import ALONE, STEP_ARRAYS, CutSteps
+from acme_ext.data.cuts import ALONE, SAMPLING_ARRAYS, STEP_ARRAYS, CutSteps
 from acme_ext.data.frozen import Nest, freeze, map_nest
 from acme_ext.errors import InputError
 
 if TYPE_CHECKING:
     from acme_ext.data.dataset import Dataset
 
-_FLOATS = ("rewards", "action_probs", "durations", "step_discounts", "tail_rewards")
-_INTEGERS = ("episode_lengths", "episodes", "positions", "ids")
+_FLOATS = ("rewards", "action_probs", "durations", "step_discounts", "sample_weights", "times", "tail_rewards")
+_INTEGERS = ("episode_lengths", "episodes", "positions", "ids", "clusters")
 _MAY_BE_BLANK = ("observations", "next_observations", "tail_rewards", "extras")
 
 
@@ -26,6 +26,13 @@ def first_nonfinite(array: np.ndarray, allow_blanks: bool = False) -> tuple[int,
         return None
     wrong = np.isinf(array) if allow_blanks else ~np.isfinite(array)
     return tuple(int(i) for i in np.unravel_index(wrong.argmax(), array.shape)) if wrong.any() else None
+
+
+def first_change(values: np.ndarray, last_rows: np.ndarray) -> int | None:
+    """Returns the first row whose value differs from that of the row before it in its episode."""
+    changes = values[1:] != values[:-1]
+    changes[last_rows[:-1]] = False
+    return int(changes.argmax()) + 1 if changes.any() else None
 
 
 def converted(steps: Dataset | CutSteps, num_actions: int | None) -> dict[str, Any]:
@@ -60,7 +67,7 @@ def check(data: Dataset) -> None:
             f"Continuous `actions` have shape [N, K], not {list(data.actions.shape)}. "
             "For discrete ones, give `num_actions`."
         )
-    shapes: dict[str, tuple[int, ...]] = dict.fromkeys((*_FLOATS, "ids"), (rows,))
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys((*_FLOATS, "ids", "clusters"), (rows,))
     shapes |= {"terminated": lengths.shape, "tail_rewards": lengths.shape}
     shapes["actions"] = (rows,) if data.num_actions is not None else (rows, data.actions.shape[1])
     for name, shape in shapes.items():
@@ -78,6 +85,9 @@ def check(data: Dataset) -> None:
             f"but must match `observations`, which are {_layout(data.observations)}."
         )
     _check_values(data, data.num_actions)
+    for name in SAMPLING_ARRAYS:
+        if (array := getattr(data, name)) is not None and (row := first_change(array, data.last_rows)):
+            raise InputError(f"`{name}` must be the same in every step of an episode, but changes in row {row}.")
     if data.action_labels is not None and len(data.action_labels) != data.num_actions:
         raise InputError(
             f"There are {len(data.action_labels)} `action_labels`, but `num_actions` is {data.num_actions}."
@@ -119,6 +129,7 @@ def _check_values(steps: Dataset | CutSteps, num_actions: int | None, prefix: st
         "action_probs": ("be above 0", lambda x: x <= 0),
         "durations": ("be at least 0", lambda x: x < 0),
         "step_discounts": ("be at least 0", lambda x: x < 0),
+        "sample_weights": ("be at least 0", lambda x: x < 0),
     }
     if num_actions is not None:
         rules["actions"] = f"lie in 0..{num_actions - 1}", lambda x: (x < 0) | (x >= num_actions)

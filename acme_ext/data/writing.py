@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from acme_ext.data.dataset import Dataset
 
 FORMAT_VERSION = 3
-_VERSION_WITHOUT_CODES = 2  # Version 3 only adds coded categories, which an older reader would misread.
+_PLAIN_VERSION = 2  # Version 3 only adds coded categories, weights and clusters, which an older reader would misread.
 METADATA_KEY = b"acme_ext"
 
 Columns = dict[str, np.ndarray]
@@ -36,6 +36,9 @@ SCALARS = {
     "rewards": "reward",
     "durations": "duration",
     "step_discounts": "step_discount",
+    "sample_weights": "sample_weight",
+    "clusters": "cluster",
+    "times": "calendar_time",
     "ids": "episode_key",
 }
 """The column of each array that has one number a step."""
@@ -91,8 +94,9 @@ def _is_csv(path: Path) -> bool:
 
 
 def _write_parquet(data: Dataset, like: Columns, groups: Iterable[pa.Table], path: Path) -> None:
+    is_plain = not data.schema.has_codes and data.sample_weights is None and data.clusters is None
     header = {
-        "format_version": FORMAT_VERSION if data.schema.has_codes else _VERSION_WITHOUT_CODES,
+        "format_version": _PLAIN_VERSION if is_plain else FORMAT_VERSION,
         "observation": _lay_out("obs", data.observations, {}),
         "action": _lay_out("action", data.actions, {}),
         "num_actions": data.num_actions,
@@ -189,6 +193,8 @@ def _lost_in_csv(data: Dataset) -> list[str]:
         lost.append(f"the actions that were never taken, so read it with --num_actions={data.num_actions}")
     if data.durations is not None:
         lost.append("the role of the durations, so read it with --columns=duration=duration")
+    if data.clusters is not None:
+        lost.append("the role of the clusters, so read it with --columns=cluster=cluster")
     if any(problem.lasts for problem in data.reading.problems):
         lost.append("the log's problems, which then go unnoticed")
     if data.action_labels is not None:

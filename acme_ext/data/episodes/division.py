@@ -12,12 +12,15 @@ from acme_ext.data.cuts import STEP_ARRAYS, Timeline
 from acme_ext.data.episodes import ends, lookalikes, order, sequence
 from acme_ext.data.episodes.evidence import Evidence
 from acme_ext.data.frozen import Nest, map_nest, take
+from acme_ext.data.notes import listing
 from acme_ext.data.schema import LEGAL
 from acme_ext.data.steps import boundaries
 from acme_ext.data.steps.coding import Coding
 from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.steps.conversion import Steps, read_steps
 from acme_ext.data.tables.table import Table
+from acme_ext.data.validation import first_change
+from acme_ext.errors import InputError
 
 
 def read_table(table: Table, columns: ColumnRoles, coding: Coding, evidence: Evidence, *, by_id: bool) -> Steps:
@@ -44,6 +47,7 @@ def divide(steps: Steps, columns: ColumnRoles, evidence: Evidence) -> Timeline:
     if not steps.is_numbered and (resets := sequence.find_resets(steps, stops, evidence)) is not None:
         stops = boundaries.cut(steps.flagged[:-1] | resets, columns.unmarked_limit)
     last = np.flatnonzero(np.append(stops, True))
+    _check_sampling(steps, last, columns, evidence)
     cut = sequence.check(steps, last, columns, evidence)
     terminated = ends.read(steps, last, columns, evidence)
     if steps.next_observations is None:
@@ -65,6 +69,19 @@ def divide(steps: Steps, columns: ColumnRoles, evidence: Evidence) -> Timeline:
     evidence.sums["episodes"] += len(last)
     tails = None if steps.tail_rewards is None else steps.tail_rewards[last]
     return Timeline(arrays, cut, np.diff(last, prepend=-1), terminated, tails)
+
+
+def _check_sampling(steps: Steps, last: np.ndarray, columns: ColumnRoles, evidence: Evidence) -> None:
+    """Refuses a weight or a cluster that changes within an episode."""
+    for role, values in (("sample_weight", steps.sample_weights), ("cluster", steps.clusters)):
+        if values is not None and (row := first_change(values, last)):
+            raise InputError(
+                f"Column {listing(columns.roles[role])} changes within an episode in {steps.locate(row)}, but a "
+                f"{role.replace('_', ' ')} belongs to a whole episode. Give all its rows the same value, or pass "
+                f"--columns={role}= to do without."
+            )
+    if steps.sample_weights is not None:
+        evidence.sums["weighted"] += int(np.count_nonzero(steps.sample_weights))
 
 
 def _following(steps: Steps, last: np.ndarray) -> Nest:

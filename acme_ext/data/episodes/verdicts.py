@@ -70,6 +70,11 @@ def _refuse(columns: ColumnRoles, evidence: Evidence, files_hint: str) -> None:
     found, sums, has_next = dict(evidence.found), evidence.sums, "next_observation" in columns
     if not sums["steps"]:
         raise InputError("The log is empty. It needs at least one row, for one step.")
+    if "sample_weight" in columns and not sums["weighted"]:
+        raise InputError(
+            f"Column {columns.roles['sample_weight'][0]!r} is 0 in every row, so no episode would count. Give each the "
+            "number of the population that it stands for, or pass --columns=sample_weight= to do without."
+        )
     lookalikes.refuse(evidence)
     if "tie" in found and ("step" in columns or evidence.stride) and not _is_shuffled(columns, evidence):
         found["repeat"] = found["tie"]

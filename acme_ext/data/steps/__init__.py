@@ -11,6 +11,9 @@ Then `conversion` makes the arrays, with the help of:
     actions      Discrete or continuous.
     categories   Numbers or names.
     clock        Dates and times.
+    calendar     The calendar time of each step.
+    sampling     Sample weights and clusters.
+    blanks       Closing rows, which hold a state alone.
     infos        Gym's `TimeLimit.truncated`.
     boundaries   Where ids, steps and flags say that an episode stops.
 """

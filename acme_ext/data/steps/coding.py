@@ -14,6 +14,7 @@ from acme_ext.data.notes import Notes, listing
 from acme_ext.data.options import Options
 from acme_ext.data.schema import BLANK, Feature, Label, Schema
 from acme_ext.data.steps import actions, clock, features, legal
+from acme_ext.data.steps.calendar import Calendar
 from acme_ext.data.steps.categories import MOST_TALLIED, Tally, check_spelling
 from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.steps.counters import Counters
@@ -33,11 +34,13 @@ class Coding:
       schema: What the numbers stand for.
       categories: The sorted values of each text column, or text in a dict, of the observation and the next one.
       dates: How the dates are spelt.
+      calendar: What tells the time of each step, where no time orders the rows.
     """
 
     schema: Schema
     categories: Mapping[Path, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     dates: clock.Spelling = dataclasses.field(default_factory=clock.Spelling)
+    calendar: Calendar | None = None
 
     @property
     def num_actions(self) -> int | None:
@@ -60,8 +63,11 @@ class Coding:
         tallies: dict[Path, Tally] = collections.defaultdict(Tally)
         extras, gappy, head = {name: Tally() for name in columns.roles.get("extra", ())}, set(), None
         counters = Counters(columns)
+        calendar = None
         for table in (table for table in tables if table.num_rows):
             head = head or table.slice(0, _HEAD_ROWS, [name for names in columns.roles.values() for name in names])
+            calendar = calendar or Calendar(table, columns, options.date_format)
+            calendar.add(table)
             for name, tally in extras.items():
                 tally.add(table.columns[name])
             taken.add(table, columns.roles["action"])
@@ -87,7 +93,7 @@ class Coding:
             if tally.holds_categories() or (tally.holds_codes() and tally.recurs() and path not in counters)
         }
         categories = {(name, *path[1:]): found[path] for path in found for name in owners if owners[name] == path[0]}
-        if head is None:
+        if head is None or calendar is None:
             raise InputError("The log is empty. It needs at least one row, for one step.")
         spellings = {path: tally.labels() for path, tally in tallies.items() if _is_spelt(tally, head.typed)}
         schema = Schema(
@@ -96,7 +102,8 @@ class Coding:
             columns.roles["action"],
             extras=tuple((name, tally.labels() if tally.words else None) for name, tally in extras.items()),
         )
-        return cls(_with_legal_columns(schema, head, columns), categories, dates)
+        calendar.decide(notes)
+        return cls(_with_legal_columns(schema, head, columns), categories, dates, calendar)
 
     def dataset(self, line: Timeline, reading: Reading) -> Dataset:
         """Returns the episodes, with the names of what the numbers stand for."""

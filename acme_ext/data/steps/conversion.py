@@ -11,12 +11,24 @@ import pyarrow.compute as pc
 
 from acme_ext.data.frozen import Nest, map_nest
 from acme_ext.data.schema import Schema
-from acme_ext.data.steps import actions, boundaries, categories, clock, features, identities, infos, legal
+from acme_ext.data.steps import (
+    actions,
+    blanks,
+    boundaries,
+    calendar,
+    categories,
+    clock,
+    features,
+    identities,
+    infos,
+    legal,
+    sampling,
+)
 from acme_ext.data.steps.coding import Coding
 from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.tables import cells
 from acme_ext.data.tables.roles import END_FLAGS, Roles
-from acme_ext.data.tables.table import Column, Table, as_numbers
+from acme_ext.data.tables.table import Table, as_numbers
 from acme_ext.errors import InputError
 
 _FILL_IN = "Fill in a finite number, or remove that episode."
@@ -61,6 +73,9 @@ class Steps:
     action_probs: np.ndarray | None = None
     durations: np.ndarray | None = None
     step_discounts: np.ndarray | None = None
+    sample_weights: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+    times: np.ndarray | None = None
     tail_rewards: np.ndarray | None = None
     file_ends: np.ndarray | None = None
     episode: np.ndarray | None = None
@@ -102,16 +117,16 @@ class Steps:
 
 def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool = True) -> Steps:
     """Converts the columns that fill roles, and refuses the first cell that makes no sense."""
-    roles, coded, closing = columns.roles, coding.categories, _closing_rows(table, columns)
+    roles, coded, closing = columns.roles, coding.categories, blanks.closing_rows(table, columns)
     arrays = {role: _flags(table, roles, role, closing) for role in (*END_FLAGS, "next_unknown") if role in roles}
     observations, following = features.gather(table, roles.get("observation", ()), coded), None
     features.check_finite(table, roles.get("observation", ()), observations, _FILL_IN, coded)
     if names := roles.get("next_observation"):
-        unknown, ended = _all_blank(table, names), closing | arrays.get("terminated", False)
+        unknown, ended = blanks.all_blank(table, names), closing | arrays.get("terminated", False)
         observations, following = _pair(observations, features.gather(table, names, coded), unknown, ended)
         features.check_finite(table, names, following, _FILL_IN, coded)
         if unknown.any():
-            unknown[:-1] &= ~_all_blank(table, roles["observation"])[1:]  # Then it is a state like any other.
+            unknown[:-1] &= ~blanks.all_blank(table, roles["observation"])[1:]  # Then it is a state like any other.
             arrays["next_unknown"] = unknown | arrays.get("next_unknown", False)
     taken = actions.read(table, roles["action"], coding.action_labels)
     taken[closing] = 0
@@ -139,7 +154,16 @@ def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool =
     if "tail_reward" in roles:
         arrays["tail_rewards"] = table.scalars(roles["tail_reward"][0]).astype(np.float64)
     arrays |= {role: _times(table, roles, role, coding, closing) for role in columns.clocks}
+    if "sample_weight" in roles:
+        arrays["sample_weights"] = sampling.weights(table, roles["sample_weight"][0], closing)
+    if "cluster" in roles:
+        arrays["clusters"] = sampling.clusters(table, roles["cluster"], closing)
+    if "time" in arrays:
+        times = calendar.as_times(table, roles["time"], arrays["time"])
+    else:
+        times = coding.calendar.read(table) if coding.calendar else None
     return Steps(
+        times=times,
         observations=observations,
         actions=taken,
         rewards=rewards,
@@ -157,7 +181,7 @@ def finished_rows(table: Table, columns: ColumnRoles, coding: Coding) -> int:
     """Returns how many leading rows surely form whole episodes if more may follow, each episode's rows together."""
     if columns.is_decisions or not table.num_rows:
         return table.num_rows
-    roles, closing = columns.roles, _closing_rows(table, columns)
+    roles, closing = columns.roles, blanks.closing_rows(table, columns)
     if not (rows := np.flatnonzero(~closing)).size:
         return 0
     flagged, step = np.zeros(table.num_rows, bool), None
@@ -168,34 +192,6 @@ def finished_rows(table: Table, columns: ColumnRoles, coding: Coding) -> int:
         step = _times(table, roles, "step", coding, closing)[rows] if "step" in roles else None
     stops = boundaries.stops(None if ids is None else ids[rows], step, flagged[rows], columns.unmarked_limit)
     return int(rows[np.flatnonzero(stops)[-1] + 1]) if stops.any() else 0
-
-
-def _closing_rows(table: Table, columns: ColumnRoles) -> np.ndarray:
-    """Returns whether each row holds a state alone `[N]`: no action, and a reward that is blank or 0."""
-    roles = columns.roles
-    closing = _all_blank(table, (*roles["action"], *roles.get("next_observation", ()))) & columns.marks_episodes
-    return closing & (np.nan_to_num(table.scalars(roles["reward"][0])) == 0) if closing.any() else closing
-
-
-def _all_blank(table: Table, names: Sequence[str]) -> np.ndarray:
-    blank = np.ones(table.num_rows, bool)
-    for _, column in (leaf for name in names for leaf in table.leaves(name)):
-        if not (blank := blank & _blanks(column)).any():
-            break
-    return blank
-
-
-def _blanks(column: Column) -> np.ndarray:
-    if categories.holds_text(column):
-        blank = pc.match_substring_regex(cells.plain(column), r"^\s*(nan)?\s*$", ignore_case=True)
-        return cells.numbers(blank) != 0
-    try:
-        values = as_numbers(column).reshape(len(column), -1)
-        blank = np.isnan(values[:, 0])
-        blank[blank] = np.isnan(values[blank]).all(axis=1)
-        return blank
-    except cells.CellError:  # Reading the column names the cell.
-        return np.zeros(len(column), bool)
 
 
 def _pair(observations: Nest, following: Nest, unknown: np.ndarray, ended: np.ndarray) -> tuple[Nest, Nest]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import fnmatch
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from acme_ext.data.notes import Notes, listing
 from acme_ext.errors import InputError
@@ -29,6 +29,8 @@ _NAMES = {
     "duration": "duration",
     "legal_actions": "legal_actions",
     "extra": "extra",
+    "sample_weight": "sample_weight sample_weights",
+    "cluster": "cluster",
     "step_discount": "step_discount",
     "next_unknown": "next_unknown",
     "tail_reward": "tail_reward",
@@ -55,7 +57,9 @@ _HINTS = {
     "truncated": "time|limit|max|cut|censor|expir|trunc",
 }
 _VECTORS = ("action", "next_observation", "observation")
-_SEVERAL = (*_VECTORS, "episode", "legal_actions", "extra")
+_SEVERAL = (*_VECTORS, "episode", "legal_actions", "extra", "cluster")
+_SHARING = ("extra", "cluster")  # Their columns may fill another role too.
+_ONLY_GIVEN = ("cluster",)  # A column of such a name is like any other.
 END_FLAGS = ("terminated", "truncated", "done")
 _OUTCOMES = (*END_FLAGS, "action", "action_prob", "action_log_prob", "reward", "next_observation")
 
@@ -74,10 +78,10 @@ def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]],
             raise InputError(f"--columns gives {role} the columns {listing(columns)}, but it takes one.")
 
     def free() -> dict[str, str]:
-        taken = {name for role, columns in roles.items() if role != "extra" for name in columns}
+        taken = {name for role, columns in roles.items() if role not in _SHARING for name in columns}
         return {name: key for name, key in keys.items() if name not in taken}
 
-    roles = {"duration": (), "extra": ()} | roles  # A column of such a name may be anything.
+    roles = dict.fromkeys(("duration", "extra", *_ONLY_GIVEN), ()) | roles  # A column of such a name may be anything.
     for role in _NAMES:
         if role == "action_log_prob" and (roles["action_prob"] or "action_prob" in chosen):
             continue
@@ -108,11 +112,21 @@ def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]],
     if roles["episode"]:
         del roles["episode_start"]
     if "time" not in roles and not (roles["episode"] and roles["step"]):
-        clocks = [name for stem in _NAMES["time"].split() for name, key in free().items() if key == stem]
-        by_key = {keys[name]: name for name in clocks}
-        roles["time"] = (by_key["date"], by_key["time"]) if by_key.keys() >= {"date", "time"} else tuple(clocks[:1])
+        roles["time"] = best_clock(time_columns(name for name, key in free().items() if key == normalize(name)))
     order = ("episode", "episode_start", "step", "time", "observation", "action", *_NAMES)
     return {role: roles[role] for role in order if roles.get(role)}
+
+
+def time_columns(names: Iterable[str]) -> list[str]:
+    """Returns the columns that have a usual name for a time, the likeliest first."""
+    keys = {name: normalize(name) for name in names}
+    return [name for stem in _NAMES["time"].split() for name, key in keys.items() if key == stem]
+
+
+def best_clock(names: Sequence[str]) -> tuple[str, ...]:
+    """Returns a date and its time of day from among `time_columns`, or else the first of them."""
+    by_key = {normalize(name): name for name in names}
+    return (by_key["date"], by_key["time"]) if by_key.keys() >= {"date", "time"} else tuple(names[:1])
 
 
 def _check_observation(roles: Roles, chosen: set[str], keys: Mapping[str, str], is_listed: bool) -> None:
@@ -173,7 +187,8 @@ def _keys(names: Sequence[str], pair: bool) -> dict[str, str]:
     unpaired = {stem.partition("_")[0] for stem in quantities.keys() - paired.keys()}
     for stem, own in paired.items():
         family = stem.partition("_")[0]  # Among other features, `obs_post_tax` is just one more.
-        if pair and role_of(stem) in (None, "observation") and not (role_of(family) and family in unpaired):
+        is_member = role_of(family) not in (None, *_ONLY_GIVEN) and family in unpaired
+        if pair and role_of(stem) in (None, "observation", *_ONLY_GIVEN) and not is_member:
             keys[own.get(0) or own[-1]], keys[own[1]] = stem, f"next_{stem}"
     return keys
 

@@ -83,6 +83,18 @@ class Table:
         columns = map_nest(lambda column: column[start:stop], chosen)
         return Table(columns, min(stop, self.num_rows) - start, lambda row: locate(start + row), self.typed)
 
+    def take(self, rows: np.ndarray, names: Sequence[str]) -> Table:
+        """Returns a copy of some rows of the named columns."""
+
+        def pick(column: Column) -> Column:
+            return (
+                column[rows] if isinstance(column, np.ndarray) else cells.plain(column).take(cells.from_numbers(rows))
+            )
+
+        locate = self.locate
+        columns = map_nest(pick, {name: self.columns[name] for name in names})
+        return Table(columns, len(rows), lambda row: locate(int(rows[row])), self.typed)
+
     def windows(self, names: Sequence[str]) -> Iterator[tuple[int, Table]]:
         """Yields the named columns in runs of rows that are cheap to copy, each with its first row."""
         size = sum(column[:64].nbytes for name in names for _, column in self.leaves(name))

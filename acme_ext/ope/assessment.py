@@ -55,7 +55,7 @@ class Assessment:
 def assess(task: EvaluationTask, request: Request) -> Assessment:
     """Runs what was asked for, and nothing else."""
     run = {each.name: each for each in request.to_run(task)}
-    estimates = {name: with_bounds(task, measure(task, each)) for name, each in run.items()}
+    estimates = {name: with_bounds(each.view(task), measure(task, each)) for name, each in run.items()}
     chosen = next(iter(run.values()))
     answer, reason = estimates[chosen.name], chosen.explain(task)
     for name, each in run.items():
@@ -63,13 +63,14 @@ def assess(task: EvaluationTask, request: Request) -> Assessment:
             reason += f" {name} starts from the fit of {parent}, so it is no check of it."
 
     q, reweights_episodes = chosen.q_function(task), chosen.reweights_episodes(task)
-    covered = Coverage.measure(task, None if reweights_episodes else (q or cross_fitted.fitted(task)).on_log)
+    view = chosen.view(task)
+    covered = Coverage.measure(view, None if reweights_episodes else (q or cross_fitted.fitted(view)).on_log)
     witnesses = [chosen, *(each for each in map(registry.find, request.named) if each.can_accuse(task))]
     caveats = (
-        coverage.check(task, covered, answer, reweights_episodes),
+        coverage.check(view, covered, answer, reweights_episodes),
         feasibility.check(task, answer),
         agreement.check(task, chosen.name, {each.name: estimates[each.name] for each in witnesses}),
-        probabilities.check(task),
+        probabilities.check(view),
         None if reweights_episodes else markov.check_policy(task),
         *chosen.diagnose(task),
     )

@@ -5,7 +5,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+History = Literal["auto", "none"]
 
 
 class Monitor:
@@ -23,10 +25,11 @@ class Monitor:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FitOptions:
-    """None but the first five changes a result.
+    """None but the first six changes a result.
 
     Attributes:
       seed: Decides the initial weights and every draw.
+      history: Whether the state may grow by summaries of earlier rows and of the date.
       steps: How long to train a network, or None to go by the task and by convergence.
       network: The description of Q's hidden layers, which then see images at full size.
       warm_start: Whether DFIV starts from FQE's features.
@@ -39,6 +42,7 @@ class FitOptions:
     """
 
     seed: int = 0
+    history: History = "auto"
     steps: int | None = None
     network: Mapping[str, Any] | None = None
     warm_start: bool = False

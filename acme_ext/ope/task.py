@@ -19,6 +19,7 @@ from acme_ext.data.stream import DatasetStream, in_memory
 from acme_ext.errors import InputError
 from acme_ext.ope.cache import Cache
 from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.history.memory import Memory
 from acme_ext.ope.nuisances.logger import models
 from acme_ext.ope.options import FitOptions, Monitor
 from acme_ext.ope.recurrences import sums_to_go
@@ -48,6 +49,7 @@ class EvaluationTask:
       num_logged: How many episodes are not just one cut step. They come first.
       stream: The whole log, if `log` is only a sample of its episodes.
       origin: The task of which this is a further question.
+      memory: Further columns of the state, which only the nuisances for tables see.
       recast_from: The task of which this is another form, and the change that made it.
     """
 
@@ -61,6 +63,7 @@ class EvaluationTask:
     num_logged: int
     stream: DatasetStream | None
     origin: EvaluationTask | None = None
+    memory: Memory | None = None
     recast_from: tuple[EvaluationTask, Change] | None = None
     log_cache: Cache = dataclasses.field(default_factory=Cache, repr=False)
     policy_cache: Cache = dataclasses.field(default_factory=Cache, init=False, repr=False)
@@ -82,7 +85,7 @@ class EvaluationTask:
         if stream is None:
             units = Units.of_log(whole, sources, fitting.seed)
         else:
-            units = Units.of_part(whole, sources, stream.sampled_episodes, stream.num_episodes, fitting.seed)
+            units = Units.of_part(whole, sources, stream.sampled_episodes, stream, fitting.seed)
         return cls(
             log=whole,
             policy=load_policy(policy).for_log(log.schema),
@@ -105,7 +108,8 @@ class EvaluationTask:
     def asking(self, key: Hashable, **changes: Any) -> EvaluationTask:
         """Asks about the same rows and policy with other rewards or another horizon, which `key` tells apart."""
         cache = self.log_cache.get((EvaluationTask, key), Cache)
-        return dataclasses.replace(self, **changes, log_cache=cache, origin=self.origin or self)
+        origin = self.origin or self
+        return self._derived(key, lambda: dataclasses.replace(self, **changes, log_cache=cache, origin=origin))
 
     def recast(self, change: Change) -> EvaluationTask:
         """Asks the same of the log in another form, such as one whose few prices are discrete actions."""
@@ -122,7 +126,22 @@ class EvaluationTask:
             task.policy_cache.get(Target, lambda: target)
             return task
 
-        task = self.policy_cache.get((EvaluationTask, change), make)
+        return self._derived(change, make)
+
+    def remembering(self, memory: Memory) -> EvaluationTask:
+        """Asks the same with more columns in the state. Of a large log, it asks about the sample."""
+
+        def make() -> EvaluationTask:
+            cache = self.log_cache.get((EvaluationTask, memory), Cache)
+            task = dataclasses.replace(self, memory=memory, stream=None, origin=None, log_cache=cache)
+            task.policy_cache.get(Target, lambda: self.target)
+            return task
+
+        return self._derived(memory, make)
+
+    def _derived(self, key: Hashable, make: Callable[[], EvaluationTask]) -> EvaluationTask:
+        """Makes a task once, so that its fits are kept, and gives it this one's options."""
+        task = self.policy_cache.get((EvaluationTask, key), make)
         return dataclasses.replace(task, options=self.options)._sharing(task.policy_cache)
 
     def for_logger(self) -> EvaluationTask:
@@ -160,7 +179,7 @@ class EvaluationTask:
             yield dataclasses.replace(
                 self,
                 log=log,
-                units=Units.of_part(log, sources, numbers, self.stream.num_episodes, self.options.seed),
+                units=Units.of_part(log, sources, numbers, self.stream, self.options.seed),
                 num_logged=part.num_episodes,
                 stream=None,
                 options=dataclasses.replace(self.options, seed=seed),
@@ -216,16 +235,18 @@ class EvaluationTask:
         return np.bincount(self.units.of_episodes, shares, len(self.units))
 
     def mean(self, values: np.ndarray) -> Measurement:
-        """Returns the mean of one number for each episode `[E]`, with the error of having sampled those episodes."""
+        """Returns the mean of one number for each episode `[E]`, by their sample weights, with its sampling error."""
         values, count = np.asarray(values, float), self.log.num_episodes
         if values.shape != (count,):
             raise InputError(f"task.mean got shape {values.shape}. Give one number for each of the {count} episodes.")
-        influence = self.by_episode((values - values.mean()) / count)
+        weights = self.units.start_weights
+        mean = float(weights @ values / count)
+        influence = self.by_episode(weights * (values - mean) / count)
         if self.units.are_stretches and count > 1:  # The units are then more than the episodes, and would flatter them.
             influence *= (
                 math.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.975) / special.stdtrit(2 * count, 0.975)
             )
-        return Measurement(float(values.mean()), influence)
+        return Measurement(mean, influence)
 
     # The sizes of things, so that no setting depends on the units.
 

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from acme_ext.errors import InputError
 from acme_ext.ope.estimators import registry
 from acme_ext.ope.nuisances.features.encoding import encoding_of
-from acme_ext.ope.nuisances.folds import SURE
+from acme_ext.ope.nuisances.folds import SURE, SURE_OF_SEVERAL
+from acme_ext.ope.nuisances.history import state
+from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.nuisances.model import dynamics
 from acme_ext.ope.nuisances.q import cross_fitted, ridge
 from acme_ext.ope.nuisances.q.on_log import FittedQ
@@ -20,25 +22,27 @@ _NEGLIGIBLE_SHARE = 0.01  # Of the residuals' variance. Predicting it would narr
 
 
 class Choice(NamedTuple):
-    """A Q function, and a sentence on the evidence for it."""
+    """A Q function, the task with the state that it takes, and a sentence on the evidence for it."""
 
     q: FittedQ
+    task: EvaluationTask
     reason: str
 
 
 class _Candidate(NamedTuple):
     label: str
     q: FittedQ
+    task: EvaluationTask
 
 
 def choose(task: EvaluationTask) -> Choice:
     """Fits each candidate only if those before it have failed."""
     if why := _needs_a_network(task):
         q = registry.direct_method("fqe").q_function(task)
-        return Choice(q, f"Q is FQE's network, since {why}. It is not refitted for each fold.")
+        return Choice(q, task, f"Q is FQE's network, since {why}. It is not refitted for each fold.")
     tried: list[tuple[_Candidate, Predictable]] = []
     for candidate in _candidates(task):
-        tried.append((candidate, loss := predictable_part(task, candidate.q.on_log.residuals)))
+        tried.append((candidate, loss := predictable_part(state.with_history(task), candidate.q.on_log.residuals)))
         if loss.z_score < SURE or loss.share < _NEGLIGIBLE_SHARE:
             break
     best, loss = min(tried, key=lambda pair: pair[1].size)
@@ -48,7 +52,7 @@ def choose(task: EvaluationTask) -> Choice:
     )
     if others := [f"{own.size:.2g} for {each.label}" for each, own in tried if each is not best]:
         reason += f", which is {loss.size:.2g} a step against {' and '.join(others)}"
-    return Choice(best.q, f"{reason}.")
+    return Choice(best.q, best.task, f"{reason}.")
 
 
 def _needs_a_network(task: EvaluationTask) -> str | None:
@@ -69,10 +73,10 @@ def _candidates(task: EvaluationTask) -> Iterator[_Candidate]:
 
 
 def _tables(task: EvaluationTask) -> Iterator[_Candidate]:
-    plain = cross_fitted.fitted(task)
-    yield _Candidate(plain.q.label, plain)
-    boosted = plain.q.boosted()
-    yield _Candidate(boosted.label, cross_fitted.CrossFitted(task, boosted))
+    plain = cross_fitted.CrossFitted.of(state.parts(task))
+    yield _Candidate(plain.label, plain, state.with_history(task))
+    boosted = plain.boosted()
+    yield _Candidate(boosted.label, boosted, state.with_history(task))
 
 
 def _model(task: EvaluationTask) -> Iterator[_Candidate]:
@@ -85,4 +89,12 @@ def _model(task: EvaluationTask) -> Iterator[_Candidate]:
         q = registry.direct_method("model").q_function(task)
     except InputError:  # The policy fails in the states that the model makes up.
         return
-    yield _Candidate("a model of the dynamics", q)
+    if task.log.num_actions and _is_confounded(task, q):
+        return
+    yield _Candidate("a model of the dynamics", q, task)
+
+
+def _is_confounded(task: EvaluationTask, q: FittedQ) -> bool:
+    """Whether the logged probabilities show a cause that the features omit. Only the nuisances for tables undo one."""
+    changes = (propensities.fitted(task).deconfounding_weights - 1) * q.on_log.errors
+    return abs(task.units.z_score(changes)) > SURE_OF_SEVERAL

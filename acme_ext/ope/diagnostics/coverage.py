@@ -9,7 +9,7 @@ import numpy as np
 from acme_ext.ope.diagnostics.caveat import COLLECT, Caveat
 from acme_ext.ope.inference import bounds
 from acme_ext.ope.inference.measurement import Measurement
-from acme_ext.ope.nuisances.logger import propensities, support
+from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.nuisances.q.on_log import QOnLog
 from acme_ext.ope.nuisances.ratios import trajectory
 from acme_ext.ope.task import EvaluationTask
@@ -36,7 +36,7 @@ class Coverage:
     @classmethod
     def measure(cls, task: EvaluationTask, q: QOnLog | None) -> Coverage:
         """Goes by Q's density ratio or, with no Q, by the weights along episodes."""
-        weights = trajectory.weights(support.with_settings_as_choices(task))
+        weights = trajectory.weights(task)
         ratios = weights.density_ratios if q is None else q.density_ratios
         negative = np.maximum(-ratios, 0).sum() / max(abs(ratios).sum(), 1e-300)
         missing = 0.0 if q is None else abs(1 - q.outflow)

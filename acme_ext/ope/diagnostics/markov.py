@@ -8,7 +8,7 @@ from acme_ext.ope import chunks
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.nuisances import regression
 from acme_ext.ope.nuisances.features.columns import Columns
-from acme_ext.ope.nuisances.q import ridge
+from acme_ext.ope.nuisances.history.selection import reward_residuals
 from acme_ext.ope.nuisances.q.on_log import QOnLog
 from acme_ext.ope.task import EvaluationTask
 
@@ -23,7 +23,7 @@ def check_log(task: EvaluationTask, logged: QOnLog | None) -> Caveat | None:
     rewards = task.log.rewards
     residuals = np.zeros(len(rewards)) if logged is None else logged.residuals * task.counted
     sizes = np.maximum([rewards.var(), task.scale**2], 30 * task.rounding**2)
-    shares = _explained_by_the_past(task, np.column_stack([_reward_residuals(task), residuals]), sizes)
+    shares = _explained_by_the_past(task, np.column_stack([reward_residuals(task), residuals]), sizes)
     if not shares.any():
         return None
     return Caveat(
@@ -47,11 +47,6 @@ def check_policy(task: EvaluationTask) -> Caveat | None:
         "The policy's actions depend on more than the observation: the step number and the previous row predict them. "
         "Add what the policy acts on to the observation, or use --estimator=wis.",
     )
-
-
-def _reward_residuals(task: EvaluationTask) -> np.ndarray:
-    """Returns what the nuisances for tables leave of each reward, so that the past gets no credit for a category."""
-    return ridge.fitted(task.asking(("horizon", 1), horizon=1)).on_log.residuals[0]
 
 
 def _explained_by_the_past(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from acme_ext.ope.diagnostics.caveat import Caveat
-from acme_ext.ope.nuisances.logger import propensities, support
+from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.task import EvaluationTask
 
 
 def check(task: EvaluationTask) -> Caveat | None:
     """Reports what `Propensities.fault` found."""
-    if (fault := propensities.fitted(support.with_settings_as_choices(task)).fault) is None:
+    if (fault := propensities.fitted(task).fault) is None:
         return None
     return Caveat(
         "bad_propensities",

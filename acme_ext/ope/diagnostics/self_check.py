@@ -25,7 +25,7 @@ def measure(task: EvaluationTask, logged: QOnLog | None) -> tuple[float, Measure
     # A few episodes do not show their own spread, but the residuals of all rows do.
     noise = np.mean(logged.residuals**2) * np.sum(weights**2) if logged is not None and task.units.are_stretches else 0
     gap = dataclasses.replace(gap, fit_variance=float(noise) / log.num_episodes**2)
-    return float(weights @ log.rewards / log.num_episodes), gap
+    return task.mean(np.bincount(log.episode_indices, weights * log.rewards)).value, gap
 
 
 def check(task: EvaluationTask, observed: float, gap: Measurement) -> Caveat | None:

@@ -12,6 +12,7 @@ from acme_ext.ope.diagnostics import coverage
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.inference import bias, score
 from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.logger import support
 from acme_ext.ope.nuisances.q.on_log import FittedQ
 from acme_ext.ope.task import EvaluationTask
 
@@ -50,6 +51,14 @@ class Estimator(abc.ABC):
     def explain(self, task: EvaluationTask) -> str:
         """Says how it came to its answer."""
         return "It was asked for."
+
+    def view(self, task: EvaluationTask) -> EvaluationTask:
+        """Returns the task with the state and the actions that its answer takes, for the checks and the bounds."""
+        return support.with_settings_as_choices(task)
+
+    def history(self, task: EvaluationTask) -> list[str]:
+        """Returns what its answer takes from earlier rows and from the date, a sentence for each thing."""
+        return []
 
     def builds_on(self, task: EvaluationTask) -> str | None:
         """Names the estimator whose fit this one starts from, and of which it is therefore no check."""

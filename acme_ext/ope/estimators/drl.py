@@ -8,8 +8,11 @@ from acme_ext.ope.auto import q_choice, ratio_choice
 from acme_ext.ope.cache import per_policy
 from acme_ext.ope.estimators.base import BuiltIn
 from acme_ext.ope.inference.measurement import Measurement
+from acme_ext.ope.nuisances.history import state
+from acme_ext.ope.nuisances.history.selection import findings
 from acme_ext.ope.nuisances.logger import support
 from acme_ext.ope.nuisances.q.on_log import FittedQ
+from acme_ext.ope.nuisances.ratios import trajectory
 from acme_ext.ope.task import EvaluationTask
 
 
@@ -22,7 +25,17 @@ class DRL(BuiltIn):
     follows_episodes = values_logger = True
 
     def estimate(self, task: EvaluationTask) -> Measurement:
-        return _choose(task)[1].measurement
+        found, view = _choose(task)[1].measurement, self.view(task)
+        if view.memory is None or not view.outlasts_the_log:
+            return found
+        beyond = trajectory.weights(task.for_logger()).closed_share * self.q_function(task).on_log.density_ratios.mean()
+        return found.with_bias((state.trend_beyond_the_log(_with_settings(task), beyond) / 2) ** 2)
+
+    def view(self, task: EvaluationTask) -> EvaluationTask:
+        return _choose(task)[0].task
+
+    def history(self, task: EvaluationTask) -> list[str]:
+        return [] if self.view(task).memory is None else [each.sentence for each in findings(_with_settings(task))]
 
     def explain(self, task: EvaluationTask) -> str:
         return " ".join(choice.reason for choice in _choose(task))
@@ -36,7 +49,9 @@ class DRL(BuiltIn):
 
 @per_policy
 def _choose(task: EvaluationTask) -> tuple[q_choice.Choice, ratio_choice.Choice]:
-    if not task.options.network:
-        task = support.with_settings_as_choices(task)
-    q = q_choice.choose(task)
-    return q, ratio_choice.choose(task, q.q)
+    q = q_choice.choose(_with_settings(task))
+    return q, ratio_choice.choose(q.task, q.q)
+
+
+def _with_settings(task: EvaluationTask) -> EvaluationTask:
+    return task if task.options.network else support.with_settings_as_choices(task)

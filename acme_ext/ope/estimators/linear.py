@@ -41,7 +41,7 @@ class Linear(DirectMethod[LinearFit]):
 
     def fit(self, task: EvaluationTask) -> LinearFit:
         basis = Basis(task, most=self.features)
-        weights = mix(np.ones(task.log.num_transitions), kernel_weights(task), _FOCUS)
+        weights = task.units.weights * mix(np.ones(task.log.num_transitions), kernel_weights(task), _FOCUS)
         rewards = (task.log.rewards - task.offset * (1 - task.mean_carry)) / task.scale
         ridge = np.diag(System(Design(task, basis), weights, weights * task.carry, rewards).penalties)
         system = LinearSystem(task, lambda states, actions: basis(basis.encoding(states).quantities, actions), _FOCUS)

@@ -32,6 +32,8 @@ class Tabular(DirectMethod["_Process"]):
     def unsuited(self, task: EvaluationTask) -> str | None:
         if task.log.num_actions is None:
             return "It needs discrete actions."
+        if task.log.sample_weights is not None:
+            return "It takes no sample weights."
         if (task.horizon or 0) > _LONGEST_HORIZON:
             return f"It counts at most {_LONGEST_HORIZON:,} steps."
         states = _states(task)[0]

@@ -21,7 +21,6 @@ from acme_ext.ope.task import EvaluationTask
 
 def with_bounds(task: EvaluationTask, found: Measurement) -> Measurement:
     """Returns any estimator's answer, with an interval that reaches both bounds."""
-    task = support.with_settings_as_choices(task)
     if not (exits := _exits(task)).any():
         return found
     if (task.horizon or 0) > ridge.LONGEST_HORIZON:
@@ -39,7 +38,7 @@ def with_bounds(task: EvaluationTask, found: Measurement) -> Measurement:
 
 def unsupported_share(task: EvaluationTask) -> float:
     """Returns the discounted chance that an episode comes to an action with no support."""
-    return min(1.0, float(_exits(support.with_settings_as_choices(task)).sum(0).mean()))
+    return min(1.0, float(_exits(task).sum(0).mean()))
 
 
 def _exits(task: EvaluationTask) -> np.ndarray:
@@ -50,7 +49,7 @@ def _exits(task: EvaluationTask) -> np.ndarray:
     states = np.maximum(flow.of_states(task).on_log.states, 0)
     if trajectory.is_preferred(task, lambda: flow.of_states(task).on_log.ratios.sum(0)):
         states[:-1], states[-1] = 0, trajectory.weights(task).state_ratios
-    return states * chances
+    return states * chances * task.units.weights
 
 
 def _unsupported_choices(task: EvaluationTask, rows: np.ndarray) -> np.ndarray:

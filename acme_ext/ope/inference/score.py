@@ -43,8 +43,10 @@ def score_on_stream(task: EvaluationTask, q: FittedQ) -> Measurement:
         for part in task.parts():
             task.options.monitor.advance("whole log", seen / task.stream.num_episodes)
             seen += part.num_logged
-            found = q.on(part)
-            starts += [np.bincount(part.units.of_episodes, terms, count) for terms in (found.start_values, None)]
+            found, weights = q.on(part), part.units.start_weights
+            starts += [
+                np.bincount(part.units.of_episodes, terms, count) for terms in (weights * found.start_values, weights)
+            ]
             corrections += [part.units.sums(found.errors), np.bincount(part.units.of_rows, minlength=count)]
     return _sum_of_means([starts, corrections])
 

@@ -20,7 +20,9 @@ _SETTINGS = {"learning_rate": 0.25, "max_iter": 100, "max_leaf_nodes": 16, "l2_r
 class Trees:
     """They grow for as long as that helps on a fifth of their rows."""
 
-    def __init__(self, inputs: np.ndarray, targets: np.ndarray, seed: int, *, classify: bool = False) -> None:
+    def __init__(
+        self, inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, seed: int, *, classify: bool = False
+    ) -> None:
         from sklearn import ensemble  # It takes a second to import.
 
         rows = np.random.default_rng(seed).permutation(len(inputs))[:MOST_ROWS]
@@ -29,8 +31,11 @@ class Trees:
             watched = watched[np.isin(targets[watched], targets[trained])]
         kind = ensemble.HistGradientBoostingClassifier if classify else ensemble.HistGradientBoostingRegressor
         self._model = kind(**_SETTINGS, early_stopping=True, n_iter_no_change=4, random_state=seed % 2**32)
+        options = {"X_val": inputs[watched], "y_val": targets[watched]}
+        if np.ptp(weights) > 0:  # Weights make binning several times slower.
+            options |= {"sample_weight": weights[trained], "sample_weight_val": weights[watched]}
         with _one_thread():
-            self._model.fit(inputs[trained], targets[trained], X_val=inputs[watched], y_val=targets[watched])
+            self._model.fit(inputs[trained], targets[trained], **options)
 
     @property
     def classes_(self) -> np.ndarray:

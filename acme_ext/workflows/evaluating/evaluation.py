@@ -65,7 +65,8 @@ class Evaluation:
             jobs = [functools.partial(self._assess, recorder, name) for name in self._tasks]
             found = dict(zip(self._tasks, self._workers.run(jobs), strict=True))
             logged = q.on_log if (q := found[self._logger].q) else None
-            flaws = self._workers.run([lambda: leaks.check(task), lambda: markov.check_log(task, logged)])
+            seen = found[self._logger].estimator.view(self._tasks[self._logger])
+            flaws = self._workers.run([lambda: leaks.check(task), lambda: markov.check_log(seen, logged)])
 
         observed, gap = self_check.measure(task, logged)
         doubts = list(filter(None, [*flaws, self_check.check(task, observed, gap)]))

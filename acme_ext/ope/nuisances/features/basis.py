@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from acme_ext.ope.task import EvaluationTask
 
 MOST_FEATURES = 256
-"""The cost of a fit grows with its square. The plain columns and each action's own level may exceed it."""
+"""The cost of a fit grows with its square. The plain columns, each action's own level and any memory may exceed it."""
 
 _RAMPS_PER_COLUMN = 6
 _LAST_STRETCH = 0.25
 
-_CONSTANT, _COLUMNS, _RAMPS, _PRODUCTS = range(4)
+_CONSTANT, _COLUMNS, _RAMPS, _PRODUCTS, _MEMORY, _BENDS = range(6)
 _TERMS = (  # Each is a kind of feature, and whether it is repeated for each action. The plainest come first.
     (_CONSTANT, False),
     (_CONSTANT, True),
@@ -28,6 +28,10 @@ _TERMS = (  # Each is a kind of feature, and whether it is repeated for each act
     (_PRODUCTS, False),
     (_RAMPS, True),
     (_PRODUCTS, True),
+    (_MEMORY, False),
+    (_MEMORY, True),
+    (_BENDS, False),
+    (_BENDS, True),
 )
 
 
@@ -47,7 +51,15 @@ class Basis:
         self._low, self._high = _limits(now, drift(task))
         rows = np.sort(np.random.default_rng(0).permutation(log.num_transitions)[: len(self.encoding.columns.sample)])
         sample = self._plain(now[rows], log.actions[rows])
-        self._varied = np.flatnonzero(np.ptp(sample, axis=0) > 0)
+        self._remembered = np.arange(self.encoding.columns.sample.shape[1], now.shape[1])
+        remembered = sample[:, self._remembered]
+        bending = np.flatnonzero(task.memory.is_curved if task.memory else [])
+        self._bends = (
+            Ramps(remembered, bending, _RAMPS_PER_COLUMN),
+            tuple(bending[x] for x in np.triu_indices(len(bending), 1)),
+        )
+        whole_sample = sample
+        self._varied = np.setdiff1d(np.flatnonzero(np.ptp(sample, axis=0) > 0), self._remembered)
         sample = sample[:, self._varied]
         curved = np.flatnonzero(((sample > sample.min(0)) & (sample < sample.max(0))).any(0))
         count = min(_RAMPS_PER_COLUMN, most // 4 // max(1, len(curved)))
@@ -55,20 +67,20 @@ class Basis:
         left, right = np.triu_indices(sample.shape[1] if sample.shape[1] ** 2 < 2 * most else 0)
         self._pairs = tuple(side[(left != right) | np.isin(left, curved)] for side in (left, right))
 
-        sizes = [1, sample.shape[1], len(self._ramps.columns), len(self._pairs[0])]
+        parts = self._uncentred(whole_sample)
         self._terms: list[tuple[int, bool]] = []
         widths: list[int] = []
         for place, (kind, by_action) in enumerate(_TERMS):
-            width = sizes[kind] * (self._num_actions if by_action else 1)
-            if width and (place <= _TERMS.index((_COLUMNS, False)) or sum(widths) + width <= most):
+            width = parts[kind].shape[1] * (self._num_actions if by_action else 1)
+            if width and (place <= _TERMS.index((_COLUMNS, False)) or kind >= _MEMORY or sum(widths) + width <= most):
                 self._terms.append((kind, by_action))
                 widths.append(width)
         self.groups = np.repeat(np.arange(len(widths)), widths)
-        self._centres = [np.float32(0), *(part.mean(0, np.float32) for part in self._uncentred(sample)[1:])]
+        self._centres = [np.float32(0), *(part.mean(0, np.float32) for part in parts[1:])]
 
     def __call__(self, quantities: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Returns float32 `[B, F]`. Discrete actions may be given as probabilities."""
-        parts = self._uncentred(self._plain(quantities, actions)[:, self._varied])
+        parts = self._uncentred(self._plain(quantities, actions))
         parts = [part - centre for part, centre in zip(parts, self._centres, strict=True)]
         if self._num_actions:
             shares = actions if actions.ndim == 2 else actions[:, None] == np.arange(self._num_actions)
@@ -80,10 +92,18 @@ class Basis:
         columns = quantities.clip(self._low, self._high)
         return columns if self._controls is None else np.hstack([columns, self._controls(actions)])
 
-    def _uncentred(self, columns: np.ndarray) -> list[np.ndarray]:
-        left, right = self._pairs
+    def _uncentred(self, plain: np.ndarray) -> list[np.ndarray]:
+        """Returns each kind of feature."""
+        columns, remembered = plain[:, self._varied], plain[:, self._remembered]
+        ramps, pairs = self._bends
+        bends = np.hstack([ramps(remembered), _products(remembered, pairs)])
         constant = np.ones((len(columns), 1), np.float32)
-        return [constant, columns, self._ramps(columns), columns[:, left] * columns[:, right]]
+        return [constant, columns, self._ramps(columns), _products(columns, self._pairs), remembered, bends]
+
+
+def _products(columns: np.ndarray, pairs: tuple[np.ndarray, ...]) -> np.ndarray:
+    left, right = pairs
+    return columns[:, left] * columns[:, right]
 
 
 def basis_of(task: EvaluationTask, with_actions: bool) -> Basis:

@@ -12,6 +12,7 @@ from acme_ext.data.schema import LEGAL
 from acme_ext.ope import chunks
 from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.nuisances.features.columns import WIDEST_ARRAY, Columns
+from acme_ext.ope.nuisances.history.memory import Memory
 
 if TYPE_CHECKING:
     from acme_ext.ope.task import EvaluationTask
@@ -35,10 +36,11 @@ class Encoding:
     Attributes:
       columns: Standardises the quantities and the flags of small categories.
       is_wide: Whether there are so many of those that they are seen through a random projection.
+      memory: The further columns of the state, if any. They come last among the quantities.
       sizes: The number of levels of each category. The last stands for all that only one unit has.
     """
 
-    def __init__(self, log: Dataset, units: np.ndarray) -> None:
+    def __init__(self, log: Dataset, units: np.ndarray, memory: Memory | None = None) -> None:
         """Takes the unit of each row `[N]`."""
         self._schema = log.schema
         self._order = sorted(range(len(log.schema.features)), key=lambda place: log.schema.features[place].name)
@@ -53,21 +55,34 @@ class Encoding:
         self._codes = curved[:0] if self.is_wide else curved[is_whole[curved]]
         keys = chunks.apply(lambda part: self._keys(*self._split(part)), log.observations)
         self._levels = [_recurring(own, units) for own in keys.T]
+        self.memory = memory
+        if memory is not None:
+            self._memory_columns = Columns(memory.now)
+            self._levels += [_recurring(own, units) for own in _bits(memory.now[:, memory.is_category]).T]
         self.sizes = [len(levels) + 1 for levels in self._levels]
 
-    def __call__(self, observations: Nest) -> Encoded:
-        def encode(part: Nest) -> Encoded:
-            numbers, large = self._split(part)
-            pairs = zip(self._levels, self._keys(numbers, large).T, strict=True)
-            return Encoded(self.columns(numbers), np.column_stack([_places(levels, keys) for levels, keys in pairs]))
+    def __call__(self, observations: Nest, remembered: np.ndarray | None = None) -> Encoded:
+        """With a memory, it takes that too `[B, M]`."""
 
-        return chunks.apply(encode, observations)
+        def encode(pair: tuple[Nest, np.ndarray]) -> Encoded:
+            numbers, large = self._split(pair[0])
+            quantities, keys = self.columns(numbers), self._keys(numbers, large)
+            if self.memory is not None:
+                quantities = np.hstack([quantities, self._memory_columns(pair[1])[:, : pair[1].shape[1]]])
+                keys = np.hstack([keys, _bits(pair[1][:, self.memory.is_category])])
+            levels = [_places(known, own) for known, own in zip(self._levels, keys.T, strict=True)]
+            return Encoded(quantities, np.column_stack(levels))
+
+        return chunks.apply(
+            encode, (observations, np.zeros((chunks.size(observations), 0)) if remembered is None else remembered)
+        )
 
     def categories_without(self, columns: np.ndarray) -> list[int]:
         """Returns the categories whose levels recur, and owe nothing to the marked quantities `[D]`."""
+        listed, remembered = np.split(columns, [self.columns.sample.shape[1]])
+        last = [listed.any(), *([] if self.memory is None else remembered[self.memory.is_category])]
         is_marked = np.zeros(len(self.sizes), bool)
-        is_marked[: len(self._codes)] = columns[self._codes]
-        is_marked[-1] = columns.any()
+        is_marked[: len(self._codes)], is_marked[-len(last) :] = listed[self._codes], last
         return [place for place, size in enumerate(self.sizes) if size > 1 and not is_marked[place]]
 
     def _split(self, observations: Nest) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -95,14 +110,16 @@ class Encoding:
 @per_log
 def encoding_of(task: EvaluationTask) -> Encoding:
     """Returns that of the task's log."""
-    return Encoding(task.log, task.units.of_rows)
+    return Encoding(task.log, task.units.of_rows, task.memory)
 
 
 @of_the_rows
 @per_log
 def encoded(task: EvaluationTask, encoding: Encoding) -> tuple[Encoded, Encoded]:
     """Returns the log's observations and its next ones. A terminal one may hold anything, so it is replaced."""
-    now, following = encoding(task.log.observations), encoding(task.log.next_observations)
+    memory = task.memory
+    now = encoding(task.log.observations, memory and memory.now)
+    following = encoding(task.log.next_observations, memory and memory.following)
     for own, other in zip(following, now, strict=True):
         own[task.log.discounts == 0] = other[task.log.discounts == 0]
     return now, following

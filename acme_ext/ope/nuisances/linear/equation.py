@@ -80,5 +80,5 @@ class Equation:
         now, following = self._fitted - np.sum(design.columns[..., is_own] * weights[design.folds.of_rows], axis=2)
         if self._rewards is not None:
             return Residuals(self._mass * (self._rewards - now) + self._staying * following)
-        starts = np.full(log.num_episodes, log.num_transitions / log.num_episodes)
+        starts = design.task.units.start_weights * log.num_transitions / log.num_episodes
         return Residuals(-self._mass * now, self._staying * now, starts)

@@ -88,10 +88,9 @@ class System:
 
     def _add_starts(self, design: Design) -> None:
         """What flows in is the mean over the first states, in the units of a sum over the rows."""
-        log, episodes = design.task.log, np.zeros(len(self.counts))
+        log = design.task.log
         for fold, own, features in design.start_blocks():
-            self.right[fold] += features.sum(0, float)
-            episodes[fold] += len(own)
+            self.right[fold] += design.task.units.start_weights[own] @ features
         rows_each = self.counts[:, None] if design.task.units.are_stretches else log.num_transitions
         self.right *= rows_each / log.num_episodes
 

@@ -42,11 +42,12 @@ class Classifier:
     def __init__(self, task: EvaluationTask) -> None:
         self.log = log = task.log
         self._task, self._folds, self._encoding = task, Folds(task), encoding_of(task)
-        counts = np.bincount(log.actions, minlength=log.num_actions or 0)
+        counts = np.bincount(log.actions, task.units.weights, log.num_actions or 0)
         self._shares = (counts + 1e-6) / (counts + 1e-6).sum()
-        curved = self._encoding.columns.curved
-        self._ramps = Ramps(self._encoding.columns.sample, curved, min(6, _MOST_RAMPS // max(1, len(curved))))
         self._states = encoded(task, self._encoding)[0]
+        sample = self._states.quantities[self._sample()]
+        curved = np.flatnonzero(((sample > sample.min(0)) & (sample < sample.max(0))).any(0))
+        self._ramps = Ramps(sample, curved, min(6, _MOST_RAMPS // max(1, len(curved))))
         self._level_odds = self._fit_levels()
         self._models = self._fit_models()
         self._weights = self._fit_pool()
@@ -102,12 +103,12 @@ class Classifier:
         units, actions, found = self._task.units, self.log.actions, {}
         commonest = np.argsort(-self._shares)[:_MOST_ACTIONS_FOR_TREES]
         for category, (own, size) in enumerate(zip(self._states.levels.T, self._encoding.sizes, strict=True)):
-            surprises = ((actions == action) - self._shares[action] for action in commonest)
+            surprises = (units.weights * ((actions == action) - self._shares[action]) for action in commonest)
             spreads = [levels.spread_of_rows(units.of_rows, own, x) for x in surprises]
             z_score, _, prior_mass = max(spreads)
             if z_score > SURE_OF_SEVERAL:
                 counts = np.zeros((self._folds.count, size, len(self._shares)), np.float32)
-                np.add.at(counts, (self._folds.of_rows, own, actions), 1)
+                np.add.at(counts, (self._folds.of_rows, own, actions), units.weights)
                 counts = self._folds.others(counts) + max(1.0, prior_mass) * self._shares
                 found[category] = np.log(counts / counts.sum(2, keepdims=True) / self._shares).astype(np.float32)
         return found
@@ -118,24 +119,27 @@ class Classifier:
         folds, actions = self._folds.of_rows[rows], self.log.actions[rows]
         if any(len(np.unique(actions[folds != fold])) < 2 or fold not in folds for fold in self._folds):
             return []
-        inputs = self._inputs(chunks.take(self._states, rows), folds)
+        inputs, weights = self._inputs(chunks.take(self._states, rows), folds), self._task.units.weights[rows]
 
         def losses(model: Any) -> np.ndarray:
             logits = np.log(self._shares) + self._log_odds(model, inputs[folds == 0])
-            return cross_entropy(logits, actions[folds == 0])[0]
+            return weights[folds == 0] * cross_entropy(logits, actions[folds == 0])[0]
+
+        def without(fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            return inputs[folds != fold], actions[folds != fold], weights[folds != fold]
 
         def trees(fold: int) -> boosting.Trees:
-            return boosting.Trees(inputs[folds != fold], actions[folds != fold], self._task.options.seed, classify=True)
+            return boosting.Trees(*without(fold), self._task.options.seed, classify=True)
 
         best = None
         for strength in _STRENGTHS:
-            model = _logistic(inputs[folds != 0], actions[folds != 0], strength, best)
+            model = _logistic(*without(0), strength, best)
             if best is not None and losses(model).mean() >= losses(best).mean():
                 break
             best = model
         assert best is not None
         rest = range(1, self._folds.count)
-        found = [[best, *(_logistic(inputs[folds != x], actions[folds != x], best.C, best) for x in rest)]]
+        found = [[best, *(_logistic(*without(x), best.C, best) for x in rest)]]
         if len(self._shares) > _MOST_ACTIONS_FOR_TREES or np.sort(np.bincount(actions))[-2] < boosting.FEWEST_ROWS:
             return found
         if self._task.units.z_score(losses(best) - losses(first := trees(0)), rows[folds == 0]) > 1:
@@ -151,10 +155,11 @@ class Classifier:
         parts = [(fold, rows[self._folds.of_rows[rows] == fold]) for fold in np.unique(self._folds.of_rows[rows])]
         experts = np.hstack([self._experts(chunks.take(self._states, own), fold) for fold, own in parts])
         prior = self._prior(chunks.take(self.log.observations, rows))
+        shares = self._task.units.weights[rows] / self._task.units.weights[rows].sum()
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             losses, gradients = cross_entropy(prior + np.tensordot(weights, experts, 1), self.log.actions[rows])
-            return losses.mean(), np.tensordot(experts, gradients, 2) / len(rows)
+            return shares @ losses, np.tensordot(experts, shares[:, None] * gradients, 2)
 
         return optimize.minimize(loss, np.full(count, 1 / count), jac=True, bounds=[(0, 2)] * count).x
 
@@ -164,14 +169,14 @@ class Classifier:
         return np.sort(np.random.default_rng(self._task.options.seed).permutation(self.log.num_transitions)[:most])
 
 
-def _logistic(inputs: np.ndarray, actions: np.ndarray, strength: float, start: Any) -> Any:
+def _logistic(inputs: np.ndarray, actions: np.ndarray, weights: np.ndarray, strength: float, start: Any) -> Any:
     """Goes on from the fit `start`, if that had the same actions. The optimum does not depend on it."""
     from sklearn import exceptions, linear_model  # It takes a second to import.
 
     is_warm = start is not None and np.array_equal(start.classes_, np.unique(actions))
     model = copy.deepcopy(start) if is_warm else linear_model.LogisticRegression(warm_start=True)
     warnings.filterwarnings("ignore", category=exceptions.ConvergenceWarning, module="sklearn.linear_model._logistic")
-    return model.set_params(C=strength).fit(inputs, actions)
+    return model.set_params(C=strength).fit(inputs, actions, weights)
 
 
 def cross_entropy(logits: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

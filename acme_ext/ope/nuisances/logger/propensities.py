@@ -25,11 +25,13 @@ class Propensities:
     Attributes:
       log: The log.
       fitted: The model's probabilities `[N, A]`, or the mean and deviation of its Gaussian `[N, 2, K]`.
+      weights: The sample weight of each row `[N]`.
       held_out: The rows that the model was not trained on. Only there may it accuse the log.
     """
 
     log: Dataset
     fitted: np.ndarray
+    weights: np.ndarray
     held_out: np.ndarray | slice = dataclasses.field(default_factory=lambda: slice(None))
 
     @functools.cached_property
@@ -39,7 +41,7 @@ class Propensities:
             return None
         if self.log.num_actions and claimed.max() > 1 + 1e-4:
             return f"row {claimed.argmax()} has a probability of {claimed.max():.4g}"
-        if _exceeds(np.log(self._likelihoods / claimed)[self.held_out], 0.02):
+        if self._exceeds(np.log(self._likelihoods / claimed), 0.02):
             return "a model of the logged actions predicts them better than those probabilities do"
         if self._mean_ratio is None or (self._mean_ratio < 1 and self._has_several_loggers(claimed)):
             return None
@@ -123,9 +125,9 @@ class Propensities:
         for policy in (plausible, plausible * self.fitted):
             chances = policy[np.arange(len(claimed)), self.log.actions] / policy.sum(1)
             # Where the logger has one action, any doubt of the model's is its own fault.
-            ratios = np.where(claimed > _CERTAIN, 1, chances / claimed)[self.held_out]
-            if _exceeds(ratios - 1, 0.05) or _exceeds(1 - ratios, 0.05):
-                return float(ratios.mean())
+            ratios = np.where(claimed > _CERTAIN, 1, chances / claimed)
+            if self._exceeds(ratios - 1, 0.05) or self._exceeds(1 - ratios, 0.05):
+                return float(np.average(ratios, weights=self.weights))
         return None
 
     def _has_several_loggers(self, claimed: np.ndarray) -> bool:
@@ -134,9 +136,14 @@ class Propensities:
         The probabilities must predict the actions better than the observations do, and 1/p, whose mean is the number
         of actions that the logger chose among, must allow for two.
         """
-        knows_more = _exceeds(np.log(claimed / self._likelihoods), 0.02)
-        varies = np.ptp(claimed) > 0 and not _exceeds(2 - 1 / claimed[claimed <= _CERTAIN], 0.05)
+        knows_more = self._exceeds(np.log(claimed / self._likelihoods), 0.02)
+        varies = np.ptp(claimed) > 0 and not self._exceeds((2 - 1 / claimed) * (claimed <= _CERTAIN), 0.05)
         return bool(knows_more and varies)
+
+    def _exceeds(self, values: np.ndarray, margin: float) -> bool:
+        """Whether the mean of the held-out `values` `[N]` is above `margin` by more than chance could explain."""
+        terms = (self.weights * (values - margin))[self.held_out]
+        return bool(len(terms) and terms.mean() > 4 * terms.std() / np.sqrt(len(terms)) + 10 / len(terms))
 
 
 @of_the_rows
@@ -145,9 +152,10 @@ def fitted(task: EvaluationTask) -> Propensities:
     """Returns the model of the logger on each row, beside what the log claims."""
     log, model = task.log, logging_policy(task)
     if isinstance(model, Classifier):
-        return Propensities(log, model.cross_fitted if model.log is log else model.probabilities(log.observations))
+        chances = model.cross_fitted if model.log is log else model.probabilities(log.observations)
+        return Propensities(log, chances, task.units.weights)
     found = np.stack(model.gaussian(log.observations), 1)
-    return Propensities(log, found, model.held_out if model.log is log else slice(None))
+    return Propensities(log, found, task.units.weights, model.held_out if model.log is log else slice(None))
 
 
 @of_the_rows
@@ -172,8 +180,3 @@ def mix(base: np.ndarray, focus: np.ndarray, share: float, mean: float | None = 
 
 def _gaussian(sample: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
     return np.exp(np.sum(-(((sample - mean) / deviation) ** 2) / 2 - np.log(deviation * np.sqrt(2 * np.pi)), -1, float))
-
-
-def _exceeds(values: np.ndarray, margin: float) -> bool:
-    """Whether the mean is above `margin` by more than chance could explain."""
-    return bool(len(values) and values.mean() > margin + 4 * values.std() / np.sqrt(len(values)) + 10 / len(values))

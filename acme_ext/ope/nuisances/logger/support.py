@@ -77,11 +77,14 @@ def _regions(task: EvaluationTask) -> tuple[sparse.csr_matrix, np.ndarray, np.nd
     model = tree.DecisionTreeClassifier(criterion="entropy", min_impurity_decrease=surprise / len(rows), random_state=0)
     members = model.fit(inputs[rows], actions[rows]).decision_path(inputs).astype(np.float32)
     takes = (members.T @ levels.indicators(actions, count)).toarray()
-    sizes = takes.sum(1, keepdims=True)
+    draws = sizes = takes.sum(1, keepdims=True)
     parents = np.zeros(len(takes), int)
     for children in (model.tree_.children_left, model.tree_.children_right):
         parents[children[children > 0]] = np.flatnonzero(children > 0)
-    is_shunned = (takes <= _MOST_STRAYS) & (sizes * (takes / sizes)[parents] > surprise * (1 + takes))
+    if task.log.clusters is not None:  # A whole cluster may have had one draw.
+        clusters = (members.T @ levels.indicators(task.units.of_rows, len(task.units))) > 0
+        draws, surprise = np.reshape(clusters.sum(1), (-1, 1)), np.log(len(task.units) / _FALSE_ALARMS)
+    is_shunned = (takes <= _MOST_STRAYS) & (draws * (takes / sizes)[parents] > surprise * (1 + takes))
     return members, takes, is_shunned | (takes[0] == 0)
 
 

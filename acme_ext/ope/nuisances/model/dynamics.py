@@ -218,6 +218,8 @@ def unsuited(task: EvaluationTask) -> str | None:
     """Says why the policy cannot be run in a model of this log, if so."""
     if sum(leaf[0].size for leaf in tree.flatten(task.log.observations)) > WIDEST_ARRAY:
         return f"It models observations of at most {WIDEST_ARRAY} numbers."
+    if task.log.sample_weights is not None:
+        return "It takes no sample weights."
     if task.log.schema.has_codes:
         return "It cannot draw the next level of a category that has over 256."
     if (task.log.num_actions or 0) > _MOST_ACTIONS:

@@ -33,6 +33,7 @@ class BellmanSystem:
       rows: The log as networks see it.
       transitions: Those rows with scaled rewards, and the target's next choices as extras.
       kernel_weights: See `Propensities.kernel_weights`. There is one for each of those rows.
+      sample_weights: The log's own, for each of those rows.
       row_weights: The u of an exact solve. Weights that followed ω would depend on each row's own outcome.
     """
 
@@ -51,7 +52,10 @@ class BellmanSystem:
         )
         self.kernel_weights = self.rows.repeat(kernel_weights(task))
         self._mean_kernel_weight: float = self.kernel_weights.mean() if like is None else like._mean_kernel_weight
-        self.row_weights = mix(np.ones_like(self.kernel_weights), self.kernel_weights, 0.9, self._mean_kernel_weight)
+        self.sample_weights = self.rows.repeat(task.units.weights)
+        self.row_weights = self.sample_weights * mix(
+            np.ones_like(self.kernel_weights), self.kernel_weights, 0.9, self._mean_kernel_weight
+        )
         self.starts = chunks.take(data.observations, first), target.choices[first]
         self.finals = chunks.take(data.next_observations, last), target.next_choices[last]
 
@@ -64,6 +68,7 @@ class BellmanSystem:
             residuals=residuals[: log.num_transitions],
             density_ratios=rows.fold(ratios),
             errors=rows.fold(ratios * residuals),
+            start_weights=self.task.units.start_weights,
             outflow=float(np.mean(ratios * (1 - rows.discount * rows.data.discounts))),
         )
 
@@ -154,7 +159,8 @@ class Solver:
         return chunks.apply(lambda pair: graph(*tree.map_structure(tf.constant, pair)).numpy(), (observations, actions))
 
     def _mean_start(self) -> np.ndarray:
-        sums = [self._expected(*part).sum(0, np.float64) for part in chunks.split(self._system.starts)]
+        parts = chunks.split((self._system.starts, self._system.task.units.start_weights))
+        sums = [weights @ self._expected(*part) for part, weights in parts]
         return np.sum(sums, axis=0) / self._system.task.log.num_episodes
 
     def _values(self, states: tuple[Any, np.ndarray], weight: np.ndarray) -> np.ndarray:

@@ -76,7 +76,9 @@ class Training(acme.Saveable):
         self.helpers: dict[str, snt.Module] = {}
         self._solver = self.make_solver()
         self._batches = InMemoryBatches(self.system.transitions, self.batch_size)
-        self._action_weights = mix(np.ones_like(self.system.kernel_weights), self.system.kernel_weights, 0.7)
+        self._action_weights = self.system.sample_weights * mix(
+            np.ones_like(self.system.kernel_weights), self.system.kernel_weights, 0.7
+        )
         self._row_weights = self._action_weights
         self._cycles = 0
         self._marks: list[int] = []  # The steps that bound the rounds of this cycle, from the current round's start.

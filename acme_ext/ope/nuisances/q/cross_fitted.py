@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Sequence
+
 import numpy as np
 
 from acme_ext.ope.cache import per_policy
@@ -10,31 +13,45 @@ from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
 from acme_ext.ope.nuisances.ratios import flow
 from acme_ext.ope.task import EvaluationTask
 
+_ADDITIVE = ("start_values", "final_values", "residuals", "errors")
+
 
 class CrossFitted(FittedQ):
-    """Every number on the log comes from fits that have not seen its unit.
+    """Every number on the log comes from fits that have not seen its unit. It is a sum over the parts of a question."""
 
-    Attributes:
-      q: The Q function.
-    """
+    def __init__(self, parts: Sequence[tuple[EvaluationTask, ridge.RidgeQ]]) -> None:
+        """Takes each part's task and Q. The last has the whole state, and gives the ω that the checks look at."""
+        self._parts, self.extends = parts, parts[-1][0].stream is not None
+        found = [_join(task, q.on_log, flow.fitted(task).on_log) for task, q in parts]
+        sums = {name: sum(getattr(each, name) for each in found) for name in _ADDITIVE}
+        super().__init__([dataclasses.replace(found[-1], **sums)])
 
-    extends = True
+    @classmethod
+    def of(cls, tasks: Sequence[EvaluationTask]) -> CrossFitted:
+        """Takes questions whose values add up."""
+        return cls([(task, ridge.fitted(task)) for task in tasks])
 
-    def __init__(self, task: EvaluationTask, q: ridge.RidgeQ) -> None:
-        self.q, self._flow = q, flow.fitted(task)
-        super().__init__([_join(self.q.on_log, self._flow.on_log)])
+    @property
+    def label(self) -> str:
+        """What Q is made of, in words."""
+        return max((q.label for _, q in self._parts), key=len)
+
+    def boosted(self) -> CrossFitted:
+        """Returns it with boosted trees in each Q."""
+        return CrossFitted([(task, q.boosted()) for task, q in self._parts])
 
     def on(self, part: EvaluationTask) -> QOnLog:
-        return _join(self.q.on(part), self._flow.on(part))
+        [(task, q)] = self._parts
+        return _join(part, q.on(part), flow.fitted(task).on(part))
 
 
 @per_policy
 def fitted(task: EvaluationTask) -> CrossFitted:
-    """Returns the policy's."""
-    return CrossFitted(task, ridge.fitted(task))
+    """Returns the policy's, on the task's own state."""
+    return CrossFitted.of([task])
 
 
-def _join(q: ridge.StagedQ, omega: flow.StagedRatios) -> QOnLog:
+def _join(task: EvaluationTask, q: ridge.StagedQ, omega: flow.StagedRatios) -> QOnLog:
     return QOnLog(
         start_values=q.start_values,
         final_values=q.final_values,
@@ -42,4 +59,5 @@ def _join(q: ridge.StagedQ, omega: flow.StagedRatios) -> QOnLog:
         density_ratios=omega.ratios.sum(0),
         errors=np.sum(omega.ratios * q.residuals, axis=0),
         outflow=omega.outflow,
+        start_weights=task.units.start_weights,
     )

@@ -58,7 +58,7 @@ class LinearSystem:
                 else None
             )
         starts = self._at(task.log.observations, task.target.choices, task.log.first_rows)
-        self.start = sum(phi.sum(0, float) for phi, _ in starts) / task.log.num_episodes
+        self.start = sum(task.units.weights[rows] @ phi for phi, rows in starts) / task.log.num_episodes
         self.effective_rows = count / float(np.mean(self._row_weights(task) ** 2))
 
     @functools.cached_property
@@ -110,6 +110,7 @@ class LinearSystem:
             residuals=residuals,
             density_ratios=ratios,
             errors=errors,
+            start_weights=task.units.start_weights,
             outflow=float(np.mean(ratios * (1 - task.carry) + (task.horizon is not None) * last_ratios * task.carry)),
         )
 
@@ -119,7 +120,9 @@ class LinearSystem:
         return -self.task.offset / self.task.scale
 
     def _row_weights(self, task: EvaluationTask) -> np.ndarray:
-        return mix(np.ones(task.log.num_transitions), kernel_weights(task), self._focus, self._mean_kernel_weight)
+        return task.units.weights * mix(
+            np.ones(task.log.num_transitions), kernel_weights(task), self._focus, self._mean_kernel_weight
+        )
 
     def _design(self, task: EvaluationTask) -> Iterator[tuple[np.ndarray, ...]]:
         return iter(self._kept) if self._kept and task is self.task else self._compute(task)

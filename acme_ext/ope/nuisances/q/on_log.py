@@ -25,6 +25,7 @@ class QOnLog:
       density_ratios: ω `[N]`, whose mean is the discounted number of steps that the policy lives.
       errors: ω·δ `[N]`, by which each row moves the value. With a horizon, it is summed over the steps.
       outflow: The share of ω that ends or is discounted away. All that starts must, so it should be 1.
+      start_weights: Each episode's sample weight `[E]`. ω holds those of the rows.
     """
 
     start_values: np.ndarray
@@ -33,10 +34,11 @@ class QOnLog:
     density_ratios: np.ndarray
     errors: np.ndarray
     outflow: float
+    start_weights: np.ndarray | float = 1.0
 
     @property
     def value(self) -> float:
-        return float(self.start_values.mean())
+        return float(np.mean(self.start_weights * self.start_values))
 
     @classmethod
     def mean(cls, members: Sequence[QOnLog]) -> QOnLog:

@@ -41,7 +41,8 @@ def predictable_part(task: EvaluationTask, residuals: np.ndarray) -> Predictable
 
 
 def _by_levels(task: EvaluationTask, residuals: np.ndarray) -> Iterator[Predictable]:
-    seen = residuals[task.counted] - residuals[task.counted].mean()
+    seen = (task.units.weights * residuals)[task.counted]
+    seen -= seen.mean()
     for own in encoded(task, encoding_of(task))[0].levels[task.counted].T:
         z_score, variance, _ = levels.spread_of_rows(task.units.of_rows[task.counted], own, seen)
         if z_score > SURE_OF_SEVERAL:
@@ -54,9 +55,9 @@ def _by_trees(task: EvaluationTask, residuals: np.ndarray) -> Predictable:
     training, tested = (rows[task.counted[rows]] for rows in (folds.training(0), folds.held_out(0)))
     if len(training) < boosting.FEWEST_ROWS or not tested.size:
         return Predictable()
-    trees = boosting.Trees(inputs[training], residuals[training], task.options.seed)
+    trees = boosting.Trees(inputs[training], residuals[training], task.units.weights[training], task.options.seed)
     guessed, seen = trees.predict(inputs[tested]), residuals[tested]
-    weights = propensities.kernel_weights(task)[tested]
+    weights = (task.units.weights * propensities.kernel_weights(task))[tested]
     if not (products := weights * guessed * seen).sum() > 0:
         return Predictable()
     explained = products.sum() ** 2 / (weights @ guessed**2)
@@ -69,7 +70,7 @@ def trees_term(task: EvaluationTask, residuals: np.ndarray) -> Term:
     folds, inputs, trees = Folds(task), _inputs(task), []
     for rows in map(folds.training, folds):
         task.options.monitor.advance("drl", 0.5)
-        trees.append(boosting.Trees(inputs[rows], residuals[rows], task.options.seed))
+        trees.append(boosting.Trees(inputs[rows], residuals[rows], task.units.weights[rows], task.options.seed))
 
     def predict(states: Encoded, actions: np.ndarray, fold: int) -> np.ndarray:
         pairs = (np.column_stack([states.quantities, each]) for each in actions.swapaxes(0, 1))

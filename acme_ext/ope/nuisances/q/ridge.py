@@ -130,14 +130,23 @@ def fitted(task: EvaluationTask) -> RidgeQ:
 
 
 def design_of(task: EvaluationTask) -> Design:
-    """Returns Q's features. Actions that are too many for the basis get level effects alone."""
-    return Design(task, basis_of(task, with_actions=(task.log.num_actions or 0) <= MOST_FEATURES // 2))
+    """Returns Q's features."""
+    return Design(task, basis_of(task, has_room_for_actions(task)))
+
+
+def has_room_for_actions(task: EvaluationTask) -> bool:
+    """Actions that are too many for the basis get level effects alone."""
+    return (task.log.num_actions or 0) <= MOST_FEATURES // 2
 
 
 def row_weights(task: EvaluationTask) -> np.ndarray:
     """Returns weights `[N]` for fitting Q. Half follow the target's actions, and the rest keep every row in play."""
     focus = propensities.kernel_weights(task)
-    return propensities.mix(np.ones(len(focus)), focus, 0.5) * propensities.fitted(task).deconfounding_weights
+    return (
+        task.units.weights
+        * propensities.mix(np.ones(len(focus)), focus, 0.5)
+        * propensities.fitted(task).deconfounding_weights
+    )
 
 
 def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:

@@ -59,10 +59,10 @@ class Flow:
         """Returns the weight of each row `[N]`, and the chance that the target leaves the support in its state."""
         if self._is_whole:
             return ridge.row_weights(task), np.zeros(task.log.num_transitions)
-        lost = support.unsupported(task).sum(1, float)
+        lost, counts = support.unsupported(task).sum(1, float), task.units.weights
         if task.log.num_actions:
-            return propensities.importance_ratios(task), lost
-        return propensities.kernel_weights(task) * (1 - lost), lost
+            return counts * propensities.importance_ratios(task), counts * lost
+        return counts * propensities.kernel_weights(task) * (1 - lost), counts * lost
 
     def _evaluate(self, design: Design) -> StagedRatios:
         """Scales ω so that all that starts flows out. A constant error in Q then cancels exactly."""

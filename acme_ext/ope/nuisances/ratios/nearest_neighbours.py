@@ -28,14 +28,15 @@ _NEGLIGIBLE_WEIGHT = 0.01
 def stitched_ratios(task: EvaluationTask) -> np.ndarray:
     """Returns ω `[N]`."""
     (rows, first, onward), rng = _neighbours(task, task.horizon), np.random.default_rng(task.options.seed)
-    preference, count = propensities.importance_ratios(task)[rows].clip(1e-12, 1e6), len(rows)
+    preference, count = (task.units.weights * propensities.importance_ratios(task))[rows].clip(1e-12, 1e6), len(rows)
     # A step back along a row's own episode would visit that row again, the more often the less its luck moved it.
     back = rows[:, None] - rows[onward]
     is_loop = (back >= 0) & (back <= np.minimum(task.log.steps[rows], _LONGEST_LOOP)[:, None])
     starts, links = _choose(first, preference[first], rng), _choose(onward, preference[onward] * (1e-9 + ~is_loop), rng)
     chances, origins = np.repeat(task.carry[rows] / _LINKS, _LINKS), np.arange(0, links.size + 1, _LINKS)
     moves = sparse.csc_array((chances, links.ravel(), origins), (count, count))
-    total, weights = np.zeros(count), np.bincount(starts.ravel(), minlength=count) / starts.size
+    counts = np.repeat(task.units.start_weights[: len(starts)], _LINKS)
+    total, weights = np.zeros(count), np.bincount(starts.ravel(), counts, count) / counts.sum()
     for _ in range(min(task.horizon or _MOST_STEPS, _MOST_STEPS)):
         total += weights
         if (weights := moves @ weights).sum() < _NEGLIGIBLE_WEIGHT:

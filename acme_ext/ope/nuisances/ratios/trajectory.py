@@ -48,6 +48,7 @@ class ImportanceWeights:
         logs = np.log(np.maximum(ratios[self._rows], 1e-300))
         logs = sums_so_far(logs, (self._steps > 0).astype(float))
         self._weights = np.where(logs < -_LOG_LIMIT, 0, np.exp(np.minimum(logs, _LOG_LIMIT)))
+        self._weights *= task.units.weights[self._rows]
         totals = self._by_step(self._weights)
         self._totals = np.where(totals > 0, totals, 1)  # What each step's weights are divided by.
 
@@ -73,7 +74,8 @@ class ImportanceWeights:
     def state_ratios(self) -> np.ndarray:
         """The weight with which the policy arrives in each row's state, in the units of ω `[N]`."""
         log = self._task.log
-        arrivals = np.where(self._steps > 0, np.roll(self._weights, 1), 1) * self._discounts[self._steps] * self._own
+        products = self._weights / np.maximum(self._task.units.weights[self._rows], 1e-300)
+        arrivals = np.where(self._steps > 0, np.roll(products, 1), 1) * self._discounts[self._steps] * self._own
         return np.bincount(self._rows, arrivals, log.num_transitions) * log.num_transitions / log.num_episodes
 
     @property
@@ -89,7 +91,8 @@ class ImportanceWeights:
     def per_decision(self, final_values: np.ndarray | float = 0.0) -> Measurement:
         """Weights each reward by the steps that led to it (Precup et al. 2000). Unbiased, and often very noisy."""
         terms = self._discounts[self._steps] * self._weights * self._rewards(final_values)
-        return self._with_lost_weight(self._task.mean(np.bincount(self._episodes, terms)))
+        counts = np.maximum(self._task.units.start_weights, 1e-300)  # The mean puts these back.
+        return self._with_lost_weight(self._task.mean(np.bincount(self._episodes, terms) / counts))
 
     def weighted(self, final_values: np.ndarray | float = 0.0) -> Measurement:
         """Likewise, with each step's weights scaled to sum to 1."""

@@ -1,0 +1,162 @@
+"""Chooses the summaries that help in held-out episodes, by forward selection and then backward elimination.
+
+A summary may predict either part of a row's outcome: its reward, or the value of what follows, which holds the chance
+of ending and the next features. Both are taken as residuals, after all that the listed features and the action explain.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from acme_ext.ope.cache import per_log
+from acme_ext.ope.nuisances.features.basis import basis_of
+from acme_ext.ope.nuisances.features.encoding import encoded, encoding_of
+from acme_ext.ope.nuisances.folds import Folds
+from acme_ext.ope.nuisances.history import summaries
+from acme_ext.ope.nuisances.history.memory import Memory
+from acme_ext.ope.nuisances.history.summaries import Summary
+from acme_ext.ope.nuisances.q import ridge
+from acme_ext.ope.task import EvaluationTask
+
+_OUTCOMES = ("the reward", "what follows")
+_SURE = 3.7  # Standard errors. About 100 tests are made, so one log in a hundred gets a false finding (Bonferroni).
+_MOST_ROWS = 50_000
+_MOST_SUMMARIES = 8
+_FEWEST_ROWS = 100
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Finding:
+    """A summary that helps.
+
+    Attributes:
+      summary: The summary.
+      coefficients: Those of its probes for the reward, and for the value of what follows `[P, 2]`.
+      z_scores: By how many standard errors it predicts each in held-out episodes `[2]`.
+    """
+
+    summary: Summary
+    coefficients: np.ndarray
+    z_scores: np.ndarray
+
+    @property
+    def bears_on_the_future(self) -> bool:
+        """Whether it does more than add to the reward. Two standard errors will do: to miss that is the worse fault."""
+        return bool(self.z_scores[1] > 2)
+
+    @property
+    def memory(self) -> Memory:
+        return self.summary.memory(self.coefficients[:, self.z_scores > 2])
+
+    @property
+    def sentence(self) -> str:
+        outcome = int(self.z_scores.argmax())
+        return self.summary.describe(_OUTCOMES[outcome], self.coefficients[:, outcome])
+
+
+def findings(task: EvaluationTask) -> list[Finding]:
+    """Returns what the task's log shows, whatever the policy and the horizon."""
+    if task.options.history == "none" or task.log.num_transitions < _FEWEST_ROWS or encoding_of(task).is_wide:
+        return []
+    return _select(task.origin if task.origin and task.origin.log is task.log else task)
+
+
+def reward_residuals(task: EvaluationTask) -> np.ndarray:
+    """Returns what the state and the action leave of each reward, in held-out episodes `[N]`."""
+    logged = task if task.policy.is_logged else task.for_logger()
+    return ridge.fitted(logged.asking(("horizon", 1), horizon=1)).on_log.residuals[0]
+
+
+@per_log
+def _select(task: EvaluationTask) -> list[Finding]:
+    if task.log.times is None and task.log.episode_lengths.max() == 1:
+        return []
+    rows, rewards = summaries.Rows(task), reward_residuals(task)
+    futures = ridge.fitted(task.for_logger()).on_log.residuals[0] - rewards if task.mean_carry.any() else 0 * rewards
+    search = _Search(task, np.column_stack([rewards, futures]))
+    chosen = search.extend([], list(summaries.of_the_log(rows)))
+    left = rewards - sum(each.summary.probes() @ each.coefficients[:, 0] for each in search.findings(chosen))
+    chosen = search.extend(chosen, summaries.of_the_residuals(rows, left - left.mean()))
+    return search.findings(search.pruned(chosen))
+
+
+class _Search:
+    """Regresses on a sample of the units. All is first cleared of the basis, so only the probes need refitting."""
+
+    def __init__(self, task: EvaluationTask, targets: np.ndarray) -> None:
+        units, log = task.units, task.log
+        ranks = units.order[units.of_rows]
+        self._task, self._rows = task, np.flatnonzero(ranks <= np.sort(ranks)[:_MOST_ROWS][-1])
+        self._folds = Folds(task).of_rows[self._rows]
+        self._roots = np.sqrt(units.weights[self._rows, None], dtype=np.float32)
+        states = encoded(task, encoding_of(task))[0].quantities[self._rows]
+        self._basis = self._roots * basis_of(task, ridge.has_room_for_actions(task))(states, log.actions[self._rows])
+        self._projection = _inverse(self._basis)
+        self._least = np.maximum(1e-4 * targets[self._rows].var(0), task.rounding**2)  # A smaller gain is of no use.
+        self._targets = self._cleared(targets)
+        self._probes: dict[Summary, np.ndarray] = {}
+
+    def extend(self, chosen: list[Summary], candidates: Sequence[Summary]) -> list[Summary]:
+        """Adds the candidate that helps most, for as long as one surely does."""
+        for summary in candidates:
+            self._task.options.monitor.advance("drl", 0.1)
+            self._probes[summary] = self._cleared(summary.probes())
+        while candidates and len(chosen) < _MOST_SUMMARIES:
+            z_scores = self._z_scores(candidates, chosen).max(1)
+            if z_scores.max() < _SURE:
+                break
+            chosen = [*chosen, candidates[int(np.argmax(z_scores > z_scores.max() - 0.01))]]
+            candidates = [each for each, z in zip(candidates, z_scores, strict=True) if z > 1 and each not in chosen]
+        return chosen
+
+    def pruned(self, chosen: list[Summary]) -> list[Summary]:
+        """Drops each that the others have made needless."""
+        for summary in list(chosen):
+            if self._z_scores([summary], others := [x for x in chosen if x is not summary]).max() < _SURE:
+                chosen = others
+        return chosen
+
+    def findings(self, chosen: list[Summary]) -> list[Finding]:
+        """Fits them together."""
+        if not chosen:
+            return []
+        probes = np.hstack([self._probes[each] for each in chosen])
+        edges = np.cumsum([self._probes[each].shape[1] for each in chosen])
+        parts = np.split(_inverse(probes) @ (probes.T @ self._targets), edges[:-1])
+        z_scores = (self._z_scores([each], [x for x in chosen if x is not each])[0] for each in chosen)
+        return list(map(Finding, chosen, parts, z_scores))
+
+    def _z_scores(self, candidates: Sequence[Summary], given: Sequence[Summary]) -> np.ndarray:
+        """Returns how surely each predicts each outcome `[C, 2]`, beyond the summaries that are `given`."""
+        known = np.hstack([self._probes[each] for each in given] or [np.zeros_like(self._roots)])
+        projection = _inverse(known)
+        targets = _without(known, projection, self._targets)
+        return np.array([self._test(_without(known, projection, self._probes[x]), targets) for x in candidates])
+
+    def _test(self, probes: np.ndarray, targets: np.ndarray) -> list[float]:
+        parts = [np.flatnonzero(self._folds == fold) for fold in np.unique(self._folds)]
+        grams = np.array([probes[rows].T @ probes[rows] for rows in parts], float)
+        crosses = np.array([probes[rows].T @ targets[rows] for rows in parts], float)
+        floor = 1e-5 * len(probes) * np.eye(probes.shape[1])
+        predictions = np.zeros_like(targets)
+        for rows, gram, cross in zip(parts, grams.sum(0) - grams, crosses.sum(0) - crosses, strict=True):
+            predictions[rows] = probes[rows] @ np.linalg.solve(gram + floor, cross).astype(np.float32)
+        products = (predictions * targets).astype(float)
+        pairs = zip(products.T, products.mean(0) > self._least, strict=True)
+        return [self._task.units.z_score(each, self._rows) if is_useful else 0.0 for each, is_useful in pairs]
+
+    def _cleared(self, columns: np.ndarray) -> np.ndarray:
+        return _without(self._basis, self._projection, self._roots * columns[self._rows].astype(np.float32))
+
+
+def _inverse(columns: np.ndarray) -> np.ndarray:
+    gram = (columns.T @ columns).astype(float)
+    return np.linalg.inv(gram + np.diag(1e-5 * np.diag(gram) + 1e-9))
+
+
+def _without(known: np.ndarray, inverse: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Returns the residuals of a regression on the `known` columns."""
+    return columns - known @ (inverse @ (known.T @ columns)).astype(np.float32)

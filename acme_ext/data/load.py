@@ -18,6 +18,7 @@ from acme_ext.data.formats.shard import Shard
 from acme_ext.data.formats.sources import Source
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import ActionType, Columns, Options
+from acme_ext.data.steps import unlisted
 from acme_ext.data.steps.coding import Coding
 from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.stream import DatasetStream, row_bytes
@@ -44,9 +45,9 @@ def load_dataset(
         or come from Minari, D4RL, d3rlpy, robomimic, RLlib, RLDS or RL Unplugged. From Python also a DataFrame, a dict
         of arrays or a Dataset.
       columns: The columns that fill a role, where their names do not say, as in observation=x,x_dot. The roles are
-        episode, episode_start, step, time, observation, action, action_prob, action_log_prob, legal_actions, reward,
-        duration, step_discount, terminated, truncated, done, next_observation, sample_weight, cluster and extra. A role
-        given no column stays empty. With episode=@file, each file is one episode.
+        episode, episode_start, step, time, observation, action, action_prob, action_log_prob, treatment_prob,
+        legal_actions, reward, duration, step_discount, terminated, truncated, done, next_observation, sample_weight,
+        cluster and extra. A role given no column stays empty. With episode=@file, each file is one episode.
       time_limit: The number of steps after which episodes were cut. In a log that does not tell a cut from a true
         end, episodes of this length are read as truncated.
       action_type: Whether whole-number actions are choices (discrete) or amounts (continuous). By default, those
@@ -88,12 +89,20 @@ def stream_dataset(data: str | os.PathLike[str], **options: Any) -> DatasetStrea
         return _stream(source, Options(**options))
 
 
-def open_log(data: Any, **options: Any) -> Dataset | DatasetStream:
-    """Reads a log whole, or as a stream if it is large. The size that counts as large is the same on every machine."""
+def open_log(data: Any, *, keep_unlisted: bool = False, **options: Any) -> Dataset | DatasetStream:
+    """Reads a log whole, or as a stream if it is large. The size that counts as large is the same on every machine.
+
+    With `keep_unlisted`, a table that is read whole and has no action probabilities keeps its plain unused columns.
+    """
     if isinstance(data, DatasetStream):
         Options(**options).check_idle(data.sample)
         return data
-    log = _open_files(data, options) if isinstance(data, str | os.PathLike) else load_dataset(data, **options)
+    if isinstance(data, Dataset):
+        log: Dataset | DatasetStream = load_dataset(data, **options)
+    elif isinstance(data, str | os.PathLike):
+        log = _open_files(data, options, keep_unlisted)
+    else:
+        log = _load(data, Options(**options, keep_unlisted=keep_unlisted), Notes())
     if isinstance(log, Dataset) and _is_large(log.num_transitions, log.num_transitions * row_bytes(log)):
         return DatasetStream.of(log)
     return log
@@ -103,9 +112,11 @@ def _is_large(rows: int, size: int) -> bool:
     return rows > _LARGE_ROWS or size > _LARGE_BYTES
 
 
-def _open_files(path: str | os.PathLike[str], options: Mapping[str, Any]) -> Dataset | DatasetStream:
+def _open_files(
+    path: str | os.PathLike[str], options: Mapping[str, Any], keep_unlisted: bool
+) -> Dataset | DatasetStream:
     """Reads ahead until the log ends or proves large, and then goes on from there."""
-    checked, rows, size = Options(**options), 0, 0
+    checked, rows, size = Options(**options, keep_unlisted=keep_unlisted), 0, 0
     with contextlib.closing(Source(os.fspath(path), checked.sheet)) as source:
         if not any(_is_large(rows := rows + x.rows.num_rows, size := size + x.rows.nbytes) for x in source.peek()):
             return _load(source, checked, source.notes)
@@ -132,6 +143,8 @@ def _load(data: Any, options: Options, notes: Notes) -> Dataset:
             raise InputError("The log is empty. It needs at least one row, for one step.")
         columns, evidence = ColumnRoles.of(data, options, notes), Evidence()
         coding = Coding.survey([data], columns, options, notes)
+        if options.keep_unlisted and not _is_large(data.num_rows, 0):
+            coding = unlisted.kept(data, columns, coding)
         steps = division.read_table(data, columns, coding, evidence, by_id=True)
         del data  # Its memory is better spent on the episodes.
         line = division.divide(steps, columns, evidence)

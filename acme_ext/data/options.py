@@ -27,6 +27,7 @@ class Options:
     date_format: str | None = None
     sheet: str | None = None
     action_labels: tuple[Any, ...] | None = None  # Only a file gives them.
+    keep_unlisted: bool = False  # Only a job asks for it.
 
     def __post_init__(self) -> None:
         if self.columns is not None and not isinstance(self.columns, Mapping):
@@ -54,7 +55,7 @@ class Options:
         options = dataclasses.replace(self, columns={**settled.get("columns", {}), **(self.columns or {})})
         if self.action_type or self.num_actions:
             return options
-        actions = {name: settled.get(name) for name in ("action_type", "num_actions", "action_labels")}
+        actions: dict[str, Any] = {x: settled.get(x) for x in ("action_type", "num_actions", "action_labels")}
         return dataclasses.replace(options, **actions)
 
     def check_idle(self, log: Dataset) -> None:

@@ -14,6 +14,8 @@ Then `conversion` makes the arrays, with the help of:
     calendar     The calendar time of each step.
     sampling     Sample weights and clusters.
     blanks       Closing rows, which hold a state alone.
+    propensity   The chance of the action taken, or of one fixed action.
+    unlisted     Plain columns that fill no role.
     infos        Gym's `TimeLimit.truncated`.
     boundaries   Where ids, steps and flags say that an episode stops.
 """

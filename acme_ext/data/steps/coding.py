@@ -7,17 +7,20 @@ import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 
+import numpy as np
+
 from acme_ext.data import limits
 from acme_ext.data.cuts import Timeline
 from acme_ext.data.dataset import Dataset, Reading
 from acme_ext.data.notes import Notes, listing
 from acme_ext.data.options import Options
 from acme_ext.data.schema import BLANK, Feature, Label, Schema
-from acme_ext.data.steps import actions, clock, features, legal
+from acme_ext.data.steps import actions, blanks, clock, features, legal, propensity
 from acme_ext.data.steps.calendar import Calendar
 from acme_ext.data.steps.categories import MOST_TALLIED, Tally, check_spelling
 from acme_ext.data.steps.column_roles import ColumnRoles
 from acme_ext.data.steps.counters import Counters
+from acme_ext.data.tables.roles import normalize
 from acme_ext.data.tables.table import Path, Table, spell
 from acme_ext.errors import InputError
 
@@ -35,12 +38,14 @@ class Coding:
       categories: The sorted values of each text column, or text in a dict, of the observation and the next one.
       dates: How the dates are spelt.
       calendar: What tells the time of each step, where no time orders the rows.
+      treated: The one of two actions whose chance the log gives in every row, if it is not that of the action taken.
     """
 
     schema: Schema
     categories: Mapping[Path, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     dates: clock.Spelling = dataclasses.field(default_factory=clock.Spelling)
     calendar: Calendar | None = None
+    treated: int | None = None
 
     @property
     def num_actions(self) -> int | None:
@@ -64,10 +69,13 @@ class Coding:
         extras, gappy, head = {name: Tally() for name in columns.roles.get("extra", ())}, set(), None
         counters = Counters(columns)
         calendar = None
+        chances = _chances(columns)
         for table in (table for table in tables if table.num_rows):
             head = head or table.slice(0, _HEAD_ROWS, [name for names in columns.roles.values() for name in names])
             calendar = calendar or Calendar(table, columns, options.date_format)
             calendar.add(table)
+            if chances:
+                chances.add(table, np.flatnonzero(~blanks.closing_rows(table, columns)))
             for name, tally in extras.items():
                 tally.add(table.columns[name])
             taken.add(table, columns.roles["action"])
@@ -75,9 +83,9 @@ class Coding:
                 dates.add(table.columns[name])
             for name, owner in owners.items():
                 for path, column in table.leaves(name):
-                    blanks = (tally := tallies[(owner, *path[1:])]).blanks
+                    before = (tally := tallies[(owner, *path[1:])]).blanks
                     tally.add(column)
-                    if name in now and tally.blanks > blanks:  # A blank next observation only says that it is unknown.
+                    if name in now and tally.blanks > before:  # A blank next observation only says that it is unknown.
                         gappy.add(path)
                     if name in now and tally.holds_codes():
                         counters.add(table, path, column)
@@ -103,7 +111,11 @@ class Coding:
             extras=tuple((name, tally.labels() if tally.words else None) for name, tally in extras.items()),
         )
         calendar.decide(notes)
-        return cls(_with_legal_columns(schema, head, columns), categories, dates, calendar)
+        treated = None
+        if chances:
+            settle = chances.treated if "treatment_prob" in columns else chances.decide
+            treated = settle(schema.actions, notes)
+        return cls(_with_legal_columns(schema, head, columns), categories, dates, calendar, treated)
 
     def dataset(self, line: Timeline, reading: Reading) -> Dataset:
         """Returns the episodes, with the names of what the numbers stand for."""
@@ -115,6 +127,16 @@ class Coding:
             schema=self.schema,
             reading=reading,
         )
+
+
+def _chances(columns: ColumnRoles) -> propensity.Survey | None:
+    """Returns a survey of the column that is the chance of one fixed action, or by its name alone may be."""
+    names = columns.roles.get("treatment_prob", ())
+    if not names and "action_prob" not in columns.given:
+        spellings = [name.replace("_", "") for name in propensity.NAMES]
+        names = tuple(x for x in columns.roles.get("action_prob", ()) if normalize(x).replace("_", "") in spellings)
+    weights = columns.roles.get("sample_weight", ())
+    return propensity.Survey(names[0], columns.roles["action"], weights) if names else None
 
 
 def _is_spelt(tally: Tally, typed: bool) -> bool:

@@ -57,6 +57,10 @@ class ColumnRoles:
         return bool(self.roles.keys() & END_FLAGS)
 
     @property
+    def has_probs(self) -> bool:
+        return bool(self.roles.keys() & {"action_prob", "action_log_prob", "treatment_prob"})
+
+    @property
     def has_ids(self) -> bool:
         return "episode" in self or "episode_start" in self
 

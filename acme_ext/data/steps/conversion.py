@@ -133,8 +133,10 @@ def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool =
     rewards = _amounts(table, roles["reward"][0], closing, 0)
     features.check_finite(table, roles["action"], taken, _BLANK_ACTION)
     taken = taken.astype(np.float32) if coding.num_actions is None else taken[:, 0].astype(np.int32)
-    for role in ("action_prob", "action_log_prob"):
-        if role in roles:
+    for role in ("action_prob", "action_log_prob", "treatment_prob"):
+        if role in roles and coding.treated is not None:
+            arrays["action_probs"] = _treatment_probs(table, roles[role][0], taken == coding.treated, closing)
+        elif role in roles:
             arrays["action_probs"] = _probs(table, roles, role, taken, coding.num_actions, closing)
     for role in ("duration", "step_discount"):
         if role in roles:
@@ -171,7 +173,7 @@ def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool =
         categories=Schema(coding.schema.features).category_columns(observations),
         next_observations=following,
         file_ends=np.isin(np.arange(table.num_rows), table.file_ends) if table.file_ends else None,
-        extras={name: _extra(table, name, labels) for name, labels in coding.schema.extras} or None,
+        extras={name: extra(table, name, labels) for name, labels in coding.schema.extras} or None,
         closing=closing if closing.any() else None,
         **arrays,
     )
@@ -266,13 +268,26 @@ def _probs(
     return probs
 
 
+def _treatment_probs(table: Table, name: str, is_treated: np.ndarray, closing: np.ndarray) -> np.ndarray:
+    """Takes the chance of treatment to that of each row's own action."""
+    remedy = "It is the chance of treatment: above 0 in a treated row, and below 1 in any other. Correct it."
+    chances = table.scalars(name).astype(np.float64)
+    chances[closing] = is_treated[closing]
+    features.check_finite(table, [name], chances, remedy)
+    probs = np.where(is_treated, chances, 1 - chances)
+    if (wrong := np.flatnonzero((probs <= 0) | (probs > 1))).size:
+        raise table.refuse(wrong[0], name, f"holds the impossible probability {chances[wrong[0]]:g}", remedy)
+    return probs
+
+
 def _episodes(table: Table, roles: Roles, closing: np.ndarray) -> np.ndarray | None:
     if "episode_start" in roles:
         return np.cumsum(_flags(table, roles, "episode_start", closing))
     return identities.read(table, roles["episode"], by_id=False)[0] if "episode" in roles else None
 
 
-def _extra(table: Table, name: str, labels: Sequence[str] | None) -> Nest:
+def extra(table: Table, name: str, labels: Sequence[str] | None) -> Nest:
+    """Returns a further column as floats. With labels, those are their positions."""
     return table.map(name, lambda _, x: categories.number(x, labels) if labels else as_numbers(x).astype(np.float64))
 
 

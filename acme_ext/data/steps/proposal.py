@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from acme_ext.data.notes import listing
-from acme_ext.data.steps import categories, clock
+from acme_ext.data.notes import Notes, listing
+from acme_ext.data.steps import actions, categories, clock, propensity
 from acme_ext.data.tables.roles import Roles, hinted_role, normalize
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
@@ -38,6 +38,7 @@ def missing_roles(table: Table, roles: Roles, missing: list[str], settled: set[s
     used = {name for names in roles.values() for name in names}
     free = {name: normalize(name).split("_") for name in table.columns if name not in used}
     proposed: dict[str, list[str]] = {}
+    settled = settled | ({"action_prob"} if "treatment_prob" in roles else set())
 
     def propose(role: str, names: list[str], suits: Callable[[str], object] = lambda _: True) -> None:
         if role not in settled and (name := next((x for x in names if _holds(suits, x)), None)):
@@ -61,6 +62,13 @@ def missing_roles(table: Table, roles: Roles, missing: list[str], settled: set[s
     }
     for role, words in _WORDS.items():
         propose(role, [name for word in words.split() for name in free if word in free[name]], suits[role])
+    doubt = ""
+    if "action_prob" in proposed and (taken := proposed.get("action") or roles.get("action")):
+        readings = _readings(table, proposed["action_prob"][0], taken, roles.get("sample_weight", ()))
+        if propensity.TAKEN not in readings:
+            proposed = {role.replace("action_prob", "treatment_prob"): names for role, names in proposed.items()}
+        elif len(readings) > 1:
+            doubt = f"{propensity.question(proposed.pop('action_prob')[0])} "
     if "observation" in missing:
         proposed["observation"] = [
             name
@@ -73,8 +81,19 @@ def missing_roles(table: Table, roles: Roles, missing: list[str], settled: set[s
     return InputError(
         f"The log has no {' and no '.join(f'{role} column' for role in missing)}. Its columns are "
         f"{listing(table.columns, 30)}. Check this reading, and add it to the command:\n\n  {line}\n\n"
-        "The observation must hold only what was known before the action. In Python, pass columns={ROLE: [NAME, ...]}."
+        f"{doubt}The observation must hold only what was known before the action. "
+        "In Python, pass columns={ROLE: [NAME, ...]}."
     )
+
+
+def _readings(table: Table, name: str, taken: Sequence[str], weights: Sequence[str]) -> list[int | None]:
+    """Returns what a column of chances may be the chance of."""
+    chances, choices = propensity.Survey(name, taken, weights), actions.Survey("discrete", None)
+    with contextlib.suppress(InputError):  # The actions may be anything.
+        choices.add(table, taken)
+        chances.add(table, np.arange(table.num_rows))
+        return chances.readings(choices.decide(Notes()))
+    return [propensity.TAKEN]
 
 
 def _holds(test: Callable[[str], object], name: str) -> int:

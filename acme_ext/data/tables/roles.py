@@ -25,6 +25,7 @@ _NAMES = {
     "action_prob": "action_prob action_probs action_probability propensity propensity_score pscore "
     "action_probabilities all_action_probabilities",
     "action_log_prob": "action_log_prob action_log_probs action_logp infos_action_log_probs log_prob log_probs",
+    "treatment_prob": "treatment_prob treatment_probability",
     "reward": "reward rewards rew r",
     "duration": "duration",
     "legal_actions": "legal_actions",
@@ -58,8 +59,8 @@ _HINTS = {
 }
 _VECTORS = ("action", "next_observation", "observation")
 _SEVERAL = (*_VECTORS, "episode", "legal_actions", "extra", "cluster")
-_SHARING = ("extra", "cluster")  # Their columns may fill another role too.
-_ONLY_GIVEN = ("cluster",)  # A column of such a name is like any other.
+_SHARING = ("extra", "cluster", "treatment_prob")  # Their columns may fill another role too.
+_ONLY_GIVEN = ("cluster", "treatment_prob")  # A column of such a name is like any other.
 END_FLAGS = ("terminated", "truncated", "done")
 _OUTCOMES = (*END_FLAGS, "action", "action_prob", "action_log_prob", "reward", "next_observation")
 
@@ -82,6 +83,10 @@ def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]],
         return {name: key for name, key in keys.items() if name not in taken}
 
     roles = dict.fromkeys(("duration", "extra", *_ONLY_GIVEN), ()) | roles  # A column of such a name may be anything.
+    if roles["treatment_prob"]:
+        if rival := next((role for role in ("action_prob", "action_log_prob") if roles.get(role)), None):
+            raise InputError(f"--columns gives both treatment_prob and {rival}, which say the same. Give one of them.")
+        roles |= {"action_prob": (), "action_log_prob": ()}
     for role in _NAMES:
         if role == "action_log_prob" and (roles["action_prob"] or "action_prob" in chosen):
             continue

@@ -283,14 +283,15 @@ class Dataset:
         writing.write(self, [self], path, writing.optional_arrays(self))
 
     def as_tf_dataset(self, batch_size: int = 256, *, seed: int = 0, discount: float | None = None) -> tf.data.Dataset:
-        """Returns endless batches of `acme.types.Transition`, drawn uniformly with replacement.
+        """Returns endless batches of `acme.types.Transition`, drawn with replacement, by any sample weights.
 
         Batch `i` depends on `(seed, i)` alone. Rewards and discounts are float32; the rest follows the specs.
         Cut steps are among them. A log with durations needs the `discount` that the learner will apply.
         """
         from acme_ext.data import completion, tf_batches
 
-        return tf_batches.from_rows(completion.transitions(self, discount), batch_size, seed)
+        log = completion.complete(self, discount).log
+        return tf_batches.from_rows(completion.transitions(log), batch_size, seed, log.sample_weights)
 
 
 def selected(indices: Sequence[int] | np.ndarray, num_episodes: int) -> np.ndarray:

@@ -12,12 +12,13 @@ import tree
 from dm_env import specs
 
 from acme_ext.data import writing
-from acme_ext.data.completion import transitions
+from acme_ext.data.completion import complete, transitions
 from acme_ext.data.concatenation import drain
 from acme_ext.data.dataset import Dataset, selected
 from acme_ext.data.fingerprint import Fingerprint
 from acme_ext.data.frozen import Nest
 from acme_ext.data.schema import Schema
+from acme_ext.data.validation import check_some_weight
 from acme_ext.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,9 +54,11 @@ class DatasetStream:
         self._optional: set[str] = set()
         reservoir, fingerprint, episodes, extremes, blanks = _Reservoir(), Fingerprint(), [], [], []
         weights, clusters = [], []
+        self._part_weights: list[float] = []
         for part in parts():
             weights.append(part.episode_weights)
             clusters.append(part.episode_clusters)
+            self._part_weights.append(_total_weight(part))
             reservoir.add(part)
             fingerprint.add(part)
             blanks.append([feature.has_blanks for feature in part.schema.features])
@@ -131,11 +134,15 @@ class DatasetStream:
         return max(self._pool_rows, self.num_transitions // 8)
 
     def pool(self, seed: int | Sequence[int], discount: float | None = None) -> tuple[Any, ...]:
-        """Reads the log once, and returns the fields of a `Transition` for steps drawn uniformly from all of it.
+        """Reads the log once, and returns the fields of a `Transition` for steps drawn from all of it.
+
+        They are drawn uniformly or, with replacement, by their sample weights.
 
         Batches come from one pool after another. A shuffle buffer would see only one stretch of a sorted log at a time.
         """
         rng, total = np.random.default_rng(seed), self.num_transitions + self.num_cut_steps
+        if self.episode_weights is not None:
+            return self._weighted_pool(rng, discount)
         rows = np.sort(rng.choice(total, self._pool_rows, replace=False, shuffle=False))
         pool, start = None, 0
         for part in self.parts():
@@ -154,6 +161,25 @@ class DatasetStream:
 
         like, draws = transitions(self.sample, discount), self.draws_per_pool()
         return tf_batches.from_pools(lambda number: self.pool([seed, number], discount), like, draws, batch_size, seed)
+
+    def _weighted_pool(self, rng: np.random.Generator, discount: float | None) -> tuple[Any, ...]:
+        totals = np.array(self._part_weights)
+        check_some_weight(totals)
+        counts = rng.multinomial(self._pool_rows, totals / totals.sum())
+        pool, start = None, 0
+        for part, count in zip(self.parts(), counts, strict=True):
+            if not count:
+                continue
+            log = complete(part, discount, spare=self.sample).log
+            assert log.sample_weights is not None
+            rows = rng.choice(log.num_transitions, count, p=log.sample_weights / log.sample_weights.sum())
+            own = transitions(log)
+            pool = pool or tree.map_structure(lambda x: np.empty((counts.sum(), *x.shape[1:]), x.dtype), own)
+            for target, source in zip(tree.flatten(pool), tree.flatten(own), strict=True):
+                target[start : start + count] = source[rows]
+            start += count
+        assert pool is not None
+        return pool
 
     def _numbered_parts(self) -> Iterator[tuple[slice, Dataset]]:
         """Yields each part with its place among the episodes, and refuses one that is not as it was at first."""
@@ -180,6 +206,16 @@ def in_memory(log: Dataset | DatasetStream) -> Dataset:
 def row_bytes(log: Dataset) -> int:
     """Returns about how much memory one transition takes."""
     return 2 * sum(leaf[:1].nbytes for leaf in tree.flatten(log.observations)) + log.actions[:1].nbytes + 8
+
+
+def _total_weight(log: Dataset) -> float:
+    """Returns the sum of the sample weights over all steps, whole or cut."""
+    if log.sample_weights is None:
+        return 0.0
+    total = log.timeline(["sample_weights"]).arrays["sample_weights"].sum()
+    if log.tail_rewards is not None:
+        total += log.sample_weights[log.last_rows[log.truncated & ~np.isnan(log.tail_rewards)]].sum()
+    return float(total)
 
 
 def _joined(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:

@@ -6,22 +6,29 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tree
 from acme import types
 
+from acme_ext.data.validation import check_some_weight
 from acme_ext.errors import check_count
 
 Rows = tuple[Any, ...]
 """The fields of a `Transition`, each with a row for every transition."""
 
 
-def from_rows(rows: Rows, batch_size: int, seed: int) -> tf.data.Dataset:
-    """Returns endless uniform batches."""
+def from_rows(rows: Rows, batch_size: int, seed: int, weights: np.ndarray | None = None) -> tf.data.Dataset:
+    """Returns endless batches, drawn uniformly or in proportion to `weights` `[N]`."""
     check_count("batch_size", batch_size)
+    shares = None
     with tf.device("CPU"):
         held = tree.map_structure(tf.constant, rows)
-    return tf.data.Dataset.counter().map(lambda index: _draw(held, batch_size, seed, index))
+        if weights is not None:
+            check_some_weight(weights)
+            totals = np.cumsum(weights)
+            shares = tf.constant(totals / totals[-1])
+    return tf.data.Dataset.counter().map(lambda index: _draw(held, batch_size, seed, index, shares))
 
 
 def from_pools(pool: Callable[[int], Rows], like: Rows, draws: int, batch_size: int, seed: int) -> tf.data.Dataset:
@@ -37,7 +44,13 @@ def from_pools(pool: Callable[[int], Rows], like: Rows, draws: int, batch_size: 
     return pools.enumerate().flat_map(batches)
 
 
-def _draw(rows: Rows, batch_size: int, seed: int, index: tf.Tensor) -> types.Transition:
+def _draw(
+    rows: Rows, batch_size: int, seed: int, index: tf.Tensor, shares: tf.Tensor | None = None
+) -> types.Transition:
+    """Draws uniformly, or by the `shares` of all weight that lie up to and in each row."""
     key, size = tf.stack([tf.constant(seed, tf.int64), index]), tf.shape(rows[2], tf.int64)[0]
-    chosen = tf.random.stateless_uniform([batch_size], key, 0, size, tf.int64)
+    if shares is None:
+        chosen = tf.random.stateless_uniform([batch_size], key, 0, size, tf.int64)
+    else:
+        chosen = tf.searchsorted(shares, tf.random.stateless_uniform([batch_size], key, dtype=tf.float64), "right")
     return types.Transition(*tree.map_structure(lambda leaf: tf.gather(leaf, chosen), rows))

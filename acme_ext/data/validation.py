@@ -28,6 +28,12 @@ def first_nonfinite(array: np.ndarray, allow_blanks: bool = False) -> tuple[int,
     return tuple(int(i) for i in np.unravel_index(wrong.argmax(), array.shape)) if wrong.any() else None
 
 
+def check_some_weight(weights: np.ndarray) -> None:
+    """Refuses to draw from rows of which none counts. A dataset may hold only such, as one part of a log."""
+    if not weights.any():
+        raise InputError("Every sample weight is 0, so there is nothing to learn from. Give some episodes a weight.")
+
+
 def first_change(values: np.ndarray, last_rows: np.ndarray) -> int | None:
     """Returns the first row whose value differs from that of the row before it in its episode."""
     changes = values[1:] != values[:-1]

@@ -142,15 +142,20 @@ class DFIVLearner(Learner):
         Args:
           dataset: A finite iterable of batches, such as `stream.take(200)`. By default, every row of in-memory data.
         """
+        weights = None
         if dataset is None:
             if not isinstance(self._source, InMemoryBatches):
                 raise InputError("This learner's dataset may never end. Pass a finite one, such as dataset.take(200).")
             dataset = self._source.in_order()
+            if (weights := self._source.sample_weights) is not None:
+                weights = weights / weights.mean()
         gram, rows = 0.0, 0
         for step, item in enumerate(dataset):
             batch = batches.as_float32(batches.as_transition(item))
             columns = self._columns(batch, self._policy.choose(batch, tf.constant([self._seed, step], tf.int64)))
             joined = tf.concat(columns, axis=1)
+            if weights is not None:
+                joined *= tf.cast(weights[rows : rows + len(joined), None] ** 0.5, joined.dtype)
             gram, rows = gram + len(joined) * mean_product(joined, joined), rows + len(joined)
         if not rows:
             raise InputError("solve got no batch. Pass a dataset that is not empty.")

@@ -35,7 +35,10 @@ class FPILearner(Learner):
     def __init__(self, network: LinearQ, discount: float, dataset: InMemoryBatches, **options: Any) -> None:
         """Fits what does not depend on the policy, and resumes if there is a checkpoint."""
         super().__init__(dataset, **options)
-        kept = np.sort(np.random.default_rng(self._seed).permutation(len(dataset.transitions.reward))[:_MOST_ROWS])
+        order = np.random.default_rng(self._seed).permutation(len(dataset.transitions.reward))
+        counts_for = np.ones(len(order)) if dataset.sample_weights is None else dataset.sample_weights
+        kept = np.sort(order[counts_for[order] > 0][:_MOST_ROWS])
+        self._sample_weights = counts_for[kept]
         rows = tree.map_structure(lambda leaf: leaf.numpy()[kept], dataset.transitions)
         longest = max(1.0, rows.discount.max())  # A short step is discounted by less than γ.
         self._discount = min(check_range("discount", discount, 0, 1) * longest, 1 - _LEAST_DISCOUNTING)
@@ -47,7 +50,9 @@ class FPILearner(Learner):
         self._following = rows.next_observation
         self._next_features = np.nan_to_num(_in_chunks(network.basis, self._following))  # An end may hold anything.
         features = _in_chunks(network.basis, rows.observation)
-        self._fit = Regressions(features, rows.action, network.basis.groups, network.reward.shape[1])
+        self._fit = Regressions(
+            features, rows.action, network.basis.groups, network.reward.shape[1], self._sample_weights
+        )
         categories = [each.numpy() for each in network.scaling.categories(rows.observation)]
         counts = [each.shape[0] for each in network.effects]
         weights, effects, variances = self._fit.with_effects(self._rewards, categories, counts)
@@ -78,7 +83,7 @@ class FPILearner(Learner):
         weights = network.onward.numpy()
         q_tm1 = fit.predict(reward) + self._effects + special.expit(fit.predict(survival)) * fit.predict(weights)
         v_t = next_reward + next_survival * own_action(features, weights, actions)
-        loss = np.mean((self._rewards + self._survival * v_t - q_tm1) ** 2)
+        loss = np.average((self._rewards + self._survival * v_t - q_tm1) ** 2, weights=self._sample_weights)
         network.noise.assign(np.sqrt(loss + 0.01 * q_tm1.var()))  # Even with no noise, an untried action is unknown.
         return {"td_loss": tf.constant(loss)}
 

@@ -12,13 +12,20 @@ from acme import types
 
 from acme_ext.data import completion
 from acme_ext.data.dataset import Dataset
+from acme_ext.data.validation import check_some_weight
 from acme_ext.errors import InputError
+
+_PLACES_OF_LIGHTEST = 16  # In the table that rows are drawn from, so that rounding changes no weight by over 1/16.
+_MOST_PLACES = 2**24
 
 
 class InMemoryBatches:
     """A learner's `dataset` that lets `run(n)` fuse its n updates into one compiled loop.
 
     Batches are drawn with replacement, and depend on nothing but the learner's seed and step.
+
+    Attributes:
+      sample_weights: The weights `[N]` by which a log's rows are drawn, if it has any.
     """
 
     def __init__(
@@ -26,10 +33,13 @@ class InMemoryBatches:
     ) -> None:
         """Takes a log, or a `Transition` of arrays with one row for each transition.
 
-        A log's cut steps are drawn too. One with durations needs the `discount` that the learner will apply.
+        A log's cut steps are drawn too, and its sample weights count. One with durations needs the `discount` that the
+        learner will apply.
         """
+        weights = None
         if isinstance(transitions, Dataset):
             log = completion.complete(transitions, discount).log
+            weights = log.sample_weights
             transitions = types.Transition(
                 log.observations, log.actions, log.rewards, log.discounts, log.next_observations
             )
@@ -41,6 +51,9 @@ class InMemoryBatches:
         self._size, self._batch_size = sizes.pop(), batch_size
         self.refill(transitions)
         self._pool = tf.range(self._size)
+        self.sample_weights: np.ndarray | None = None
+        if weights is not None:
+            self.set_sample_weights(weights)
 
     @property
     def element_spec(self) -> types.Transition:
@@ -60,12 +73,22 @@ class InMemoryBatches:
         """Frees the copy of the rows at once. A learner's compiled loop would keep it until Python next collects."""
         del self.transitions
 
+    def set_sample_weights(self, weights: np.ndarray) -> None:
+        """Gives the rows a log's weights `[N]`. It comes before a learner takes the batches."""
+        check_some_weight(weights)
+        places = _PLACES_OF_LIGHTEST * weights.sum() / weights[weights > 0].min()
+        self._draw_by(weights, max(self._size, round(min(places, _MOST_PLACES))))
+        self.sample_weights = weights
+
     def reweight(self, weights: np.ndarray) -> None:
-        """From now on, draws each row in proportion to its weight `[N]`, rounded to a multiple of 1/N."""
+        """From now on, draws each row in proportion to its weight `[N]`, rounded to a multiple of 1/N or finer."""
+        self._draw_by(weights, self._pool.shape[0])
+
+    def _draw_by(self, weights: np.ndarray, places: int) -> None:
         if weights.shape != (self._size,) or not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
             raise InputError(f"Cannot draw by these weights. Give {self._size} finite weights, 0 or more, not all 0.")
         cumulative = np.cumsum(weights, dtype=np.float64)
-        marks = (np.arange(self._size) + 0.5) * (cumulative[-1] / self._size)
+        marks = (np.arange(places) + 0.5) * (cumulative[-1] / places)
         self._pool = tf.constant(np.searchsorted(cumulative, marks), tf.int32)
 
     def in_order(self, batch_size: int = 8192) -> Iterator[types.Transition]:
@@ -76,5 +99,5 @@ class InMemoryBatches:
     def sample(self, arrays: tuple[types.Transition, tf.Tensor], seed: tf.Tensor) -> types.Transition:
         """Draws the batch that belongs to `seed`."""
         transitions, pool = arrays
-        rows = tf.gather(pool, tf.random.stateless_uniform([self._batch_size], seed, 0, self._size, tf.int32))
+        rows = tf.gather(pool, tf.random.stateless_uniform([self._batch_size], seed, 0, pool.shape[0], tf.int32))
         return tree.map_structure(lambda leaf: tf.gather(leaf, rows), transitions)

@@ -14,7 +14,7 @@ from acme_ext.agents import Algorithm, algorithms
 from acme_ext.agents.algorithms.auto import Auto
 from acme_ext.data import Dataset, DatasetStream
 from acme_ext.data.stream import in_memory
-from acme_ext.errors import DivergenceError
+from acme_ext.errors import DivergenceError, InputError
 from acme_ext.ope import EvaluationTask, Measurement
 from acme_ext.ope.assessment import assess
 from acme_ext.ope.inference.measurement import Estimate
@@ -22,6 +22,7 @@ from acme_ext.ope.request import Request
 from acme_ext.policies import load_policy
 from acme_ext.workflows.evaluating.threads import Workers
 from acme_ext.workflows.progress import progress_bar
+from acme_ext.workflows.training.groups import Groups
 from acme_ext.workflows.training.offline import train_offline
 from acme_ext.workflows.training.run import Run
 from acme_ext.workflows.training.selection import Selection, Trial
@@ -45,9 +46,12 @@ def configured(auto: Auto, trial: Trial) -> Algorithm:
 
 
 def select(tried: Sequence[Algorithm], log: Dataset | DatasetStream, horizon: int | None, progress: bool) -> Selection:
-    """Values each candidate on episodes that it has not seen. Of a large log, it uses the sample."""
+    """Values each candidate on episodes and clusters that it has not seen. Of a large log, it uses the sample."""
     sample, seed, workers = in_memory(log), tried[0].seed, Workers()
-    sides = np.random.default_rng([seed, 1]).permutation(sample.num_episodes) % 2
+    groups = Groups.of(sample)
+    if groups.size < 2:
+        raise InputError(f"Only one {groups.noun} is left to train on, and auto needs two. Lower --held_out.")
+    sides = np.random.default_rng([seed, 1]).permutation(groups.size)[groups.of_episodes] % 2
     halves = list(sample.select_each([sides == 0, sides == 1]))
     options = {"discount": tried[0].discount, "horizon": horizon, "seed": seed, "monitor": workers.monitor}
     tasks = [EvaluationTask.create(half, **options, brief=True) for half in halves]  # type: ignore[arg-type]

@@ -22,6 +22,7 @@ from acme_ext.workflows.evaluate import evaluate
 from acme_ext.workflows.provenance import describe_data
 from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report
+from acme_ext.workflows.training.groups import Groups
 from acme_ext.workflows.training.job import Job, TrainedPolicy, record
 from acme_ext.workflows.training.selection import FILE, Selection
 
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 Log = Dataset | DatasetStream
 
-_FEWEST_EPISODES_TO_SPLIT = 10
+_FEWEST_TO_SPLIT = 10
 
 
 def train_from_log(
@@ -77,8 +78,8 @@ def train_from_log(
 def _check_suits(kind: type[Algorithm], log: Log) -> None:
     algorithms.check_actions(kind, log.action_spec, online=False)
     reason = kind.unsuited(in_memory(log))
-    if kind is Auto and log.num_episodes < _FEWEST_EPISODES_TO_SPLIT:
-        reason = f"It needs {_FEWEST_EPISODES_TO_SPLIT} episodes to compare policies, and there are {log.num_episodes}."
+    if kind is Auto and (groups := Groups.of(log)).size < _FEWEST_TO_SPLIT:
+        reason = f"It needs {_FEWEST_TO_SPLIT} {groups.noun}s to compare policies, and there are {groups.size}."
     if reason := reason or (answerable.flaw(in_memory(log)) if kind is Auto else None):
         raise InputError(f"{kind.name} cannot learn from this log. {reason} Choose another --algorithm, such as iql.")
     if kind.online:
@@ -87,26 +88,32 @@ def _check_suits(kind: type[Algorithm], log: Log) -> None:
 
 
 def _split(log: Log, held_out: float, seed: int, earlier: Policy | None = None) -> tuple[Log, Log | None]:
-    """Returns the episodes to train on, and those to evaluate on, of which the `earlier` policy has seen none."""
+    """Returns the episodes to train on, and those to evaluate on, of which the `earlier` policy has seen none.
+
+    Each cluster lies on one side.
+    """
     if not check_range("held_out", held_out, 0, 0.9):
         return log, None
-    if log.num_episodes < _FEWEST_EPISODES_TO_SPLIT:
+    groups = Groups.of(log)
+    if groups.size < _FEWEST_TO_SPLIT:
         message = (
-            f"The log has only {log.num_episodes} episodes, so all are trained on and the policy is not evaluated."
+            f"The log has only {groups.size} {groups.noun}s, so all are trained on and the policy is not evaluated."
         )
-        remedy = f"Log {_FEWEST_EPISODES_TO_SPLIT} or more to have it judged."
+        remedy = f"Log {_FEWEST_TO_SPLIT} or more to have it judged."
         warnings.warn(f"{message} {remedy}", InputWarning, stacklevel=4)
         return log, None
-    places = np.random.default_rng(seed).permutation(log.num_episodes).astype(float)
-    count = max(2, round(held_out * log.num_episodes))
+    places = np.random.default_rng(seed).permutation(groups.size).astype(float)
+    count = max(2, round(held_out * groups.size))
     if earlier is not None:
         parts, earlier = [log] if isinstance(log, Dataset) else log.parts(), earlier.for_log(log.schema)
-        places[np.concatenate([earlier.has_seen(part)[: part.num_episodes] for part in parts])] = np.inf
+        seen = np.concatenate([earlier.has_seen(part)[: part.num_episodes] for part in parts])
+        places[groups.of_episodes[seen]] = np.inf
         if (count := min(count, int(np.isfinite(places).sum()) // 2)) < 2:  # The other half is there to learn from.
             raise InputError(
-                "The earlier policy was trained on nearly all of this log. Give a longer one, or --held_out=0."
+                f"The earlier policy was trained on nearly all of this log's {groups.noun}s. "
+                "Give one with more, or --held_out=0."
             )
-    unseen = places < np.sort(places)[count]
+    unseen = places[groups.of_episodes] < np.sort(places)[count]
     return log.select(~unseen), log.select(unseen)
 
 

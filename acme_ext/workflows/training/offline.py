@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import sonnet as snt
@@ -13,10 +14,11 @@ from acme.utils import counting
 
 from acme_ext.agents import Algorithm, TaskSpec
 from acme_ext.data import Dataset, DatasetStream
-from acme_ext.data.completion import transitions
+from acme_ext.data.completion import complete, transitions
 from acme_ext.data.stream import in_memory
 from acme_ext.networks.images import layout
 from acme_ext.policies.memory import Episodes
+from acme_ext.replay import InMemoryBatches
 from acme_ext.workflows import stopping
 from acme_ext.workflows.training.run import Row, Run
 
@@ -30,14 +32,22 @@ def train_offline(
     """Trains on a log, and returns the policy. A stream gives one pool of transitions after another."""
     task, counter = dataclasses.replace(TaskSpec.of_log(in_memory(log)), actions=log.action_spec), counting.Counter()
 
-    def pool(number: int) -> types.Transition:
-        if isinstance(log, Dataset):
-            rows = types.Transition(*transitions(log, algorithm.discount))
-        else:
-            rows = types.Transition(*log.pool([algorithm.seed, number], algorithm.discount))
+    def prepared(fields: tuple[Any, ...]) -> types.Transition:
+        rows = types.Transition(*fields)
         return algorithm.prepare(rows._replace(reward=(rows.reward / task.reward_scale).astype(np.float32)))
 
-    batches, held = algorithm.batches(pool(0)), 0
+    def pool(number: int) -> types.Transition:
+        assert isinstance(log, DatasetStream)
+        return prepared(log.pool([algorithm.seed, number], algorithm.discount))
+
+    def whole(completed: Dataset) -> InMemoryBatches:
+        batches = algorithm.batches(prepared(transitions(completed)))
+        if completed.sample_weights is not None:
+            batches.set_sample_weights(completed.sample_weights)
+        return batches
+
+    batches = whole(complete(log, algorithm.discount).log) if isinstance(log, Dataset) else algorithm.batches(pool(0))
+    held = 0
     period = run.steps if isinstance(log, Dataset) else -(-log.draws_per_pool() // batches.element_spec.reward.shape[0])
     has_images = any(layout(spec.shape, spec.dtype) for spec in tree.flatten(task.observations))
     # Inside a loop that XLA compiles, a CPU takes seven times as long over the gradients of convolutions.

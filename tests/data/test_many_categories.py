@@ -71,13 +71,28 @@ def test_a_saved_log_keeps_the_categories(tmp_path, capsys):
     assert main(["inspect", f"--data={source}", f"--save={tmp_path / 'saved/a.parquet'}"]) == 0
     assert "obs_area=AB11 and 288 more, obs_age" in capsys.readouterr().out
     data = load_dataset(source)
-    for saved in (load_dataset(tmp_path / "saved"), load_dataset(GOLDEN), stream_dataset(GOLDEN)):
-        assert (saved.schema, saved.fingerprint()) == (data.schema, data.fingerprint())
+    saved = load_dataset(tmp_path / "saved")
+    assert (saved.schema, saved.fingerprint()) == (data.schema, data.fingerprint())
     load_dataset(areas(300, "CD")).save(tmp_path / "saved/b.parquet")
     with pytest.raises(InputError, match="differ in their observation_labels"):
         load_dataset(tmp_path / "saved")
     with pytest.warns(InputWarning, match="no quantity"):
         data.save(tmp_path / "saved.csv")
+
+
+def golden_log():
+    log = areas(300)
+    log = log.assign(sample_weight=1.5 * (log.index % 4), store=[f"S{x % 7}" for x in log.index], date="2024-03-31")
+    return load_dataset(log, columns={"cluster": "store"})
+
+
+def test_version_3_keeps_codes_weights_clusters_and_times():
+    data = golden_log()
+    for saved in (load_dataset(GOLDEN), stream_dataset(GOLDEN).sample):
+        assert (saved.schema, saved.fingerprint()) == (data.schema, data.fingerprint())
+        assert saved.episode_weights[:4].tolist() == [0, 1.5, 3, 4.5]
+        assert len(set(saved.clusters)) == 7
+        assert set(saved.times) == {19813}
 
 
 @pytest.mark.parametrize("in_a_file", [True, False])

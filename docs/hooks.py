@@ -16,6 +16,7 @@ RETURNED = {
     "Comparison": "workflows.report",
     "SelfCheck": "workflows.report",
     "Estimate": "ope.inference.measurement",
+    "Balance": "ope.diagnostics.balance",
     "Caveat": "ope.diagnostics.caveat",
     "Coverage": "ope.diagnostics.coverage",
     "Scores": "ope.inference.truth",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping
 
-from acme_ext.ope.diagnostics import agreement, coverage, feasibility, markov, probabilities
+from acme_ext.ope.diagnostics import agreement, coverage, feasibility, markov, probabilities, unlisted
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.diagnostics.coverage import Coverage
 from acme_ext.ope.estimators import registry
@@ -32,6 +32,8 @@ class Assessment:
       q: The Q function on which the answer rests, if any.
       titles: What the estimators' names stand for.
       estimator: The one that is the answer.
+      view: The task with the state and the actions that it takes.
+      history: What it takes from earlier rows and from the date.
     """
 
     estimates: Mapping[str, Measurement]
@@ -42,6 +44,8 @@ class Assessment:
     q: FittedQ | None = None
     titles: Mapping[str, str] = dataclasses.field(default_factory=dict)
     estimator: Estimator | None = None
+    view: EvaluationTask | None = None
+    history: tuple[str, ...] = ()
 
     @property
     def answer(self) -> Measurement:
@@ -72,7 +76,9 @@ def assess(task: EvaluationTask, request: Request) -> Assessment:
         agreement.check(task, chosen.name, {each.name: estimates[each.name] for each in witnesses}),
         probabilities.check(view),
         None if reweights_episodes else markov.check_policy(task),
+        unlisted.check(view),
         *chosen.diagnose(task),
     )
     titles = {name: each.title for name, each in run.items()}
-    return Assessment(estimates, chosen.name, reason, covered, tuple(filter(None, caveats)), q, titles, chosen)
+    found, history = tuple(filter(None, caveats)), tuple(chosen.findings(task))
+    return Assessment(estimates, chosen.name, reason, covered, found, q, titles, chosen, view, history)

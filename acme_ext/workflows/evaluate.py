@@ -9,7 +9,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from acme_ext import files
 from acme_ext.data import Dataset, DatasetStream, load_dataset
@@ -19,6 +19,7 @@ from acme_ext.descriptions import Network, read_network
 from acme_ext.errors import InputError, InputWarning, check_count, check_keywords, check_range
 from acme_ext.ope import EvaluationTask
 from acme_ext.ope.diagnostics import answerable
+from acme_ext.ope.options import History
 from acme_ext.ope.request import EstimatorSpec, Request
 from acme_ext.policies.loading import PolicySpec, name_policies
 from acme_ext.policies.outputs import PolicyOutput
@@ -58,6 +59,7 @@ def evaluate(
     by: str | None = None,
     horizons: Sequence[int] = (),
     baseline: str | None = None,
+    history: History = "auto",
     **reading: Any,
 ) -> Report:
     """Estimates each policy's expected sum of discounted rewards from the states in which the log's episodes start.
@@ -88,6 +90,8 @@ def evaluate(
       by: A column by whose first value to answer for each segment of the episodes.
       horizons: Also answers for the first steps alone, for each of these numbers of them.
       baseline: The policy against which the others are judged. By default, the one that wrote the log.
+      history: `auto` adds to the state whatever summaries of earlier rows and of the date help in held-out episodes.
+        `none` asserts that the features are the whole state.
       **reading: Options of `load_dataset`, such as `time_limit`.
 
     Returns:
@@ -106,6 +110,8 @@ def evaluate(
         "steps": steps if steps is None else check_count("steps", steps),
         "warm_start": warm_start,
     }
+    if history not in get_args(History):
+        raise InputError(f"history is {history!r}. Choose auto or none.")
     check_range("checkpoint_interval_minutes", checkpoint_interval_minutes, 0)
     described = None if network is None else read_network(network)
     call = {**options, "network": network if isinstance(network, str | os.PathLike) else described}
@@ -118,7 +124,10 @@ def evaluate(
     check_true_values(true_values or {}, named)
     asked = Questions.parse(metrics, by, horizons, baseline, named)
     call |= (further := {name: each or None for name, each in vars(asked).items()})
-    log = read_log(data, progress, **candidates.with_columns(data, reading, named.values(), asked.columns))
+    call |= (remembering := {"history": None if history == "auto" else history})
+    log = read_log(
+        data, progress, keep_unlisted=True, **candidates.with_columns(data, reading, named.values(), asked.columns)
+    )
     named = {
         name: policy if policy.is_logged else candidates.for_log(policy, data, log) for name, policy in named.items()
     }
@@ -127,7 +136,7 @@ def evaluate(
     log, left_out = (log, 0) if allow_training_episodes else candidates.unseen(log, runnable)
     fitting = {name: each for name, each in options.items() if name != "estimator"}
     task = EvaluationTask.create(
-        log, **fitting, network=described, checkpoint_interval_minutes=checkpoint_interval_minutes
+        log, **fitting, history=history, network=described, checkpoint_interval_minutes=checkpoint_interval_minutes
     )
     if reason := answerable.refusal(task.log, discount, horizon):
         raise InputError(reason)
@@ -138,8 +147,8 @@ def evaluate(
             stack.enter_context(stopping.on_signals())
             config = {"command": "evaluate", **source, "policies": list(named), **options}
             config |= {"network": described, **meeting, **reading}
-            config |= {"policy": as_text(policies), "true_values": true_values, **further}
-            may_change = ["policies", "policy", "true_values", "warm_start", *list(meeting)[1:], *further]
+            config |= {"policy": as_text(policies), "true_values": true_values, **further, **remembering}
+            may_change = ["policies", "policy", "true_values", "warm_start", *list(meeting)[1:], *further, *remembering]
             folder = stack.enter_context(RunFolder(out, config, may_change=may_change)).path
             write_schema(folder, log.schema)
 

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from acme_ext import files
 from acme_ext.errors import InputError, check_range
+from acme_ext.ope.diagnostics.balance import Balance
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.diagnostics.coverage import Coverage
 from acme_ext.ope.inference.measurement import Estimate
+from acme_ext.ope.inference.sensitivity import MOST
 from acme_ext.ope.inference.truth import Scores
 from acme_ext.ope.inference.verdicts import Decision
 
@@ -67,6 +69,10 @@ class PolicyReport(Comparison):
       action_shares: How often it would take each discrete action in the logged states.
       episodes_needed: About how many more would settle the decision. It is 0 if that is settled, and None if more of
         the same would not.
+      history: What the answer takes from earlier rows and from the date, a sentence for each thing.
+      sensitivity: The largest odds ratio, up to 100, by which an unrecorded cause could have swayed the logger with the
+        decision still standing. It is 1 with no decision, and None where logged probabilities rule such a cause out.
+      balance: Without logged probabilities, how well weighting balances each of the least balanced features.
     """
 
     name: str
@@ -79,6 +85,17 @@ class PolicyReport(Comparison):
     horizons: Mapping[int, Comparison] = dataclasses.field(default_factory=dict)
     action_shares: Mapping[str, float] | None = None
     episodes_needed: int | None = None
+    history: tuple[str, ...] = ()
+    sensitivity: float | None = None
+    balance: Mapping[str, Balance] = dataclasses.field(default_factory=dict)
+
+    @property
+    def robustness(self) -> str | None:
+        """`sensitivity` in a sentence, where there is a decision for it to qualify."""
+        if self.sensitivity is None or self.decision in (None, "cannot_tell"):
+            return None
+        size = f"over {MOST:g}" if self.sensitivity >= MOST else f"{self.sensitivity:.2f}"
+        return f"To undo this verdict, an unrecorded cause would have to sway the odds of the logger's actions by a factor of {size}."
 
     @property
     def further(self) -> list[tuple[str, str | int, Comparison]]:
@@ -163,9 +180,21 @@ class Report(Mapping[str, PolicyReport]):
         span = "with no time limit" if self.horizon is None else f"over the first {self.horizon} steps"
         return f"Expected sum of rewards from the log's start states, discounted by {self.discount:g}, {span}."
 
+    @property
+    def history(self) -> tuple[str, ...]:
+        """What the answers take from earlier rows and from the date."""
+        return tuple(dict.fromkeys(sentence for policy in self.policies for sentence in policy.history))
+
     def to_json(self) -> dict[str, Any]:
         """Returns the content of `results.json`."""
-        return files.jsonable({"format_version": FORMAT_VERSION, "question": self.question, **dataclasses.asdict(self)})
+        return files.jsonable(
+            {
+                "format_version": FORMAT_VERSION,
+                "question": self.question,
+                "history": self.history,
+                **dataclasses.asdict(self),
+            }
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Returns a row for each policy's value, whose `question` is `reward`, and for each further question."""
@@ -183,7 +212,8 @@ class Report(Mapping[str, PolicyReport]):
 
     def _repr_html_(self) -> str:
         """Is what a notebook shows."""
-        notes = [self.question, *(f"{p.name}: {p.next_step}" for p in self.policies if p.next_step)]
+        notes = [self.question, *self.history]
+        notes += [f"{p.name}: {note}" for p in self.policies if (note := p.next_step or p.robustness)]
         notes += [f"{about}: {caveat.message}" for p in self.policies for about, caveat in p.all_warnings]
         first, *rest = (f"<p>{html.escape(note)}</p>" for note in notes)
         return (
@@ -221,7 +251,13 @@ class Report(Mapping[str, PolicyReport]):
             parts.append(
                 table([["policy", "question", "value", "difference", "its interval", ""], *further], (0, 1, 5))
             )
-        if steps := [[f"{policy.name}:", policy.next_step] for policy in ranked if policy.next_step]:
+        if self.history:
+            parts.append(
+                "\n  ".join(
+                    ["The features are not the whole state. The values allow for this:", *map(_printable, self.history)]
+                )
+            )
+        if steps := [[f"{policy.name}:", note] for policy in ranked if (note := policy.next_step or policy.robustness)]:
             parts.append(table(steps, (0, 1)))
 
         methods = list(dict.fromkeys(method for policy in ranked for method in policy.estimates))
@@ -235,7 +271,7 @@ class Report(Mapping[str, PolicyReport]):
         if self.sampled_episodes:
             parts.append(
                 f"The log is large, so the fits and the checks rest on {self.sampled_episodes:,} episodes drawn "
-                "from it. The values of drl, fqe, dfiv and linear count every episode."
+                "from it. The values of fqe, dfiv and linear count every episode, as drl's do unless they use history."
             )
         if self.left_out_episodes:
             parts.append(f"Episodes left out because a policy was trained on them: {self.left_out_episodes:,}.")
@@ -272,6 +308,10 @@ def _further_row(policy: str, kind: str, key: str | int, answer: Comparison) -> 
     ]
 
 
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
 def _figures(x: float) -> str:
     return f"{x:,.0f}" if 1000 <= abs(x) < 1e12 else f"{x:z.4g}"
 
@@ -292,7 +332,7 @@ def decimals(values: Sequence[float]) -> int:
 
 def table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
     """Aligns cells in columns: to the right, except for the columns in `left`."""
-    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    rows = [list(map(_printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(f"{c:{'<' if i in left else '>'}{widths[i]}}" for i, c in enumerate(row)) for row in rows)
     return "\n".join(line.rstrip() for line in lines)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from acme_ext.errors import InputError
 from acme_ext.ope.estimators import registry
 from acme_ext.ope.nuisances.features.encoding import encoding_of
-from acme_ext.ope.nuisances.folds import SURE, SURE_OF_SEVERAL
+from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL
 from acme_ext.ope.nuisances.history import state
 from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.nuisances.model import dynamics
@@ -17,8 +17,6 @@ from acme_ext.ope.nuisances.q.on_log import FittedQ
 from acme_ext.ope.nuisances.q.predictable import Predictable, predictable_part
 from acme_ext.ope.nuisances.ratios import flow, trajectory
 from acme_ext.ope.task import EvaluationTask
-
-_NEGLIGIBLE_SHARE = 0.01  # Of the residuals' variance. Predicting it would narrow an interval by half a percent.
 
 
 class Choice(NamedTuple):
@@ -43,7 +41,7 @@ def choose(task: EvaluationTask) -> Choice:
     tried: list[tuple[_Candidate, Predictable]] = []
     for candidate in _candidates(task):
         tried.append((candidate, loss := predictable_part(state.with_history(task), candidate.q.on_log.residuals)))
-        if loss.z_score < SURE or loss.share < _NEGLIGIBLE_SHARE:
+        if loss.is_noise:
             break
     best, loss = min(tried, key=lambda pair: pair[1].size)
     reason = (

@@ -8,7 +8,9 @@ from acme_ext.ope import chunks
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.nuisances import regression
 from acme_ext.ope.nuisances.features.columns import Columns
+from acme_ext.ope.nuisances.history import state
 from acme_ext.ope.nuisances.history.selection import reward_residuals
+from acme_ext.ope.nuisances.q.cross_fitted import CrossFitted
 from acme_ext.ope.nuisances.q.on_log import QOnLog
 from acme_ext.ope.task import EvaluationTask
 
@@ -28,10 +30,17 @@ def check_log(task: EvaluationTask, logged: QOnLog | None) -> Caveat | None:
         return None
     return Caveat(
         "not_markov",
-        f"The step number and the previous row explain {shares[shares > 0][0]:.0%} of what the observation and the "
+        f"The step number and the previous row explain {shares[shares > 0][0]:.0%} of what the state and the "
         f"action leave unexplained of the {'reward' if shares[0] else 'future'}. Add what is missing to the "
-        "observation, such as the time left or the last reward. If it is a running total, log the increments.",
+        "observation, such as the time left or the last reward.",
     )
+
+
+def check_any_state(task: EvaluationTask, logged: QOnLog | None) -> Caveat | None:
+    """Finds the same, unless the summaries of history cure it."""
+    if (caveat := check_log(task, logged)) is None or (larger := state.with_history(task)) is task:
+        return caveat
+    return check_log(larger, CrossFitted.of(state.parts(task)).on_log)
 
 
 def check_policy(task: EvaluationTask) -> Caveat | None:
@@ -63,6 +72,9 @@ def _explained_by_the_past(
       remembered: Anything else of the previous row that may be used `[N, _]`.
     """
     log, (rows, inputs) = task.log, regression.sample(task)
+    if task.memory is not None:
+        remembered_rows = task.memory.now[rows]
+        inputs = np.hstack([inputs, Columns(remembered_rows)(remembered_rows).clip(-8, 8)])
     is_tested, has_past, targets = task.folds()[rows] == 0, log.steps[rows] > 0, targets[rows]
     if has_past.sum() < _FEWEST_ROWS or is_tested.all() or not is_tested.any():
         return np.zeros(len(sizes))

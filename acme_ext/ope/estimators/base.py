@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 from acme_ext.errors import InputError
-from acme_ext.ope.diagnostics import coverage
+from acme_ext.ope.diagnostics import coverage, history
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.inference import bias, score
 from acme_ext.ope.inference.measurement import Measurement
@@ -56,7 +56,7 @@ class Estimator(abc.ABC):
         """Returns the task with the state and the actions that its answer takes, for the checks and the bounds."""
         return support.with_settings_as_choices(task)
 
-    def history(self, task: EvaluationTask) -> list[str]:
+    def findings(self, task: EvaluationTask) -> list[str]:
         """Returns what its answer takes from earlier rows and from the date, a sentence for each thing."""
         return []
 
@@ -81,9 +81,15 @@ class Estimator(abc.ABC):
         return not self.reweights_episodes(task) or coverage.can_reweight(task)
 
     def diagnose(self, task: EvaluationTask) -> Iterator[Caveat]:
-        """Yields what went amiss in its own fit."""
+        """Yields what went amiss in its own fit, and any history that it should have allowed for."""
         if (q := self.q_function(task)) is not None:
             yield from q.caveats
+        if self.takes_features_for_state(task) and (caveat := history.check(self.view(task), self.name)):
+            yield caveat
+
+    def takes_features_for_state(self, task: EvaluationTask) -> bool:
+        """Whether it does so untested. Weights along whole episodes need no state, unless they were fitted."""
+        return not (self.reweights_episodes(task) and task.log.action_probs is not None)
 
 
 @dataclasses.dataclass(kw_only=True)

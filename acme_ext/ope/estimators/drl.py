@@ -9,7 +9,7 @@ from acme_ext.ope.cache import per_policy
 from acme_ext.ope.estimators.base import BuiltIn
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.nuisances.history import state
-from acme_ext.ope.nuisances.history.selection import findings
+from acme_ext.ope.nuisances.history.selection import findings as history_of
 from acme_ext.ope.nuisances.logger import support
 from acme_ext.ope.nuisances.q.on_log import FittedQ
 from acme_ext.ope.nuisances.ratios import trajectory
@@ -34,8 +34,11 @@ class DRL(BuiltIn):
     def view(self, task: EvaluationTask) -> EvaluationTask:
         return _choose(task)[0].task
 
-    def history(self, task: EvaluationTask) -> list[str]:
-        return [] if self.view(task).memory is None else [each.sentence for each in findings(_with_settings(task))]
+    def findings(self, task: EvaluationTask) -> list[str]:
+        return [] if self.view(task).memory is None else [each.sentence for each in history_of(_with_settings(task))]
+
+    def takes_features_for_state(self, task: EvaluationTask) -> bool:
+        return bool(task.options.network)
 
     def explain(self, task: EvaluationTask) -> str:
         return " ".join(choice.reason for choice in _choose(task))

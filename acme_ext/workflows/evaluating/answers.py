@@ -8,10 +8,12 @@ import numpy as np
 
 from acme_ext.ope import EvaluationTask
 from acme_ext.ope.assessment import Assessment
-from acme_ext.ope.diagnostics import coverage
+from acme_ext.ope.diagnostics import balance, coverage
 from acme_ext.ope.diagnostics.caveat import Caveat
-from acme_ext.ope.inference import verdicts
+from acme_ext.ope.inference import sensitivity, verdicts
 from acme_ext.ope.inference.measurement import CONFIDENCE, Estimate
+from acme_ext.ope.nuisances.logger import propensities
+from acme_ext.ope.nuisances.q import cross_fitted
 from acme_ext.workflows.report import Comparison, PolicyReport
 
 
@@ -56,6 +58,8 @@ def describe(
     if baseline is not None and not any(caveat.is_grave for caveat in verdict.warnings):
         is_open = verdict.decision == "cannot_tell"
         needed = verdicts.episodes_needed(task, found.answer, baseline.answer) if is_open else 0
+    view = found.view or task
+    is_observational = not propensities.fitted(view).are_logged
     return PolicyReport(
         name=name,
         **vars(verdict),
@@ -65,14 +69,27 @@ def describe(
         coverage=found.coverage,
         action_shares=action_shares(task),
         episodes_needed=needed,
+        history=found.history,
+        sensitivity=_sensitivity(task, verdict, found, baseline) if is_observational else None,
+        balance=balance.measure(view) if is_observational else {},
     )
+
+
+def _sensitivity(task: EvaluationTask, verdict: Comparison, found: Assessment, baseline: Assessment | None) -> float:
+    if baseline is None or verdict.difference is None or verdict.decision == "cannot_tell":
+        return 1.0
+    fits = [(view := x.view or task, (x.q or cross_fitted.fitted(view)).on_log) for x in (found, baseline)]
+    own, other = (sensitivity.exposure(*fit) for fit in fits)
+    view, q = fits[0] if own.any() else fits[1]
+    groups = view.log.actions if view.log.num_actions else np.zeros(len(own), int)
+    return sensitivity.breaking_point(verdict.difference, own - other, q.residuals, groups)
 
 
 def action_shares(task: EvaluationTask) -> dict[str, float] | None:
     """Returns how often the policy would take each discrete action, in the logged states."""
     if (labels := task.log.schema.actions) is None:
         return None
-    shares = np.mean(task.target.choices, axis=0, dtype=float).tolist()
+    shares = (task.units.weights @ task.target.choices / task.units.weights.sum()).tolist()
     return {
         ", ".join(map(str, x)) if isinstance(x, tuple) else str(x): share
         for x, share in zip(labels, shares, strict=True)

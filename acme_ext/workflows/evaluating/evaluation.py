@@ -11,7 +11,7 @@ from typing import Any
 from acme_ext.data import Dataset
 from acme_ext.ope import EvaluationTask
 from acme_ext.ope.assessment import Assessment, assess
-from acme_ext.ope.diagnostics import leaks, markov, self_check
+from acme_ext.ope.diagnostics import leaks, markov, running_total, self_check
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.inference import verdicts
 from acme_ext.ope.request import Request, objection
@@ -64,9 +64,14 @@ class Evaluation:
             recorder = Recorder(folder, bar, self._workers)
             jobs = [functools.partial(self._assess, recorder, name) for name in self._tasks]
             found = dict(zip(self._tasks, self._workers.run(jobs), strict=True))
-            logged = q.on_log if (q := found[self._logger].q) else None
-            seen = found[self._logger].estimator.view(self._tasks[self._logger])
-            flaws = self._workers.run([lambda: leaks.check(task), lambda: markov.check_log(seen, logged)])
+            logger = found[self._logger]
+            logged = logger.q.on_log if logger.q else None
+            check_state = markov.check_log if self._request.choice else markov.check_any_state
+
+            def check_memory() -> Caveat | None:
+                return running_total.check(task.for_logger()) or check_state(logger.view or task, logged)
+
+            flaws = self._workers.run([lambda: leaks.check(task), check_memory])
 
         observed, gap = self_check.measure(task, logged)
         doubts = list(filter(None, [*flaws, self_check.check(task, observed, gap)]))

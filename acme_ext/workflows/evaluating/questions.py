@@ -16,7 +16,7 @@ from acme_ext.ope import EvaluationTask
 from acme_ext.ope.diagnostics import answerable
 
 _MOST_SEGMENTS = 20
-_OUTCOMES = ("action", "action_prob", "reward", "terminated", "truncated", "done", "next_observation")
+_OUTCOMES = ("action", "action_prob", "treatment_prob", "reward", "terminated", "truncated", "done", "next_observation")
 _FLAGS = {"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0}
 _EARLY_HORIZONS = (4, 12)
 

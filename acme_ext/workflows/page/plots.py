@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from acme_ext.ope.diagnostics.balance import Balance
 from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.workflows.page.svg import WIDTH, Picture
 from acme_ext.workflows.report import PolicyReport
@@ -20,6 +21,7 @@ _MUTED, _AXIS, _GRID, _BLUE = "#5d6877", "#c4cbd4", "#e3e7ec", "#2160a8"
 _DECISION_COLORS = {"better": "#17754a", "worse": "#b3362b"}
 _ACROSS, _BESIDE_LABELS = (18, WIDTH - 18), (56, WIDTH - 18)  # Where an axis begins and ends.
 _ROW, _LETTER = 22, 5
+_BALANCED = 0.1
 _LARGEST = 1e100  # Beyond this a number counts as off every scale.
 _REACH = 3  # How many times its own length an axis may grow on each side.
 
@@ -70,6 +72,23 @@ def strip(estimate: Estimate, decision: str | None, baseline: Estimate, scale: S
     picture.band((low, high), (0, picture.height), _MUTED, 0.14)
     picture.line([(middle, 0), (middle, picture.height)], _MUTED, stroke_dasharray="3 1.5")
     _interval(picture, picture.height / 2, estimate, scale, _ACROSS, _DECISION_COLORS.get(decision or "", _MUTED))
+    return picture.url()
+
+
+def balance_scale(features: Iterable[Balance]) -> Scale:
+    """Returns a scale for standardised differences, with 0 in its middle."""
+    farthest = 1.1 * max(1.5 * _BALANCED, *(abs(x) for each in features for x in (each.before, each.after)))
+    return Scale(-farthest, farthest)
+
+
+def balance(feature: Balance, scale: Scale) -> str:
+    """Draws one row of a Love plot: a feature's standardised difference before weighting, and after."""
+    picture = Picture(16)
+    low, high, before, after = (scale.place(x, _ACROSS) for x in (-_BALANCED, _BALANCED, feature.before, feature.after))
+    picture.band((low, high), (0, picture.height), _MUTED, 0.14)
+    picture.line([(before, 8), (after, 8)], _AXIS)
+    picture.dot(before, 8, _MUTED, 2.5)
+    picture.dot(after, 8, _BLUE, 3.2)
     return picture.url()
 
 

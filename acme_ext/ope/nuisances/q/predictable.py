@@ -13,10 +13,12 @@ import numpy as np
 from acme_ext.ope.nuisances import boosting
 from acme_ext.ope.nuisances.features import levels
 from acme_ext.ope.nuisances.features.encoding import Encoded, encoded, encoding_of
-from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL, Folds
+from acme_ext.ope.nuisances.folds import SURE, SURE_OF_SEVERAL, Folds
 from acme_ext.ope.nuisances.linear.design import Term
 from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.task import EvaluationTask
+
+_NEGLIGIBLE_SHARE = 0.01  # Of the residuals' variance. Predicting it would narrow an interval by half a percent.
 
 
 class Predictable(NamedTuple):
@@ -31,6 +33,11 @@ class Predictable(NamedTuple):
     size: float = 0.0
     share: float = 0.0
     z_score: float = 0.0
+
+    @property
+    def is_noise(self) -> bool:
+        """Whether nothing is surely predicted, or too little to matter."""
+        return self.z_score < SURE or self.share < _NEGLIGIBLE_SHARE
 
 
 def predictable_part(task: EvaluationTask, residuals: np.ndarray) -> Predictable:

@@ -95,7 +95,8 @@ class PolicyReport(Comparison):
         if self.sensitivity is None or self.decision in (None, "cannot_tell"):
             return None
         size = f"over {MOST:g}" if self.sensitivity >= MOST else f"{self.sensitivity:.2f}"
-        return f"To undo this verdict, an unrecorded cause would have to sway the odds of the logger's actions by a factor of {size}."
+        cause = "an unrecorded cause would have to sway the odds of the logger's actions"
+        return f"To undo this verdict, {cause} by a factor of {size}."
 
     @property
     def further(self) -> list[tuple[str, str | int, Comparison]]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from acme_ext.errors import InputError
 from acme_ext.ope.estimators import registry
+from acme_ext.ope.inference import bias
+from acme_ext.ope.inference.score import score
 from acme_ext.ope.nuisances.features.encoding import encoding_of
-from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL
 from acme_ext.ope.nuisances.history import state
-from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.nuisances.model import dynamics
 from acme_ext.ope.nuisances.q import cross_fitted, ridge
 from acme_ext.ope.nuisances.q.on_log import FittedQ
@@ -18,13 +18,23 @@ from acme_ext.ope.nuisances.q.predictable import Predictable, predictable_part
 from acme_ext.ope.nuisances.ratios import flow, trajectory
 from acme_ext.ope.task import EvaluationTask
 
+_ABOUT_AS_GOOD = 3.0  # A factor on the held-out loss, which is measured on one fold and known only roughly.
+
 
 class Choice(NamedTuple):
-    """A Q function, the task with the state that it takes, and a sentence on the evidence for it."""
+    """The Q function that serves.
+
+    Attributes:
+      q: Q, with its own ω.
+      task: The task with the state that it takes.
+      reason: A sentence on the evidence for it.
+      squared_bias: What its score may be off by, where Q and ω are not known to fail in different ways.
+    """
 
     q: FittedQ
     task: EvaluationTask
     reason: str
+    squared_bias: float
 
 
 class _Candidate(NamedTuple):
@@ -37,7 +47,12 @@ def choose(task: EvaluationTask) -> Choice:
     """Fits each candidate only if those before it have failed."""
     if why := _needs_a_network(task):
         q = registry.direct_method("fqe").q_function(task)
-        return Choice(q, task, f"Q is FQE's network, since {why}. It is not refitted for each fold.")
+        return Choice(
+            q,
+            task,
+            f"Q is FQE's network, since {why}. It is not refitted for each fold.",
+            bias.by_neighbours(task, q.on_log),
+        )
     tried: list[tuple[_Candidate, Predictable]] = []
     for candidate in _candidates(task):
         tried.append((candidate, loss := predictable_part(state.with_history(task), candidate.q.on_log.residuals)))
@@ -50,7 +65,14 @@ def choose(task: EvaluationTask) -> Choice:
     )
     if others := [f"{own.size:.2g} for {each.label}" for each, own in tried if each is not best]:
         reason += f", which is {loss.size:.2g} a step against {' and '.join(others)}"
-    return Choice(best.q, best.task, f"{reason}.")
+    squares = [0.0]
+    if not (loss.is_noise and task.log.num_actions and isinstance(best.q, cross_fitted.CrossFitted)):
+        squares.append(bias.by_neighbours(task, best.q.on_log))
+    if not loss.is_noise:
+        reason += ". No fit is beyond doubt, so the interval reaches the others that are about as good"
+        rivals = (each.q.on_log for each, own in tried if own.size < _ABOUT_AS_GOOD * loss.size)
+        squares += [((score(task, each) - score(task, best.q.on_log)).value / 2) ** 2 for each in rivals]
+    return Choice(best.q, best.task, f"{reason}.", max(squares))
 
 
 def _needs_a_network(task: EvaluationTask) -> str | None:
@@ -87,12 +109,4 @@ def _model(task: EvaluationTask) -> Iterator[_Candidate]:
         q = registry.direct_method("model").q_function(task)
     except InputError:  # The policy fails in the states that the model makes up.
         return
-    if task.log.num_actions and _is_confounded(task, q):
-        return
     yield _Candidate("a model of the dynamics", q, task)
-
-
-def _is_confounded(task: EvaluationTask, q: FittedQ) -> bool:
-    """Whether the logged probabilities show a cause that the features omit. Only the nuisances for tables undo one."""
-    changes = (propensities.fitted(task).deconfounding_weights - 1) * q.on_log.errors
-    return abs(task.units.z_score(changes)) > SURE_OF_SEVERAL

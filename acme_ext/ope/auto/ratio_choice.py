@@ -14,7 +14,7 @@ from acme_ext.ope.nuisances.q.on_log import FittedQ
 from acme_ext.ope.nuisances.ratios import trajectory
 from acme_ext.ope.task import EvaluationTask
 
-_CONTRADICTION = 3.0  # Standard errors. A false alarm costs the whole interval, so its chance is kept to 0.3%.
+_CONTRADICTION = 3.0  # Standard errors, which luck gives to 0.3% of answers.
 _ALONG_EPISODES = "ω is the product of the importance ratios along each episode"
 
 
@@ -26,8 +26,8 @@ class Choice(NamedTuple):
     reason: str
 
 
-def choose(task: EvaluationTask, q: FittedQ) -> Choice:
-    """Takes Q, with its own ω of the state and the action."""
+def choose(task: EvaluationTask, q: FittedQ, squared_bias: float) -> Choice:
+    """Takes Q, with its own ω of the state and the action, and the bias that their score may have."""
     precise = dataclasses.replace(score(task, q.on_log), fit_variance=q.fit_variance[0], fit_freedom=q.fit_variance[1])
     if not q.has_sound_ratios:
         reason = "No ω is sound in so intricate a system, so the correction only widens the interval."
@@ -38,21 +38,23 @@ def choose(task: EvaluationTask, q: FittedQ) -> Choice:
     if task.stream is None and trajectory.is_preferred(task, lambda: q.on_log.density_ratios):
         reason = f"{_ALONG_EPISODES}, which leaves {weights.effective_episodes:,.0f} effective episodes."
         return Choice(_along_episodes(task, q, precise), True, reason)
-    reason = "ω is a function of the state and the action"
-    if trajectory.is_exact(task) and weights.are_enough:
-        safe = _along_episodes(task, q, precise)
-        if (z_score := _z_score(task, q, safe - precise)) > _CONTRADICTION:
-            reason = f"{_ALONG_EPISODES}, since one of the state and the action contradicts it (z = {z_score:.1f})."
-            return Choice(safe, True, reason)
-        reason += f", and reweighting whole episodes agrees (z = {z_score:.1f})"
-    if task.log.num_actions is None:
-        precise = precise.with_bias(bias.by_neighbours(task, q.on_log))
-    if task.stream is None or not q.extends:
-        precise = precise.with_bias(unseen_event(task, q.on_log.density_ratios, q.on_log.residuals))
-    else:
+    precise = precise.with_bias(squared_bias)
+    found = precise.with_bias(unseen_event(task, q.on_log.density_ratios, q.on_log.residuals))
+    if task.stream is not None and q.extends:
         whole = score_on_stream(task, q)
-        precise = dataclasses.replace(precise, value=whole.value, influence=whole.influence)
-    return Choice(precise, False, f"{reason}.")
+        found = dataclasses.replace(precise, value=whole.value, influence=whole.influence)
+    reason = "ω is a function of the state and the action"
+    if not (trajectory.is_exact(task) and weights.are_enough):
+        return Choice(found, False, f"{reason}.")
+    gap = _along_episodes(task, q, precise) - precise
+    if (z_score := _z_score(task, q, gap)) <= _CONTRADICTION:
+        return Choice(found, False, f"{reason}, and reweighting whole episodes agrees (z = {z_score:.1f}).")
+    share = 1 - (_CONTRADICTION / z_score) ** 2  # Of the gap's square, that noise cannot explain.
+    moved = dataclasses.replace(
+        found, value=found.value + share * gap.value, influence=found.influence + share * gap.influence
+    )
+    reason += f", but reweighting whole episodes contradicts it (z = {z_score:.1f}), and so has {share:.0%} of the say."
+    return Choice(moved.with_bias(share * ((1 - share) * gap.value) ** 2), False, reason)
 
 
 def _along_episodes(task: EvaluationTask, q: FittedQ, precise: Measurement) -> Measurement:

@@ -12,7 +12,7 @@ _FEWEST_ROWS = 50
 
 
 def check(task: EvaluationTask) -> Caveat | None:
-    """A total keeps all of the last row's luck and grows, and its increments vary less than the features leave of it."""
+    """A total keeps all of the last row's luck and grows, and its increments vary less than its residuals."""
     rewards, steps = task.log.rewards, task.log.steps
     if (later := np.flatnonzero(steps > 0)).size < _FEWEST_ROWS:
         return None

@@ -53,7 +53,7 @@ class DRL(BuiltIn):
 @per_policy
 def _choose(task: EvaluationTask) -> tuple[q_choice.Choice, ratio_choice.Choice]:
     q = q_choice.choose(_with_settings(task))
-    return q, ratio_choice.choose(q.task, q.q)
+    return q, ratio_choice.choose(q.task, q.q, q.squared_bias)
 
 
 def _with_settings(task: EvaluationTask) -> EvaluationTask:

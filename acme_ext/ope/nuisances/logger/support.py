@@ -83,7 +83,7 @@ def _regions(task: EvaluationTask) -> tuple[sparse.csr_matrix, np.ndarray, np.nd
         parents[children[children > 0]] = np.flatnonzero(children > 0)
     if task.log.clusters is not None:  # A whole cluster may have had one draw.
         clusters = (members.T @ levels.indicators(task.units.of_rows, len(task.units))) > 0
-        draws, surprise = np.reshape(clusters.sum(1), (-1, 1)), np.log(len(task.units) / _FALSE_ALARMS)
+        draws, surprise = np.asarray(clusters.sum(1)).reshape(-1, 1), np.log(len(task.units) / _FALSE_ALARMS)
     is_shunned = (takes <= _MOST_STRAYS) & (draws * (takes / sizes)[parents] > surprise * (1 + takes))
     return members, takes, is_shunned | (takes[0] == 0)
 

@@ -13,6 +13,8 @@ import functools
 import numpy as np
 
 from acme_ext.ope import chunks
+from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL
+from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.nuisances.logger.propensities import kernel_weights, mix
 from acme_ext.ope.nuisances.model import rollouts
 from acme_ext.ope.nuisances.model.dynamics import MEMBERS, Dynamics, draw
@@ -55,6 +57,9 @@ class Simulation(FittedQ):
         errors = sum(
             each * (misses(step) if task.horizon else missed) for step, each in zip(steps, stages, strict=True)
         )
+        deconfounding = propensities.fitted(task).deconfounding_weights
+        if log.num_actions and abs(task.units.z_score((deconfounding - 1) * errors)) > SURE_OF_SEVERAL:
+            ratios, errors = deconfounding * ratios, deconfounding * errors  # The logger saw what the model cannot.
         q = QOnLog(
             start_values=starts + self.values.mean() - starts.mean(),
             final_values=self._value(self._following[log.last_rows], log.steps[log.last_rows] + 1),

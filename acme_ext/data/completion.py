@@ -46,7 +46,7 @@ def complete(log: Dataset, discount: float | None = None, spare: Dataset | None 
     if log.tail_rewards is not None:
         log = _with_tails_as_steps(log, lender)
     if log.cut_steps is not None:
-        following, donors = _borrow(log.cut_steps, lender)
+        following, donors = _borrow(log.cut_steps, lender, _donors(lender))
         line = log.timeline()
         tree.map_structure(
             lambda leaf, own: leaf.__setitem__(line.cut, own), line.arrays["next_observations"], following
@@ -68,6 +68,16 @@ def complete(log: Dataset, discount: float | None = None, spare: Dataset | None 
     return Completed(log, sources)
 
 
+def borrow_again(log: Dataset, cut_rows: np.ndarray, further: np.ndarray) -> Nest:
+    """Returns a completed log's next observations, with lenders that are alike in `further` columns `[N, M]` too."""
+    arrays = {name: take(getattr(log, name), cut_rows) for name in ("observations", "actions", "rewards")}
+    cut, rows = CutSteps(episodes=log.episode_indices[cut_rows], **arrays), np.setdiff1d(_donors(log), cut_rows)
+    borrowed, _ = _borrow(cut, log, rows, (further[rows], further[cut_rows]))
+    following = map_nest(np.array, log.next_observations)
+    tree.map_structure(lambda leaf, own: leaf.__setitem__(cut_rows, own), following, borrowed)
+    return following
+
+
 def transitions(log: Dataset, discount: float | None = None, spare: Dataset | None = None) -> tuple[Any, ...]:
     """Returns a completed log as the fields of an `acme.types.Transition`, whose import is slow."""
     log = complete(log, discount, spare).log
@@ -87,15 +97,21 @@ def _donors(log: Dataset) -> np.ndarray:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def _borrow(cut: CutSteps, log: Dataset) -> tuple[Nest, np.ndarray]:
-    """Returns a next observation for each cut step, and the row of the log that it came from."""
+def _borrow(
+    cut: CutSteps, log: Dataset, rows: np.ndarray, further: tuple[np.ndarray, np.ndarray] | None = None
+) -> tuple[Nest, np.ndarray]:
+    """Returns a next observation for each cut step, and which of the log's `rows` it came from.
+
+    Those rows and the cut steps may have `further` columns in which to be alike.
+    """
 
     def causes(steps: CutSteps | Dataset, rows: np.ndarray | slice) -> np.ndarray:
         arrays = steps.observations, None if log.num_actions else steps.actions, steps.durations
         return matching.flat([take(array, rows) for array in arrays])
 
-    rows = _donors(log)
     known, asked = causes(log, rows), causes(cut, slice(None))
+    if further is not None:
+        known, asked = np.hstack([known, further[0]]), np.hstack([asked, further[1]])
     kinds = (log.actions[rows], cut.actions) if log.num_actions else None
     episodes = log.episode_indices[rows], np.where(cut.alone, np.arange(len(cut)), cut.episodes)
     categories = log.schema.category_columns(log.observations)

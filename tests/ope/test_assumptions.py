@@ -59,14 +59,20 @@ def test_the_past_and_a_good_predictor_are_no_leak(feature):
     assert (messages, found.decision) == ({}, "better")
 
 
-@pytest.mark.parametrize(
-    "reward",
-    [lambda log: log.groupby("episode").reward.cumsum(), lambda log: log.reward + 3 * (log.step == 4)],
-)
-def test_a_reward_that_depends_on_the_past_or_on_the_clock(reward):
-    found, messages = answer(customers().assign(reward=reward))
-    assert "not_markov" in messages
+@pytest.mark.parametrize("estimator", ["auto", "linear"])
+@pytest.mark.parametrize("horizon", [None, 6])
+def test_a_running_total_gets_no_verdict(estimator, horizon):
+    log = customers().assign(reward=lambda log: log.groupby("episode").reward.cumsum())
+    found, messages = answer(log, estimator=estimator, horizon=horizon)
+    assert "running total" in messages["not_markov"]
     assert found.decision == "cannot_tell"
+
+
+def test_a_past_that_no_summary_holds_gets_no_verdict():
+    log = customers(count=2000).assign(obs_luck=lambda log: np.random.default_rng(1).normal(size=len(log)))
+    log["reward"] += 3 * log.obs_luck * log.groupby("episode").obs_luck.shift(1, fill_value=0)
+    found, messages = answer(log, estimator="auto")
+    assert (list(messages), found.decision) == (["not_markov"], "cannot_tell")
 
 
 def test_an_order_in_transit_is_no_leak_but_a_reward_that_the_action_moved_is():
@@ -82,7 +88,9 @@ def test_an_action_that_shows_a_step_late(horizon):
     log = customers(count=1000)
     log["obs_mood"] = log.groupby("episode").action.shift(2, fill_value=0)
     log["reward"] = np.random.default_rng(0).normal(log.obs_mood, 0.1)
-    assert "not_markov" in answer(log, horizon=horizon)[1]
+    assert "history_ignored" in answer(log, horizon=horizon)[1]
+    found, messages = answer(log, horizon=horizon, estimator="auto")
+    assert (found.value, messages) == (pytest.approx(sum(0.8**t for t in range(2, horizon or 99)), rel=0.02), {})
 
 
 @pytest.mark.parametrize(

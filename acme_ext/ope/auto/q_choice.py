@@ -67,7 +67,7 @@ def choose(task: EvaluationTask) -> Choice:
         reason += f", which is {loss.size:.2g} a step against {' and '.join(others)}"
     squares = [0.0]
     if not (loss.is_noise and task.log.num_actions and isinstance(best.q, cross_fitted.CrossFitted)):
-        squares.append(bias.by_neighbours(task, best.q.on_log))
+        squares.append(bias.by_neighbours(task, best.q.on_log, is_suspect=not loss.is_noise))
     if not loss.is_noise:
         reason += ". No fit is beyond doubt, so the interval reaches the others that are about as good"
         rivals = (each.q.on_log for each, own in tried if own.size < _ABOUT_AS_GOOD * loss.size)

@@ -39,6 +39,8 @@ class Coverage:
         weights = trajectory.weights(task)
         ratios = weights.density_ratios if q is None else q.density_ratios
         negative = np.maximum(-ratios, 0).sum() / max(abs(ratios).sum(), 1e-300)
+        if task.memory is not None:  # The effects of earlier actions are taken to add up, and so do their weights.
+            negative = 0.0
         missing = 0.0 if q is None else abs(1 - q.outflow)
         return cls(
             effective_share=float(ratios.mean() ** 2 / max(np.mean(ratios**2), 1e-300)),

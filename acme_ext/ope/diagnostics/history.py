@@ -14,15 +14,16 @@ from acme_ext.ope.task import EvaluationTask
 
 def check(task: EvaluationTask, estimator: str) -> Caveat | None:
     """Compares the score with the history and without. The past helps any poor fit, so that one must be sound."""
-    if not (found := findings(task)):
+    mended = state.with_cut_steps_mended(task)
+    if not (found := findings(mended)):
         return None
-    larger = cross_fitted.CrossFitted.of(state.parts(task)).on_log
+    larger = cross_fitted.CrossFitted.of(state.parts(mended)).on_log
     listed = score(task, cross_fitted.fitted(task).on_log)
     move = score(task, larger) - listed
     noise = max(SURE * move.sampling_variance**0.5, listed.sampling_variance**0.5)
     if abs(move.value) <= noise + task.rounding:
         return None
-    if not predictable_part(state.with_history(task), larger.residuals).is_noise:
+    if not predictable_part(state.with_history(mended), larger.residuals).is_noise:
         return None
     return Caveat(
         "history_ignored",

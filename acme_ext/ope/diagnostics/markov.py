@@ -38,7 +38,10 @@ def check_log(task: EvaluationTask, logged: QOnLog | None) -> Caveat | None:
 
 def check_any_state(task: EvaluationTask, logged: QOnLog | None) -> Caveat | None:
     """Finds the same, unless the summaries of history cure it."""
-    if (caveat := check_log(task, logged)) is None or (larger := state.with_history(task)) is task:
+    if (caveat := check_log(task, logged)) is None:
+        return None
+    task = state.with_cut_steps_mended(task)
+    if (larger := state.with_history(task)) is task:
         return caveat
     return check_log(larger, CrossFitted.of(state.parts(task)).on_log)
 

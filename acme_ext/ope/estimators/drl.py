@@ -29,13 +29,13 @@ class DRL(BuiltIn):
         if view.memory is None or not view.outlasts_the_log:
             return found
         beyond = trajectory.weights(task.for_logger()).closed_share * self.q_function(task).on_log.density_ratios.mean()
-        return found.with_bias((state.trend_beyond_the_log(_with_settings(task), beyond) / 2) ** 2)
+        return found.with_bias((state.trend_beyond_the_log(_prepared(task), beyond) / 2) ** 2)
 
     def view(self, task: EvaluationTask) -> EvaluationTask:
         return _choose(task)[0].task
 
     def findings(self, task: EvaluationTask) -> list[str]:
-        return [] if self.view(task).memory is None else [each.sentence for each in history_of(_with_settings(task))]
+        return [] if self.view(task).memory is None else [each.sentence for each in history_of(_prepared(task))]
 
     def takes_features_for_state(self, task: EvaluationTask) -> bool:
         return bool(task.options.network)
@@ -52,9 +52,9 @@ class DRL(BuiltIn):
 
 @per_policy
 def _choose(task: EvaluationTask) -> tuple[q_choice.Choice, ratio_choice.Choice]:
-    q = q_choice.choose(_with_settings(task))
+    q = q_choice.choose(_prepared(task))
     return q, ratio_choice.choose(q.task, q.q, q.squared_bias)
 
 
-def _with_settings(task: EvaluationTask) -> EvaluationTask:
-    return task if task.options.network else support.with_settings_as_choices(task)
+def _prepared(task: EvaluationTask) -> EvaluationTask:
+    return task if task.options.network else state.with_cut_steps_mended(support.with_settings_as_choices(task))

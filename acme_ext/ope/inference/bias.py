@@ -27,9 +27,11 @@ def around(value: float, task: EvaluationTask, q: FittedQ) -> Measurement:
     return Measurement(value, own.influence, *q.fit_variance).with_bias(max(squares) + unseen)
 
 
-def by_neighbours(task: EvaluationTask, q: QOnLog) -> float:
-    """Returns the square of a bias in Q's score that the nearest-neighbour ratio is sure of. That ratio is noisy."""
-    return _squared_bias(task, q, nearest_neighbours.stitched_ratios(task), score(task, q).value, SURE)
+def by_neighbours(task: EvaluationTask, q: QOnLog, is_suspect: bool = False) -> float:
+    """Returns the squared bias that the nearest-neighbour ratio finds. It must be sure, unless Q is known to err."""
+    return _squared_bias(
+        task, q, nearest_neighbours.stitched_ratios(task), score(task, q).value, 1 if is_suspect else SURE
+    )
 
 
 def _squared_bias(task: EvaluationTask, q: QOnLog, ratios: np.ndarray, value: float, standard_errors: float) -> float:

@@ -117,9 +117,8 @@ def encoding_of(task: EvaluationTask) -> Encoding:
 @per_log
 def encoded(task: EvaluationTask, encoding: Encoding) -> tuple[Encoded, Encoded]:
     """Returns the log's observations and its next ones. A terminal one may hold anything, so it is replaced."""
-    memory = task.memory
-    now = encoding(task.log.observations, memory and memory.now)
-    following = encoding(task.log.next_observations, memory and memory.following)
+    remembered = (None, None) if task.memory is None else (task.memory.now, task.memory.following)
+    now, following = map(encoding, (task.log.observations, task.log.next_observations), remembered)
     for own, other in zip(following, now, strict=True):
         own[task.log.discounts == 0] = other[task.log.discounts == 0]
     return now, following

@@ -2,6 +2,9 @@
 
 A summary may predict either part of a row's outcome: its reward, or the value of what follows, which holds the chance
 of ending and the next features. Both are taken as residuals, after all that the listed features and the action explain.
+
+Where that fit is poor, the past helps by standing in for the present, and would mislead under another policy. So a
+summary must explain more of an outcome than trees still can from the present alone.
 """
 
 from __future__ import annotations
@@ -14,15 +17,17 @@ import numpy as np
 from acme_ext.ope.cache import per_log
 from acme_ext.ope.nuisances.features.basis import basis_of
 from acme_ext.ope.nuisances.features.encoding import encoded, encoding_of
-from acme_ext.ope.nuisances.folds import Folds
+from acme_ext.ope.nuisances.folds import SURE, Folds
 from acme_ext.ope.nuisances.history import summaries
 from acme_ext.ope.nuisances.history.memory import Memory
 from acme_ext.ope.nuisances.history.summaries import Summary
 from acme_ext.ope.nuisances.q import ridge
+from acme_ext.ope.nuisances.q.predictable import predictable_part
 from acme_ext.ope.task import EvaluationTask
 
 _OUTCOMES = ("the reward", "what follows")
 _SURE = 3.7  # Standard errors. About 100 tests are made, so one log in a hundred gets a false finding (Bonferroni).
+_AS_GOOD = 0.97  # Of the best gain. Among summaries that come this near it, the plainest is taken.
 _MOST_ROWS = 50_000
 _MOST_SUMMARIES = 8
 _FEWEST_ROWS = 100
@@ -45,11 +50,11 @@ class Finding:
     @property
     def bears_on_the_future(self) -> bool:
         """Whether it does more than add to the reward. Two standard errors will do: to miss that is the worse fault."""
-        return bool(self.z_scores[1] > 2)
+        return bool(self.z_scores[1] > SURE)
 
     @property
     def memory(self) -> Memory:
-        return self.summary.memory(self.coefficients[:, self.z_scores > 2])
+        return self.summary.memory(self.coefficients[:, self.z_scores > SURE])
 
     @property
     def sentence(self) -> str:
@@ -75,12 +80,18 @@ def _select(task: EvaluationTask) -> list[Finding]:
     if task.log.times is None and task.log.episode_lengths.max() == 1:
         return []
     rows, rewards = summaries.Rows(task), reward_residuals(task)
-    futures = ridge.fitted(task.for_logger()).on_log.residuals[0] - rewards if task.mean_carry.any() else 0 * rewards
+    futures = _future_residuals(task, rewards) if task.mean_carry.any() else np.zeros(len(rewards))
     search = _Search(task, np.column_stack([rewards, futures]))
     chosen = search.extend([], list(summaries.of_the_log(rows)))
     left = rewards - sum(each.summary.probes() @ each.coefficients[:, 0] for each in search.findings(chosen))
     chosen = search.extend(chosen, summaries.of_the_residuals(rows, left - left.mean()))
     return search.findings(search.pruned(chosen))
+
+
+def _future_residuals(task: EvaluationTask, rewards: np.ndarray) -> np.ndarray:
+    """Takes the reward's residuals. Leaves out the luck of the next action, since the logger may go by the past."""
+    q = ridge.fitted(task.for_logger())
+    return q.on_log.residuals[0] - rewards - task.carry * q.next_advantages()
 
 
 class _Search:
@@ -97,6 +108,8 @@ class _Search:
         self._projection = _inverse(self._basis)
         self._least = np.maximum(1e-4 * targets[self._rows].var(0), task.rounding**2)  # A smaller gain is of no use.
         self._targets = self._cleared(targets)
+        misfits = (predictable_part(task.for_logger(), each) for each in targets.T)
+        self._misfits = np.array([0.0 if each.is_noise else each.share for each in misfits])
         self._probes: dict[Summary, np.ndarray] = {}
 
     def extend(self, chosen: list[Summary], candidates: Sequence[Summary]) -> list[Summary]:
@@ -105,17 +118,18 @@ class _Search:
             self._task.options.monitor.advance("drl", 0.1)
             self._probes[summary] = self._cleared(summary.probes())
         while candidates and len(chosen) < _MOST_SUMMARIES:
-            z_scores = self._z_scores(candidates, chosen).max(1)
-            if z_scores.max() < _SURE:
+            z_scores, gains = self._evidence(candidates, chosen)
+            z_scores, gains = z_scores.max(1), np.where(z_scores > _SURE, np.maximum(gains, 1e-12), 0).sum(1)
+            if not gains.any():
                 break
-            chosen = [*chosen, candidates[int(np.argmax(z_scores > z_scores.max() - 0.01))]]
+            chosen = [*chosen, candidates[int(np.argmax(gains >= _AS_GOOD * gains.max()))]]
             candidates = [each for each, z in zip(candidates, z_scores, strict=True) if z > 1 and each not in chosen]
         return chosen
 
     def pruned(self, chosen: list[Summary]) -> list[Summary]:
         """Drops each that the others have made needless."""
         for summary in list(chosen):
-            if self._z_scores([summary], others := [x for x in chosen if x is not summary]).max() < _SURE:
+            if self._evidence([summary], others := [x for x in chosen if x is not summary])[0].max() < _SURE:
                 chosen = others
         return chosen
 
@@ -126,17 +140,17 @@ class _Search:
         probes = np.hstack([self._probes[each] for each in chosen])
         edges = np.cumsum([self._probes[each].shape[1] for each in chosen])
         parts = np.split(_inverse(probes) @ (probes.T @ self._targets), edges[:-1])
-        z_scores = (self._z_scores([each], [x for x in chosen if x is not each])[0] for each in chosen)
+        z_scores = (self._evidence([each], [x for x in chosen if x is not each])[0, 0] for each in chosen)
         return list(map(Finding, chosen, parts, z_scores))
 
-    def _z_scores(self, candidates: Sequence[Summary], given: Sequence[Summary]) -> np.ndarray:
-        """Returns how surely each predicts each outcome `[C, 2]`, beyond the summaries that are `given`."""
+    def _evidence(self, candidates: Sequence[Summary], given: Sequence[Summary]) -> np.ndarray:
+        """Returns how surely each predicts each outcome beyond those `given`, and what share of it `[2, C, 2]`."""
         known = np.hstack([self._probes[each] for each in given] or [np.zeros_like(self._roots)])
         projection = _inverse(known)
         targets = _without(known, projection, self._targets)
-        return np.array([self._test(_without(known, projection, self._probes[x]), targets) for x in candidates])
+        return np.stack([self._test(_without(known, projection, self._probes[x]), targets) for x in candidates], 1)
 
-    def _test(self, probes: np.ndarray, targets: np.ndarray) -> list[float]:
+    def _test(self, probes: np.ndarray, targets: np.ndarray) -> np.ndarray:
         parts = [np.flatnonzero(self._folds == fold) for fold in np.unique(self._folds)]
         grams = np.array([probes[rows].T @ probes[rows] for rows in parts], float)
         crosses = np.array([probes[rows].T @ targets[rows] for rows in parts], float)
@@ -145,8 +159,11 @@ class _Search:
         for rows, gram, cross in zip(parts, grams.sum(0) - grams, crosses.sum(0) - crosses, strict=True):
             predictions[rows] = probes[rows] @ np.linalg.solve(gram + floor, cross).astype(np.float32)
         products = (predictions * targets).astype(float)
-        pairs = zip(products.T, products.mean(0) > self._least, strict=True)
-        return [self._task.units.z_score(each, self._rows) if is_useful else 0.0 for each, is_useful in pairs]
+        # Each pair of folds meets twice, once on either side, which doubles the variance of the sum.
+        z_scores = np.array([self._task.units.z_score(each, self._rows) for each in products.T]) / np.sqrt(2)
+        gains = np.mean(2 * products - predictions**2, axis=0) / (np.mean(targets**2, axis=0) + self._least)
+        is_useful = (products.mean(0) > self._least) & ((gains > self._misfits) | (self._misfits == 0))
+        return np.stack([z_scores * is_useful, gains])
 
     def _cleared(self, columns: np.ndarray) -> np.ndarray:
         return _without(self._basis, self._projection, self._roots * columns[self._rows].astype(np.float32))

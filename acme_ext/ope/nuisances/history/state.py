@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from acme_ext.data import Dataset
+from acme_ext.data.completion import borrow_again
+from acme_ext.data.frozen import Nest
 from acme_ext.ope.cache import per_log
 from acme_ext.ope.nuisances.history.memory import Memory
 from acme_ext.ope.nuisances.history.selection import Finding, findings, reward_residuals
-from acme_ext.ope.task import EvaluationTask
+from acme_ext.ope.target import Target
+from acme_ext.ope.task import Change, EvaluationTask
 
 
 def with_history(task: EvaluationTask) -> EvaluationTask:
     """Returns the same question about the larger state, or the very task if nothing was found."""
     return _with(task, "all", findings(task))
+
+
+def with_cut_steps_mended(task: EvaluationTask) -> EvaluationTask:
+    """Where earlier actions move the next features, has each cut step borrow from one with a like history."""
+    if task.stream is not None:
+        return task
+    change = _mending(task.origin if task.origin and task.origin.log is task.log else task)
+    return task if change is None else task.recast(change)
 
 
 def parts(task: EvaluationTask) -> list[EvaluationTask]:
@@ -50,6 +62,22 @@ def _with(task: EvaluationTask, key: str, found: Sequence[Finding]) -> Evaluatio
     if not found:
         return task
     return task.remembering(task.log_cache.get((Memory, key), lambda: Memory.join([each.memory for each in found])))
+
+
+@per_log
+def _mending(task: EvaluationTask) -> Change | None:
+    found = [each.memory for each in findings(task) if each.bears_on_the_future and each.summary.follows_actions]
+    cut_rows = np.flatnonzero(task.units.sources != np.arange(task.log.num_transitions))
+    if not (found and cut_rows.size):
+        return None
+    return functools.partial(_leading_to, borrow_again(task.log, cut_rows, Memory.join(found).now))
+
+
+def _leading_to(next_observations: Nest, task: EvaluationTask) -> tuple[Dataset, Target]:
+    log = dataclasses.replace(task.log, next_observations=next_observations)
+    if task.policy.is_logged or task.target.in_log_only:
+        return log, task.target
+    return log, Target.run(task.policy, log, task.options.seed, task.action_spec)
 
 
 @per_log

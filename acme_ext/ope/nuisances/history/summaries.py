@@ -19,8 +19,9 @@ LONGEST_LAG = 8
 
 _RATES = (0.5, 0.7, 0.9)  # Half-lives of 1, 2 and 7 steps.
 _MOST_ACTIONS = 4
-_MOST_COLUMNS = 10
+_MOST_COLUMNS, _MOST_BENT = 10, 4
 _PRIOR_STEPS = 3  # A running mean is shrunk as if the noise had three times the variance of the lasting differences.
+_IN_STEP = 0.999  # A correlation that only episodes which all start together give.
 _CYCLES = {"time of year": 365.25, "day of the week": 7.0, "time of day": 1.0}
 
 
@@ -32,7 +33,7 @@ class Rows:
       steps: Each row's step `[N]`.
       actions: Flags for the commonest actions, or the first few continuous ones, standardised `[N, A]`.
       contrasts: Those without the one that the others imply `[N, A - 1]`.
-      columns: The quantities that go most with the reward `[N, D]`.
+      columns: The quantities that go most with the reward, and ramps along the first few `[N, D]`.
     """
 
     def __init__(self, task: EvaluationTask) -> None:
@@ -47,7 +48,9 @@ class Rows:
             self.actions = self.contrasts = Columns(log.actions)(log.actions)[:, :_MOST_ACTIONS]
         columns = encoded(task, encoding_of(task))[0].quantities.clip(-FARTHEST, FARTHEST)
         relevance = abs((log.rewards - log.rewards.mean()) @ columns) / (columns.std(0) + 1e-9)
-        self.columns = columns[:, np.sort(np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS])]
+        columns = columns[:, np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS]]
+        curved = np.flatnonzero(((columns > columns.min(0)) & (columns < columns.max(0))).any(0))
+        self.columns = np.hstack([columns, Ramps(columns, curved[:_MOST_BENT], 4)(columns)])
 
     def action_name(self, place: int) -> str:
         """Returns what the log calls a column of `actions`."""
@@ -134,7 +137,7 @@ class LaggedAction(Lag):
     follows_actions = True
 
     def causes(self) -> np.ndarray:
-        return np.hstack([self.rows.contrasts, self.rows.by_action(self.rows.columns)])
+        return np.hstack([self.rows.actions, self.rows.by_action(self.rows.columns)])
 
     def describe(self, outcome: str, coefficients: np.ndarray) -> str:
         rows, effects = self.rows, self.causes() @ coefficients
@@ -151,7 +154,7 @@ class RepeatedAction(Lag):
     follows_actions = True
 
     def causes(self) -> np.ndarray:
-        return self.rows.contrasts
+        return self.rows.actions
 
     def probes(self) -> np.ndarray:
         return self.rows.by_action(super().probes())
@@ -301,6 +304,9 @@ def of_the_log(rows: Rows) -> Iterator[Summary]:
         for name, days in _CYCLES.items():
             if 3 * gap < days < 1.25 * np.ptp(times) and np.ptp(times % days) > 0:
                 yield Cycle(rows, name, times, next_times, days)
+        if longest and abs(np.corrcoef(times, rows.steps)[0, 1]) > _IN_STEP:
+            yield Clock(rows, "date or the step number", times, next_times)
+            return
         yield Clock(rows, "date", times, next_times)
     if longest:
         yield Clock(rows, "step number", rows.steps, rows.steps + 1)

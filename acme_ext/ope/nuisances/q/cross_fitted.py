@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +21,11 @@ class CrossFitted(FittedQ):
     """Every number on the log comes from fits that have not seen its unit. It is a sum over the parts of a question."""
 
     def __init__(self, parts: Sequence[tuple[EvaluationTask, ridge.RidgeQ]]) -> None:
-        """Takes each part's task and Q. The last has the whole state, and gives the ω that the checks look at."""
+        """Takes each part's task and Q. The first holds most of the noise, and gives the ω that the checks look at."""
         self._parts, self.extends = parts, parts[-1][0].stream is not None
         found = [_join(task, q.on_log, flow.fitted(task).on_log) for task, q in parts]
-        sums = {name: sum(getattr(each, name) for each in found) for name in _ADDITIVE}
-        super().__init__([dataclasses.replace(found[-1], **sums)])
+        sums: dict[str, Any] = {name: sum(getattr(each, name) for each in found) for name in _ADDITIVE}
+        super().__init__([dataclasses.replace(found[0], **sums)])
 
     @classmethod
     def of(cls, tasks: Sequence[EvaluationTask]) -> CrossFitted:

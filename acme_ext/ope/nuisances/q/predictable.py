@@ -44,6 +44,7 @@ def predictable_part(task: EvaluationTask, residuals: np.ndarray) -> Predictable
     """Takes held-out residuals `[N]`."""
     if residuals.std() < task.rounding:
         return Predictable()
+    residuals = _deconfounded(task, residuals)
     return max(_by_trees(task, residuals), *_by_levels(task, residuals), Predictable())
 
 
@@ -75,6 +76,7 @@ def _by_trees(task: EvaluationTask, residuals: np.ndarray) -> Predictable:
 def trees_term(task: EvaluationTask, residuals: np.ndarray) -> Term:
     """Returns the residuals' prediction as a feature: a Bellman error basis function (Parr et al. 2007)."""
     folds, inputs, trees = Folds(task), _inputs(task), []
+    residuals = _deconfounded(task, residuals)
     for rows in map(folds.training, folds):
         task.options.monitor.advance("drl", 0.5)
         trees.append(boosting.Trees(inputs[rows], residuals[rows], task.units.weights[rows], task.options.seed))
@@ -84,6 +86,11 @@ def trees_term(task: EvaluationTask, residuals: np.ndarray) -> Term:
         return np.column_stack([trees[fold].predict(each) for each in pairs])
 
     return predict
+
+
+def _deconfounded(task: EvaluationTask, residuals: np.ndarray) -> np.ndarray:
+    """Where the logger saw more than the features, those of the true Q are noise only under these weights."""
+    return residuals * propensities.fitted(task).deconfounding_weights if task.log.num_actions else residuals
 
 
 def _inputs(task: EvaluationTask) -> np.ndarray:

@@ -83,6 +83,19 @@ class RidgeQ:
                 found[:, some] = self._staged(self._design.at(points[some], fold), fold, log.steps[rows[some]], 0)
         return self._task.offset + self._task.scale * found
 
+    def next_advantages(self) -> np.ndarray:
+        """Returns how much more the target's choices are worth in each next state than the log's usual action `[N]`."""
+        log, following, found = self._task.log, self._design.following, np.zeros(self._task.log.num_transitions)
+        if log.num_actions:
+            usual = np.bincount(log.actions, minlength=log.num_actions) / np.float32(len(found))
+        else:
+            usual = log.actions.mean(0, keepdims=True)
+        for fold, rows, _, chosen in self._design.blocks():
+            others = Points(following[rows].states, np.broadcast_to(usual, (len(rows), *usual.shape)))
+            found[rows] = self._staged(chosen - self._design.at(others, fold), fold, log.steps[rows], 1)[0]
+        self._design.release()
+        return self._task.scale * found
+
     def _count_down(self, system: System, horizon: int) -> np.ndarray:
         """Regresses each step's Q on the backup of the next, from the horizon to the start. Returns `[K, H + 1, F]`."""
         reward, backup = system.recursion()

@@ -25,11 +25,12 @@ class Monitor:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FitOptions:
-    """None but the first six changes a result.
+    """None but the first seven changes a result.
 
     Attributes:
       seed: Decides the initial weights and every draw.
       history: Whether the state may grow by summaries of earlier rows and of the date.
+      covariates: Kept columns that are known before the first action, though they are no features.
       steps: How long to train a network, or None to go by the task and by convergence.
       network: The description of Q's hidden layers, which then see images at full size.
       warm_start: Whether DFIV starts from FQE's features.
@@ -43,6 +44,7 @@ class FitOptions:
 
     seed: int = 0
     history: History = "auto"
+    covariates: tuple[str, ...] = ()
     steps: int | None = None
     network: Mapping[str, Any] | None = None
     warm_start: bool = False

@@ -49,6 +49,7 @@ class EvaluationTask:
       num_logged: How many episodes are not just one cut step. They come first.
       stream: The whole log, if `log` is only a sample of its episodes.
       origin: The task of which this is a further question.
+      segment_of: The task on the whole log, if this one's is a segment, and each row's place there.
       memory: Further columns of the state, which only the nuisances for tables see.
       recast_from: The task of which this is another form, and the change that made it.
     """
@@ -63,6 +64,7 @@ class EvaluationTask:
     num_logged: int
     stream: DatasetStream | None
     origin: EvaluationTask | None = None
+    segment_of: tuple[EvaluationTask, np.ndarray] | None = None
     memory: Memory | None = None
     recast_from: tuple[EvaluationTask, Change] | None = None
     log_cache: Cache = dataclasses.field(default_factory=Cache, repr=False)

@@ -86,9 +86,16 @@ class Units:
         return sums
 
     def z_score(self, terms: np.ndarray, rows: np.ndarray | slice = slice(None)) -> float:
-        """Returns how many standard errors the mean of `terms`, one for each of the `rows`, lies above 0."""
-        noise = np.linalg.norm(np.bincount(self.of_rows[rows], terms - terms.mean()))
-        return float(terms.sum() / noise) if noise else 0.0
+        """Returns how many standard errors the mean of `terms`, one for each of the `rows`, lies above 0.
+
+        It is the normal score that is as unlikely as Student's t, so one threshold serves any number of units.
+        """
+        units = self.of_rows[rows]
+        count, noise = np.count_nonzero(np.bincount(units)), np.linalg.norm(np.bincount(units, terms - terms.mean()))
+        if count < 2 or not noise:
+            return 0.0
+        t = terms.sum() / noise * np.sqrt(1 - 1 / count)
+        return float(np.sign(t) * np.sqrt((count - 1.5) * np.log1p(t**2 / (count - 1))))  # Wallace (1959).
 
 
 def _clusters(log: Dataset) -> np.ndarray:

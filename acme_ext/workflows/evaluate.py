@@ -134,9 +134,16 @@ def evaluate(
     runnable = [policy for policy in named.values() if not policy.is_logged]
     source = {} if out is None else describe_data(data, log)  # With any episodes that these policies leave out.
     log, left_out = (log, 0) if allow_training_episodes else candidates.unseen(log, runnable)
+    if (weights := log.episode_weights) is not None and weights.any() and not weights.all():
+        log = log.select(weights > 0)  # They stand for nobody, and so lend no support.
     fitting = {name: each for name, each in options.items() if name != "estimator"}
     task = EvaluationTask.create(
-        log, **fitting, history=history, network=described, checkpoint_interval_minutes=checkpoint_interval_minutes
+        log,
+        **fitting,
+        history=history,
+        covariates=(by,) if by else (),
+        network=described,
+        checkpoint_interval_minutes=checkpoint_interval_minutes,
     )
     if reason := answerable.refusal(task.log, discount, horizon):
         raise InputError(reason)

@@ -77,6 +77,51 @@ def test_intervals_go_by_cluster_and_few_clusters_widen_them():
         answer(wards(8, 0).assign(ward=1), columns={"cluster": "ward"})
 
 
+def shops():
+    """Good shops treat more, and the treatment does nothing."""
+    rng, shop = np.random.default_rng(0), np.arange(8000) % 40
+    quality = rng.normal(size=40)[shop]
+    action = (rng.random(8000) < 0.5 + 0.35 * np.tanh(quality)).astype(int)
+    return decisions(
+        obs=rng.normal(size=8000),
+        shop=[f"S{x}" for x in shop],
+        good=quality > 0,
+        action=action,
+        reward=rng.normal(quality),
+    )
+
+
+def test_a_logger_that_went_by_the_cluster_is_adjusted_for():
+    found = answer(shops().drop(columns="good"), columns={"cluster": "shop"})
+    assert (found.difference.value, found.decision) == (pytest.approx(0, abs=0.1), "cannot_tell")
+
+
+@pytest.mark.parametrize(("dropped", "by"), [("shop", "good"), ("good", None)])
+def test_a_column_of_segments_or_of_many_names_may_be_the_unlisted_one(dropped, by):
+    log = shops()
+    log["reward"] = np.random.default_rng(1).normal(2.0 * log.good)
+    found = answer(log.drop(columns=dropped), by=by)
+    move = float(found.warnings[0].message.split("by about ")[1].split(". ")[0])
+    assert -move == pytest.approx(found.difference.value, rel=0.25)
+
+
+def test_a_segment_within_one_cluster_is_about_that_cluster():
+    found = answer(shops().query("shop < 'S12'").drop(columns="good"), columns={"cluster": "shop"}, by="shop")
+    assert [abs(each.difference.value) < 0.25 for each in found.segments.values()] == [True] * 4
+
+
+@pytest.mark.parametrize("clusters", [2, 3, 6])
+def test_few_clusters_invent_no_history(clusters):
+    log = triaged(steps=10)[0][["episode", "obs", "action", "noise", "terminated"]].rename(columns={"noise": "reward"})
+    found = answer(log.assign(site=log.episode % clusters), columns={"cluster": "site"}, time_limit=10, discount=0.5)
+    assert found.history == ()
+
+
+def test_episodes_that_stand_for_nobody_lend_no_support():
+    found = answer(shops().assign(sample_weight=lambda log: 1 - log.action))
+    assert found.coverage.unsupported_share == pytest.approx(1)
+
+
 def triaged(steps=1):
     """The logger treats the ill, who do worse. The treatment adds 1. Illness passes, and is no feature."""
     rng, count = np.random.default_rng(0), 9000

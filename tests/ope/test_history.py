@@ -85,6 +85,12 @@ def test_history_serves_metrics_and_segments(tmp_path):
     assert "3 steps later" in (tmp_path / "report.html").read_text()
 
 
+def test_a_segment_that_is_too_small_to_show_a_delay_keeps_that_of_the_whole_log():
+    log = panel(lambda actions, weeks: 0.1 * earlier(actions, 1) - 0.05 * actions, people=2400)
+    segments = report_on(log.assign(region=log.episode % 8), by="region")["p"].segments.values()
+    assert np.mean([each.difference.value for each in segments]) == pytest.approx((0.7 - 0.4) / 2, abs=0.1)
+
+
 def test_a_named_estimator_keeps_the_features_and_warns():
     found = report_on(panel(late_gain), estimator="linear")["p"]
     assert found.value == pytest.approx(-WEEKS + 5, abs=0.3)
@@ -130,6 +136,16 @@ def test_one_step_decisions_are_adjusted_for_the_day_of_the_week():
     report = acme_ext.evaluate(pd.DataFrame(log), {"p": "always:1"})
     assert is_near(report["p"], 1 + 3 * is_weekend.mean(), width=0.25)
     assert report.history == ("The day of the week bears on the reward.",)
+
+
+def test_one_step_decisions_are_adjusted_for_paydays():
+    rng = np.random.default_rng(0)
+    dates = pd.Timestamp("2025-01-01") + pd.to_timedelta(rng.integers(240, size=12_000), "D")
+    is_payday = np.isin(dates.day, [1, 15, 28])
+    action = (rng.random(12_000) < np.where(is_payday, 0.85, 0.3)).astype(int)
+    log = {"episode": range(12_000), "date": dates, "obs": rng.normal(size=12_000), "action": action}
+    log |= {"reward": rng.normal(3 * is_payday), "terminated": True}
+    assert is_near(acme_ext.evaluate(pd.DataFrame(log), {"p": "always:1"})["p"].difference, 0, width=0.15)
 
 
 def test_people_who_differ_for_good():

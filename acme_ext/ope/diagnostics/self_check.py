@@ -35,5 +35,5 @@ def check(task: EvaluationTask, observed: float, gap: Measurement) -> Caveat | N
     return Caveat(
         "self_check_failed",
         f"Over the logged steps the logger earned {observed:.4g}, but it is estimated at {observed - gap.value:.4g}. "
-        "Check that the observation holds all that the future depends on, such as the time left.",
+        "Check that the observation holds all that the future depends on, or let auto use history.",
     )

@@ -42,7 +42,7 @@ def check(task: EvaluationTask) -> Caveat | None:
 @per_log
 def _suspects(task: EvaluationTask) -> list[str]:
     log = task.log
-    names = [name for name, _ in log.schema.extras if name in log.reading.ignored]
+    names = [name for name, _ in log.schema.extras if name in (*log.reading.ignored, *task.options.covariates)]
     if not names or (logger := propensities.fitted(task)).are_logged:
         return []
     if log.num_actions:
@@ -68,8 +68,9 @@ def _with_suspects(task: EvaluationTask) -> Memory:
     """After an episode's last row, a column is taken to stay as it was."""
     goes_on, parts = np.roll(task.log.steps, -1)[:, None] > 0, [] if task.memory is None else [task.memory]
     for name in _suspects(task):
-        now = _columns(task, name)
-        parts.append(Memory.of(now, np.where(goes_on, np.roll(now, -1, axis=0), now), curved=now.shape[1] <= 2))
+        is_text = dict(task.log.schema.extras)[name] is not None
+        now = np.nan_to_num(task.log.extras[name][:, None], nan=-1) if is_text else _columns(task, name)
+        parts.append(Memory.of(now, np.where(goes_on, np.roll(now, -1, axis=0), now), curved=True, category=is_text))
     return Memory.join(parts)
 
 

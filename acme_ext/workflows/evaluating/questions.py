@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from acme_ext.data import Dataset
+from acme_ext.data.completion import complete
 from acme_ext.data.notes import listing
 from acme_ext.errors import InputError, check_count
 from acme_ext.ope import EvaluationTask
@@ -110,17 +111,20 @@ def _segments(logged: EvaluationTask, episodes: Dataset, name: str) -> list[Ques
     if len(found) > _MOST_SEGMENTS:
         raise InputError(f"by is {name!r}, with {len(found):,} values. Group them into at most {_MOST_SEGMENTS} first.")
 
+    numbered = _numbered(episodes)
+    places = np.unique(np.asarray(complete(numbered, logged.discount).log.ids), return_index=True)[1]
+
     def segment(number: int, value: float) -> Question:
         label = "(blank)" if np.isnan(value) else f"{value:.12g}" if categories is None else categories[int(value)]
-        own = EvaluationTask.create(
-            episodes.select(members == number),
-            discount=logged.discount,
-            horizon=logged.horizon,
-            seed=logged.options.seed,
-        )
+        log = numbered.select(members == number)
+        if log.clusters is not None and np.ptp(log.clusters) == 0:  # The question is then about that cluster alone.
+            log = dataclasses.replace(
+                log, clusters=None, cut_steps=log.cut_steps and dataclasses.replace(log.cut_steps, clusters=None)
+            )
+        own = EvaluationTask.create(log, discount=logged.discount, horizon=logged.horizon, seed=logged.options.seed)
         if reason := answerable.refusal(own.log, own.discount, own.horizon):
             raise InputError(f"by is {name!r}, whose segment {label!r} cannot be valued. {reason}")
-        own = dataclasses.replace(own, action_spec=logged.action_spec)
+        own = dataclasses.replace(own, action_spec=logged.action_spec, segment_of=(logged, places[own.log.ids]))
 
         def ask(task: EvaluationTask) -> EvaluationTask:
             return dataclasses.replace(own, policy=task.policy, options=task.options)
@@ -128,6 +132,12 @@ def _segments(logged: EvaluationTask, episodes: Dataset, name: str) -> list[Ques
         return Question("segments", label, ask, len(found))
 
     return [segment(number, value) for number, value in enumerate(found)]
+
+
+def _numbered(log: Dataset) -> Dataset:
+    """Gives each step an id of its own, by which a segment's rows are found again in the whole log."""
+    cut = log.cut_steps and dataclasses.replace(log.cut_steps, ids=log.num_transitions + np.arange(len(log.cut_steps)))
+    return dataclasses.replace(log, ids=np.arange(log.num_transitions), cut_steps=cut)
 
 
 def _column(log: Dataset, name: str) -> tuple[np.ndarray, tuple[str, ...] | None]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from acme_ext.ope.nuisances.features.columns import FARTHEST, Columns, Ramps
+from acme_ext.ope.nuisances.features.columns import FARTHEST, Columns, Ramps, curved_columns
 from acme_ext.ope.nuisances.features.encoding import drift, encoded, encoding_of
 
 if TYPE_CHECKING:
@@ -52,22 +52,13 @@ class Basis:
         rows = np.sort(np.random.default_rng(0).permutation(log.num_transitions)[: len(self.encoding.columns.sample)])
         sample = self._plain(now[rows], log.actions[rows])
         self._remembered = np.arange(self.encoding.columns.sample.shape[1], now.shape[1])
-        remembered = sample[:, self._remembered]
-        bending = np.flatnonzero(task.memory.is_curved if task.memory else [])
-        self._bends = (
-            Ramps(remembered, bending, _RAMPS_PER_COLUMN),
-            tuple(bending[x] for x in np.triu_indices(len(bending), 1)),
-        )
-        whole_sample = sample
         self._varied = np.setdiff1d(np.flatnonzero(np.ptp(sample, axis=0) > 0), self._remembered)
-        sample = sample[:, self._varied]
-        curved = np.flatnonzero(((sample > sample.min(0)) & (sample < sample.max(0))).any(0))
-        count = min(_RAMPS_PER_COLUMN, most // 4 // max(1, len(curved)))
-        self._ramps = Ramps(sample, curved, count if count > 1 else 0)
-        left, right = np.triu_indices(sample.shape[1] if sample.shape[1] ** 2 < 2 * most else 0)
-        self._pairs = tuple(side[(left != right) | np.isin(left, curved)] for side in (left, right))
+        self._ramps, self._pairs = _curves_of_the_columns(sample[:, self._varied], most)
+        bending = np.flatnonzero(task.memory.is_curved if task.memory else [])
+        self._memory_ramps = Ramps(sample[:, self._remembered], bending, _RAMPS_PER_COLUMN)
+        self._memory_pairs = tuple(bending[side] for side in np.triu_indices(len(bending), 1))
 
-        parts = self._uncentred(whole_sample)
+        parts = self._uncentred(sample)
         self._terms: list[tuple[int, bool]] = []
         widths: list[int] = []
         for place, (kind, by_action) in enumerate(_TERMS):
@@ -95,10 +86,18 @@ class Basis:
     def _uncentred(self, plain: np.ndarray) -> list[np.ndarray]:
         """Returns each kind of feature."""
         columns, remembered = plain[:, self._varied], plain[:, self._remembered]
-        ramps, pairs = self._bends
-        bends = np.hstack([ramps(remembered), _products(remembered, pairs)])
+        bends = np.hstack([self._memory_ramps(remembered), _products(remembered, self._memory_pairs)])
         constant = np.ones((len(columns), 1), np.float32)
         return [constant, columns, self._ramps(columns), _products(columns, self._pairs), remembered, bends]
+
+
+def _curves_of_the_columns(sample: np.ndarray, most: int) -> tuple[Ramps, tuple[np.ndarray, ...]]:
+    """Returns ramps that take a quarter of the `most` features at most, and the pairs to multiply if they are few."""
+    curved, width = curved_columns(sample), sample.shape[1]
+    count = min(_RAMPS_PER_COLUMN, most // 4 // max(1, len(curved)))
+    left, right = np.triu_indices(width if width**2 < 2 * most else 0)
+    is_new = (left != right) | np.isin(left, curved)  # A flag is its own square.
+    return Ramps(sample, curved, count if count > 1 else 0), (left[is_new], right[is_new])
 
 
 def _products(columns: np.ndarray, pairs: tuple[np.ndarray, ...]) -> np.ndarray:

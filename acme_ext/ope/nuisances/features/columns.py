@@ -50,7 +50,7 @@ class Columns:
             is_flag, 1, np.where(spread > 1e-12 * abs(self._mean), spread, np.maximum(1, abs(self._mean)))
         )
         self.sample = chunks.apply(self, sample)
-        self.curved = np.flatnonzero(((self.sample > self.sample.min(0)) & (self.sample < self.sample.max(0))).any(0))
+        self.curved = curved_columns(self.sample)
         self.curved = self.curved[~is_flag[self.curved]]
 
     @staticmethod
@@ -88,6 +88,11 @@ class Ramps:
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Returns `[B, R]`, centred on a half."""
         return ((values[:, self.columns] - self._low) * self._slope).clip(0, 1) - np.float32(0.5)
+
+
+def curved_columns(sample: np.ndarray) -> np.ndarray:
+    """Returns the places of the columns that take more than two values."""
+    return np.flatnonzero(((sample > sample.min(0)) & (sample < sample.max(0))).any(0))
 
 
 def in_name_order(schema: Schema, observations: Nest, gather: Callable[..., Any] = np.take) -> Nest:

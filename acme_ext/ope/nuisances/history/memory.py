@@ -37,6 +37,10 @@ class Memory:
         """Takes what each row leaves behind. An episode starts with 0."""
         return cls.of(shifted(following, steps, 1), following, curved=curved)
 
+    def take(self, rows: np.ndarray | slice) -> Memory:
+        """Returns that of some of the rows."""
+        return dataclasses.replace(self, now=self.now[rows], following=self.following[rows])
+
     @classmethod
     def join(cls, parts: Sequence[Memory]) -> Memory:
         """Puts the columns side by side."""

@@ -26,7 +26,6 @@ from acme_ext.ope.nuisances.q.predictable import predictable_part
 from acme_ext.ope.task import EvaluationTask
 
 _OUTCOMES = ("the reward", "what follows")
-_SURE = 3.7  # Standard errors. About 100 tests are made, so one log in a hundred gets a false finding (Bonferroni).
 _AS_GOOD = 0.97  # Of the best gain. Among summaries that come this near it, the plainest is taken.
 _MOST_ROWS = 50_000
 _MOST_SUMMARIES = 8
@@ -41,11 +40,13 @@ class Finding:
       summary: The summary.
       coefficients: Those of its probes for the reward, and for the value of what follows `[P, 2]`.
       z_scores: By how many standard errors it predicts each in held-out episodes `[2]`.
+      rows: Those of the log in which it was found that are asked about.
     """
 
     summary: Summary
     coefficients: np.ndarray
     z_scores: np.ndarray
+    rows: np.ndarray | None = None
 
     @property
     def bears_on_the_future(self) -> bool:
@@ -54,7 +55,8 @@ class Finding:
 
     @property
     def memory(self) -> Memory:
-        return self.summary.memory(self.coefficients[:, self.z_scores > SURE])
+        whole = self.summary.memory(self.coefficients[:, self.z_scores > SURE])
+        return whole if self.rows is None else whole.take(self.rows)
 
     @property
     def sentence(self) -> str:
@@ -63,7 +65,12 @@ class Finding:
 
 
 def findings(task: EvaluationTask) -> list[Finding]:
-    """Returns what the task's log shows, whatever the policy and the horizon."""
+    """Returns what the task's log shows, whatever the policy and the horizon.
+
+    A segment keeps what the whole log shows, since it may be too small to show that again.
+    """
+    if task.segment_of is not None and (inherited := findings(task.segment_of[0])):
+        return [dataclasses.replace(each, rows=task.segment_of[1]) for each in inherited]
     if task.options.history == "none" or task.log.num_transitions < _FEWEST_ROWS or encoding_of(task).is_wide:
         return []
     return _select(task.origin if task.origin and task.origin.log is task.log else task)
@@ -77,7 +84,7 @@ def reward_residuals(task: EvaluationTask) -> np.ndarray:
 
 @per_log
 def _select(task: EvaluationTask) -> list[Finding]:
-    if task.log.times is None and task.log.episode_lengths.max() == 1:
+    if task.log.times is None and task.log.clusters is None and task.log.episode_lengths.max() == 1:
         return []
     rows, rewards = summaries.Rows(task), reward_residuals(task)
     futures = _future_residuals(task, rewards) if task.mean_carry.any() else np.zeros(len(rewards))
@@ -119,7 +126,8 @@ class _Search:
             self._probes[summary] = self._cleared(summary.probes())
         while candidates and len(chosen) < _MOST_SUMMARIES:
             z_scores, gains = self._evidence(candidates, chosen)
-            z_scores, gains = z_scores.max(1), np.where(z_scores > _SURE, np.maximum(gains, 1e-12), 0).sum(1)
+            needed = np.array([[each.least_z_score] for each in candidates])
+            z_scores, gains = z_scores.max(1), np.where(z_scores > needed, np.maximum(gains, 1e-12), 0).sum(1)
             if not gains.any():
                 break
             chosen = [*chosen, candidates[int(np.argmax(gains >= _AS_GOOD * gains.max()))]]
@@ -129,7 +137,10 @@ class _Search:
     def pruned(self, chosen: list[Summary]) -> list[Summary]:
         """Drops each that the others have made needless."""
         for summary in list(chosen):
-            if self._evidence([summary], others := [x for x in chosen if x is not summary])[0].max() < _SURE:
+            if (
+                self._evidence([summary], others := [x for x in chosen if x is not summary])[0].max()
+                < summary.least_z_score
+            ):
                 chosen = others
         return chosen
 

@@ -9,8 +9,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from acme_ext.ope.nuisances.features.columns import FARTHEST, Columns, Ramps
+from acme_ext.ope.nuisances.features import levels
+from acme_ext.ope.nuisances.features.columns import FARTHEST, Columns, Ramps, curved_columns
 from acme_ext.ope.nuisances.features.encoding import encoded, encoding_of
+from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL
 from acme_ext.ope.nuisances.history.memory import Memory, shifted
 from acme_ext.ope.recurrences import sums_so_far
 from acme_ext.ope.task import EvaluationTask
@@ -31,6 +33,7 @@ class Rows:
     Attributes:
       log: The log.
       steps: Each row's step `[N]`.
+      weights: Its sample weight `[N]`.
       actions: Flags for the commonest actions, or the first few continuous ones, standardised `[N, A]`.
       contrasts: Those without the one that the others imply `[N, A - 1]`.
       columns: The quantities that go most with the reward, and ramps along the first few `[N, D]`.
@@ -38,7 +41,7 @@ class Rows:
 
     def __init__(self, task: EvaluationTask) -> None:
         self.log = log = task.log
-        self.steps = log.steps
+        self.steps, self.weights = log.steps, task.units.weights
         if log.num_actions:
             counts = np.bincount(log.actions)
             self._commonest = np.argsort(-counts, kind="stable")[: min(_MOST_ACTIONS, np.count_nonzero(counts))]
@@ -49,13 +52,21 @@ class Rows:
         columns = encoded(task, encoding_of(task))[0].quantities.clip(-FARTHEST, FARTHEST)
         relevance = abs((log.rewards - log.rewards.mean()) @ columns) / (columns.std(0) + 1e-9)
         columns = columns[:, np.argsort(-relevance, kind="stable")[:_MOST_COLUMNS]]
-        curved = np.flatnonzero(((columns > columns.min(0)) & (columns < columns.max(0))).any(0))
-        self.columns = np.hstack([columns, Ramps(columns, curved[:_MOST_BENT], 4)(columns)])
+        self.columns = np.hstack([columns, Ramps(columns, curved_columns(columns)[:_MOST_BENT], 4)(columns)])
 
     def action_name(self, place: int) -> str:
         """Returns what the log calls a column of `actions`."""
         labels = self.log.schema.actions
         return "the action" if labels is None else repr(labels[self._commonest[place]])
+
+    def means_of_the_others(self, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Returns the mean of the values `[N]` in each row's group, without the row's own episode."""
+        groups = np.unique(groups, return_inverse=True)[1]
+        own = np.unique(groups * self.log.num_episodes + self.log.episode_indices, return_inverse=True)[1]
+        sums, counts = (
+            np.bincount(groups, x)[groups] - np.bincount(own, x)[own] for x in (self.weights * values, self.weights)
+        )
+        return (sums + values.mean()) / (counts + 1)
 
     def by_action(self, values: np.ndarray) -> np.ndarray:
         """Returns the columns `[N, _]`, and then those again for each contrast of the row's own action."""
@@ -74,6 +85,9 @@ class Summary(abc.ABC):
 
     follows_actions = False
     """Whether another policy would move it far from its logged values."""
+
+    least_z_score = 3.7
+    """It must help by so many standard errors. Of about 100 tests, one log in a hundred then gets a false finding."""
 
     @property
     def trend(self) -> np.ndarray | None:
@@ -138,6 +152,10 @@ class LaggedAction(Lag):
 
     def causes(self) -> np.ndarray:
         return np.hstack([self.rows.actions, self.rows.by_action(self.rows.columns)])
+
+    def memory(self, coefficients: np.ndarray) -> Memory:
+        """The actions themselves are there too, so that the score corrects any error in their fitted effects."""
+        return Memory.join([super().memory(coefficients), self._queue(self.rows.contrasts)])
 
     def describe(self, outcome: str, coefficients: np.ndarray) -> str:
         rows, effects = self.rows, self.causes() @ coefficients
@@ -289,18 +307,66 @@ class Cycle(Clock):
         return np.hstack([np.sin(angles), np.cos(angles)])
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Day(Summary):
+    """What all rows of one date share, as on a payday or a holiday.
+
+    Attributes:
+      residuals: What is left of each reward `[N]`.
+    """
+
+    residuals: np.ndarray
+
+    def probes(self) -> np.ndarray:
+        return self.rows.means_of_the_others(self._days, self.residuals)[:, None]
+
+    def memory(self, coefficients: np.ndarray) -> Memory:
+        return Memory.of(self._days, np.floor(_next_times(self.rows)[0]), category=True)
+
+    @property
+    def _days(self) -> np.ndarray:
+        return np.floor(np.asarray(self.rows.log.times))
+
+    def describe(self, outcome: str, coefficients: np.ndarray) -> str:
+        return f"Some dates differ from those around them in {outcome}."
+
+
+class ClusterHabit(Summary):
+    """How often a cluster gets each action. It stands for whatever of the cluster the logger went by.
+
+    A cluster's own effect cannot be learned from the other folds, but this can (Arkhangelsky and Imbens 2024).
+    """
+
+    least_z_score = 1.0  # There are few clusters to show it, and to add it needlessly does little harm.
+
+    def probes(self) -> np.ndarray:
+        return self.rows.by_action(self._shares)
+
+    def memory(self, coefficients: np.ndarray) -> Memory:
+        return Memory.of(self._shares, self._shares, curved=True)
+
+    def describe(self, outcome: str, coefficients: np.ndarray) -> str:
+        return f"Clusters that are treated differently also differ in {outcome}."
+
+    @functools.cached_property
+    def _shares(self) -> np.ndarray:
+        rows, clusters = self.rows, np.unique(np.asarray(self.rows.log.clusters), return_inverse=True)[1]
+        sums = np.column_stack([np.bincount(clusters, rows.weights * each) for each in rows.contrasts.T])
+        return (sums / np.bincount(clusters, rows.weights)[:, None])[clusters]
+
+
 def of_the_log(rows: Rows) -> Iterator[Summary]:
     """Yields all that need no residuals."""
     longest = int(rows.steps.max())
+    if _has_habits(rows):
+        yield ClusterHabit(rows)
     for lag in range(1, min(longest, LONGEST_LAG) + 1):
         yield from (kind(rows, lag) for kind in (LaggedFeatures, LaggedAction, RepeatedAction))
     for action in range(rows.actions.shape[1] if longest > 1 else 0):
         for is_others in (False, True) if rows.log.num_actions and rows.actions.shape[1] > 2 else (False,):
             yield from (Exposure(rows, action, is_others, rate) for rate in _RATES)
     if (times := rows.log.times) is not None and np.ptp(times) > 0:
-        goes_on = np.roll(rows.steps, -1) > 0
-        gap = float(np.median((np.roll(times, -1) - times)[goes_on])) if longest else 0.0
-        next_times = np.where(goes_on, np.roll(times, -1), times + gap)
+        next_times, gap = _next_times(rows)
         for name, days in _CYCLES.items():
             if 3 * gap < days < 1.25 * np.ptp(times) and np.ptp(times % days) > 0:
                 yield Cycle(rows, name, times, next_times, days)
@@ -314,7 +380,28 @@ def of_the_log(rows: Rows) -> Iterator[Summary]:
 
 def of_the_residuals(rows: Rows, residuals: np.ndarray) -> list[Summary]:
     """Returns those that do, given what is left of each reward `[N]`."""
-    return [Luck(rows, residuals, rate) for rate in (1.0, *_RATES)] if rows.steps.any() else []
+    found: list[Summary] = [Luck(rows, residuals, rate) for rate in (1.0, *_RATES) if rows.steps.any()]
+    return found if rows.log.times is None else [*found, Day(rows, residuals)]
+
+
+def _next_times(rows: Rows) -> tuple[np.ndarray, float]:
+    """Returns the time of each row's next step `[N]`, and the usual gap between steps."""
+    times, goes_on = np.asarray(rows.log.times), np.roll(rows.steps, -1) > 0
+    gap = float(np.median((np.roll(times, -1) - times)[goes_on])) if goes_on.any() else 0.0
+    return np.where(goes_on, np.roll(times, -1), times + gap), gap
+
+
+def _has_habits(rows: Rows) -> bool:
+    """Whether clusters differ in their actions, short of each having just one. Logged probabilities undo either."""
+    log = rows.log
+    if log.clusters is None or log.action_probs is not None or not rows.contrasts.size:
+        return False
+    clusters, actions = np.unique(log.clusters, return_inverse=True)[1], rows.contrasts[:, 0].astype(float)
+    within = np.var(actions - (np.bincount(clusters, actions) / np.bincount(clusters))[clusters])
+    return bool(
+        within > 0
+        and levels.spread_of_rows(log.episode_indices, clusters, actions - actions.mean()).z_score > SURE_OF_SEVERAL
+    )
 
 
 def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from acme_ext.data.schema import LEGAL
 from acme_ext.ope import chunks
 from acme_ext.ope.nuisances import boosting
 from acme_ext.ope.nuisances.features import levels
-from acme_ext.ope.nuisances.features.columns import FARTHEST, Columns, Ramps
+from acme_ext.ope.nuisances.features.columns import FARTHEST, Columns, Ramps, curved_columns
 from acme_ext.ope.nuisances.features.encoding import Encoded, encoded, encoding_of
 from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL, Folds
 
@@ -46,7 +46,7 @@ class Classifier:
         self._shares = (counts + 1e-6) / (counts + 1e-6).sum()
         self._states = encoded(task, self._encoding)[0]
         sample = self._states.quantities[self._sample()]
-        curved = np.flatnonzero(((sample > sample.min(0)) & (sample < sample.max(0))).any(0))
+        curved = curved_columns(sample)
         self._ramps = Ramps(sample, curved, min(6, _MOST_RAMPS // max(1, len(curved))))
         self._level_odds = self._fit_levels()
         self._models = self._fit_models()

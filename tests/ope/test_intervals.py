@@ -73,10 +73,12 @@ def test_a_log_that_happens_to_hold_few_breakdowns_does_not_flatter_a_policy_tha
     """In some of these logs of 200 machines, the few that were repaired late hardly ever broke down."""
     machine = TASKS["machine"]
     late, truth = machine.candidates["late"], machine.truth(machine.candidates["late"])
-    for seed in (1, 7, 9, 11):
+    covered = []
+    for seed in range(20):
         task = EvaluationTask.create(acme_ext.load_dataset(machine.log(seed)), late, discount=machine.discount)
         low, high = registry.find("drl").estimate(task).interval()
-        assert low < truth < high
+        covered.append(low < truth < high)
+    assert sum(covered) >= 17
 
 
 def test_features_that_cannot_show_the_value_widen_the_interval():

@@ -52,7 +52,7 @@ def test_layers_that_cannot_work_are_refused(hidden, message):
 
 @pytest.mark.parametrize("learner", ["bc", "fqe"])
 def test_learners_penalise_constrain_and_keep_statistics(learner):
-    log, options = random_log(), {"learning_rate": 0.05, "checkpoint": False, "jit_compile": False}
+    log, options = random_log(), {"learning_rate": 0.02, "checkpoint": False, "jit_compile": False}
     dense = spec("Dense", units=4, kernel_regularizer=spec("L2", l2=100), bias_constraint="UnitNorm")
     hidden = sequence(dense, NOISY)
     if learner == "bc":
@@ -60,7 +60,7 @@ def test_learners_penalise_constrain_and_keep_statistics(learner):
     else:
         FQELearner(network := ValueFunction(StateActionFeatures(log, hidden)), coin, 0.9, log, **options).run(150)
     (dense,) = (module for module in network.submodules if getattr(module, "output_size", 0) == 4)
-    assert abs(dense.w.numpy()).max() < 0.25  # They start at up to 1, and end jittering by a few steps of 0.05.
+    assert abs(dense.w.numpy()).max() < 0.25  # They start at up to 1, and end jittering by a few steps of 0.02.
     assert np.linalg.norm(dense.b) == pytest.approx(1, abs=1e-5)
     assert [module.batches for module in network.submodules if hasattr(module, "batches")] == [150]
 

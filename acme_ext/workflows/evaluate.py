@@ -34,7 +34,7 @@ from acme_ext.workflows.reading import read_log
 from acme_ext.workflows.report import Report, check_true_values
 from acme_ext.workflows.run_folder import RunFolder, write_results, write_schema
 
-_BYTES_WORTH_COLLECTING = 2**24
+_BYTES_WORTH_COLLECTING = 2**19  # Of the log. Its fits take about a hundred times as much.
 
 
 def evaluate(

@@ -69,13 +69,15 @@ def test_the_chosen_estimate_covers_on_one_long_episode_and_on_many_cut_ones(epi
     assert np.mean(covered) >= 0.87
 
 
-def test_a_log_that_happens_to_hold_few_breakdowns_does_not_flatter_a_policy_that_risks_them():
+@pytest.mark.parametrize("candidate", ["late", "never"])
+def test_a_log_that_happens_to_hold_few_breakdowns_does_not_flatter_a_policy_that_risks_them(candidate):
     """In some of these logs of 200 machines, the few that were repaired late hardly ever broke down."""
     machine = TASKS["machine"]
-    late, truth = machine.candidates["late"], machine.truth(machine.candidates["late"])
+    policy = machine.candidates[candidate]
+    truth = machine.truth(policy)
     covered = []
     for seed in range(20):
-        task = EvaluationTask.create(acme_ext.load_dataset(machine.log(seed)), late, discount=machine.discount)
+        task = EvaluationTask.create(acme_ext.load_dataset(machine.log(seed)), policy, discount=machine.discount)
         low, high = registry.find("drl").estimate(task).interval()
         covered.append(low < truth < high)
     assert sum(covered) >= 17

@@ -127,12 +127,14 @@ def encoded(task: EvaluationTask, encoding: Encoding) -> tuple[Encoded, Encoded]
 def drift(task: EvaluationTask) -> np.ndarray:
     """Returns 1 for each quantity that the question carries above the log, -1 for one carried below, or else 0 `[D]`.
 
-    That is one which moves the same way at most steps, as an age does, in episodes that the question outlasts.
+    That is one which moves at most steps and never back, as an age does, in episodes that the question outlasts.
     """
     now, following = (each.quantities for each in encoded(task, encoding_of(task)))
-    if not (task.outlasts_the_log and (moves := task.log.discounts > 0).any()):
+    is_seen = (task.log.discounts > 0) & (task.units.sources == np.arange(len(now)))
+    if not (task.outlasts_the_log and is_seen.any()):
         return np.zeros(now.shape[1], int)
-    return np.sign(following - now)[moves].mean(0).round().astype(int)
+    moves = np.sign(following - now)[is_seen]
+    return np.where(np.ptp(moves, axis=0) > 1, 0, moves.mean(0).round()).astype(int)
 
 
 def _bits(values: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import acme_ext
+from benchmarks.calibration import KINDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
 
@@ -160,3 +161,10 @@ def test_people_who_differ_for_good():
     report = acme_ext.evaluate(pd.concat(blocks), {"p": "always:1"}, discount=1, horizon=WEEKS)
     assert is_near(report["p"], sum(3 * 0.98**t + 0.9**t for t in range(WEEKS)) / 2, width=1.3)
     assert any("differ for good" in sentence for sentence in report.history)
+
+
+def test_a_flow_over_dates_that_runs_away_gives_way_to_the_plain_one():
+    world = KINDS["demand"].draw(100)
+    question = {"discount": world.discount, "horizon": world.horizon, "seed": 100}
+    report = acme_ext.evaluate(world.export(), "logged", columns=world.columns(), **question)
+    assert report.baseline.value == pytest.approx(world.truths().mean(), rel=0.03)

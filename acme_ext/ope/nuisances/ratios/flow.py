@@ -19,6 +19,8 @@ from acme_ext.ope.nuisances.logger import propensities, support
 from acme_ext.ope.nuisances.q import ridge
 from acme_ext.ope.task import EvaluationTask
 
+_MOST_RESCALING = 2.0  # A flow that is further out of balance in held-out rows is wrong in more than its scale.
+
 
 class StagedRatios(NamedTuple):
     """ω on a log, each row's by the fit that has not seen it.
@@ -46,9 +48,12 @@ class Flow:
         self._task, self._is_whole = task, is_whole
         design = ridge.design_of(task) if is_whole else Design(task, basis_of(task, False), with_actions=False)
         weights, lost = self._row_weights(task)
-        equation = Equation(design, weights + lost, weights * task.carry, rewards=None).with_level_effects()
-        self._design, self._alphas = equation.design, _by_stage(equation)
-        self.on_log = self._evaluate(self._design)
+        plain = Equation(design, weights + lost, weights * task.carry, rewards=None)
+        for equation in dict.fromkeys([plain.with_level_effects(), plain]):  # Level effects can make the flow run away.
+            self._design, self._alphas = equation.design, _by_stage(equation)
+            self.on_log = self._evaluate(self._design)
+            if 1 / _MOST_RESCALING < self.on_log.outflow < _MOST_RESCALING:
+                break
         self._design.release()
 
     def on(self, part: EvaluationTask) -> StagedRatios:
@@ -72,7 +77,7 @@ class Flow:
         (weights, lost), states, last = self._row_weights(task), found[:-1], found[-1]
         outflow = float(np.mean(states.sum(0) * (weights * (1 - task.carry) + lost) + last * weights * task.carry))
         if task is self._task:
-            self._scale = 1 / np.clip(outflow, 0.5, 2)
+            self._scale = 1 / np.clip(outflow, 1 / _MOST_RESCALING, _MOST_RESCALING)
         states *= self._scale
         return StagedRatios(states, states * weights, outflow)
 

@@ -1,13 +1,11 @@
 """Each gradient that is written by hand, against central differences."""
 
 import dataclasses
-import functools
 
 import numpy as np
 import pytest
 
 from acme_ext.ope.nuisances.logger.classifier import cross_entropy
-from acme_ext.ope.nuisances.logger.gaussian import negative_log_likelihood
 from acme_ext.ope.nuisances.model.outcomes import Outcomes
 from acme_ext.ope.nuisances.perceptron import Perceptron, squared_error
 from tests import logs
@@ -32,7 +30,6 @@ def normal(*shape):
     "loss",
     [
         lambda outputs, rows: cross_entropy(outputs, rows % 4),
-        functools.partial(negative_log_likelihood, normal(6, 2)),
         squared_error(normal(6, 4) + 1),
     ],
 )

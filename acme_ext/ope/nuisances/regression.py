@@ -7,12 +7,13 @@ import numpy as np
 from acme_ext.ope import chunks
 from acme_ext.ope.cache import of_the_rows, per_log
 from acme_ext.ope.nuisances.features.columns import Columns
-from acme_ext.ope.nuisances.perceptron import Perceptron, squared_error
+from acme_ext.ope.nuisances.mlp import MLP
 from acme_ext.ope.task import EvaluationTask
 
 _MOST_ROWS, _MOST_NUMBERS = 60_000, 2**23
 _MOST_ACTIONS = 64  # More are seen through a random projection.
-_STEPS = 300
+_MOST_ROUNDS = 7  # Every evaluation makes two of these fits, and each then takes under 0.2 s.
+_ROWS_A_ROUND = 300  # A small log gets fewer rounds, so that its time falls with its size.
 
 
 @of_the_rows
@@ -43,9 +44,16 @@ def predict(inputs: np.ndarray, targets: np.ndarray, is_tested: np.ndarray, seed
     )
     known = known - linear[~is_tested]
     spread = known.std(0) + 1e-300
-    network = Perceptron([inputs.shape[1], 48, 48], np.zeros(targets.shape[1]), rng)
-    held_out, loss = rng.permutation(len(known)) % 6 == 0, squared_error(known / spread)
-    network.fit(
-        inputs[~is_tested], loss, rng, steps=int(np.clip(len(known) // 10, 30, _STEPS)), rate=1e-2, held_out=held_out
+    held_out = rng.permutation(len(known)) % 6 == 0
+    rounds = min(1 + len(known) // _ROWS_A_ROUND, _MOST_ROUNDS)
+    network = MLP(
+        inputs[~is_tested],
+        known / spread,
+        held_out,
+        rng,
+        sizes=(48, 48),
+        most_rounds=rounds,
+        activation="tanh",
+        rate=0.02,
     )
-    return linear[is_tested] + spread * network(inputs[is_tested])
+    return linear[is_tested] + spread * network.predict(inputs[is_tested])

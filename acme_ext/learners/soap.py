@@ -31,11 +31,12 @@ class Soap(tf.Module):
         period: int = 20,
         weight_decay: float = 0.0,
         optimism: float = 0.0,
+        stacked: bool = False,
     ) -> None:
         """Finds the eigenbases anew every `period` updates.
 
         `weight_decay` is decoupled, and only on matrices. `optimism` is the share of each step's difference from the
-        one before that is added to it.
+        one before that is added to it. If `stacked`, each variable's first axis counts members that learn apart.
         """
         super().__init__(name="soap")
         self.targets = tuple(variables)
@@ -43,7 +44,7 @@ class Soap(tf.Module):
         self._beta1, self._beta2, self._period = beta1, beta2, period
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._weight_decay = weight_decay
-        self.slots = [_Slots(variable, optimism) for variable in variables]
+        self.slots = [_Slots(variable, optimism, stacked) for variable in variables]
 
     def apply(self, gradients: Sequence[tf.Tensor | None]) -> None:
         """Takes one step down `gradients`, which match `self.targets`."""
@@ -65,14 +66,17 @@ class Soap(tf.Module):
 class _Slots(tf.Module):
     """The moments of one variable, seen as a matrix. The second moment is kept in the rotated coordinates."""
 
-    def __init__(self, variable: tf.Variable, optimism: float) -> None:
+    def __init__(self, variable: tf.Variable, optimism: float, stacked: bool) -> None:
         super().__init__(name="slots")
-        columns = variable.shape[-1] if variable.shape.rank else 1
-        self._shape = (variable.shape.num_elements() // max(1, columns), columns)
-        self._axes = [axis for axis, size in enumerate(self._shape) if 1 < size <= _WIDEST_AXIS and self._shape[0] > 1]
+        members, own = (list(variable.shape[:1]), variable.shape[1:]) if stacked else ([], variable.shape)
+        columns = own[-1] if own.rank else 1
+        matrix = (own.num_elements() // max(1, columns), columns)
+        self._shape = (*members, *matrix)
+        self._axes = [axis for axis, size in enumerate(matrix) if 1 < size <= _WIDEST_AXIS and matrix[0] > 1]
         self.mean, self.square = (tf.Variable(tf.zeros(self._shape), trainable=False) for _ in range(2))
-        self.covariances = [tf.Variable(tf.zeros([self._shape[axis]] * 2), trainable=False) for axis in self._axes]
-        self.bases = [tf.Variable(tf.eye(self._shape[axis]), trainable=False) for axis in self._axes]
+        identities = [tf.eye(matrix[axis], batch_shape=members) for axis in self._axes]
+        self.covariances = [tf.Variable(tf.zeros_like(each), trainable=False) for each in identities]
+        self.bases = [tf.Variable(each, trainable=False) for each in identities]
         self._optimism, self.previous = (
             optimism,
             tf.Variable(tf.zeros(self._shape), trainable=False) if optimism else None,
@@ -108,7 +112,7 @@ class _Slots(tf.Module):
 
 def _eigenbasis(covariance: tf.Tensor) -> tf.Tensor:
     """A small slope along the diagonal breaks ties. NaN is left for the learner to report."""
-    scaled = tf.cast(covariance / (tf.linalg.trace(covariance) + 1e-30), tf.float64)
+    scaled = tf.cast(covariance / (tf.linalg.trace(covariance)[..., None, None] + 1e-30), tf.float64)
     scaled = tf.where(tf.math.is_finite(scaled), scaled, tf.zeros_like(scaled))
-    slope = tf.linalg.diag(tf.cast(tf.linspace(1e-10, 2e-10, covariance.shape[0]), tf.float64))
+    slope = tf.linalg.diag(tf.cast(tf.linspace(1e-10, 2e-10, covariance.shape[-1]), tf.float64))
     return tf.cast(tf.linalg.eigh(scaled + slope)[1], tf.float32)

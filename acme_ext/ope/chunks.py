@@ -37,3 +37,11 @@ def apply(function: Callable[[Nest], Nest], nest: Nest) -> Nest:
     most = max(1, min(ROWS, _NUMBERS // sum(math.prod(leaf.shape[1:]) for leaf in leaves)))
     results = [function(take(nest, slice(start, start + most))) for start in range(0, size(nest), most)]
     return tree.map_structure(lambda *parts: np.concatenate(parts), *results)
+
+
+def padded(function: Callable[[Nest], Nest], nest: Nest) -> Nest:
+    """Runs a function of batches on one of a few sizes, since oneDNN builds and keeps a kernel for each size."""
+    count = size(nest)
+    unit = 2 ** max(5, count.bit_length() - 3)
+    rows = np.minimum(np.arange(-(-count // unit) * unit), count - 1)
+    return take(function(take(nest, rows)), slice(count))

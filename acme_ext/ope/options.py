@@ -9,6 +9,9 @@ from typing import Any, Literal
 
 History = Literal["auto", "none"]
 
+SHARED = "(shared)"
+"""Stands in a policy's place among the curves, checkpoints and snapshots, for a fit that serves them all."""
+
 
 class Monitor:
     """Is told how the fits of one policy go, each under its estimator's name. This one ignores them."""
@@ -21,6 +24,10 @@ class Monitor:
 
     def advance(self, name: str, share: float) -> None:
         """About this share of the fit is done. If this raises, the fit saves and ends."""
+
+    def shared(self) -> Monitor:
+        """Returns the monitor of a fit that serves every policy."""
+        return self
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,7 +43,6 @@ class FitOptions:
       warm_start: Whether DFIV starts from FQE's features.
       brief: Whether one short cycle of training will do.
       directory: The run folder, or None to save nothing.
-      cache: A folder for the small networks in NumPy, which later calls on the same log then need not fit again.
       subdirectory: The policy's place under `checkpoints/`.
       checkpoint_interval_minutes: How often to save within a cycle.
       monitor: Is told how the fits go.
@@ -50,7 +56,6 @@ class FitOptions:
     warm_start: bool = False
     brief: bool = False
     directory: Path | None = None
-    cache: Path | None = None
     subdirectory: str = "default"
     checkpoint_interval_minutes: float = 10.0
     monitor: Monitor = dataclasses.field(default_factory=Monitor)

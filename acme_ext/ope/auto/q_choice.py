@@ -11,7 +11,7 @@ from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.score import score
 from acme_ext.ope.nuisances.features.encoding import encoding_of
 from acme_ext.ope.nuisances.history import state
-from acme_ext.ope.nuisances.model import dynamics
+from acme_ext.ope.nuisances.model import suitability
 from acme_ext.ope.nuisances.q import cross_fitted, ridge
 from acme_ext.ope.nuisances.q.on_log import FittedQ
 from acme_ext.ope.nuisances.q.predictable import Predictable, predictable_part
@@ -101,7 +101,7 @@ def _tables(task: EvaluationTask) -> Iterator[_Candidate]:
 
 def _model(task: EvaluationTask) -> Iterator[_Candidate]:
     """Where exact weights along episodes will correct any Q, a model is not worth its time."""
-    if task.stream is not None or task.policy.remembers or not task.carry.any() or dynamics.unsuited(task):
+    if task.stream is not None or task.policy.remembers or not task.carry.any() or suitability.unsuited(task):
         return
     if task.log.num_actions and trajectory.is_preferred(task, lambda: flow.fitted(task).on_log.ratios.sum(0)):
         return

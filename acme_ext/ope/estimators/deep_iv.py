@@ -10,7 +10,7 @@ from acme import types
 
 from acme_ext.learners import DeepIVLearner
 from acme_ext.ope.estimators.neural import NeuralMethod
-from acme_ext.ope.nuisances.model import dynamics
+from acme_ext.ope.nuisances.model import dynamics, suitability
 from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
 from acme_ext.ope.nuisances.neural.system import BellmanSystem, Solver
 from acme_ext.ope.nuisances.neural.training import Training
@@ -26,7 +26,7 @@ class DeepIV(NeuralMethod):
     title = "deep instrumental variables"
 
     def unsuited(self, task: EvaluationTask) -> str | None:
-        return dynamics.unsuited(task)
+        return suitability.unsuited(task)
 
     def train(self, task: EvaluationTask) -> QEnsemble:
         return _Training(self.name, task).finish()

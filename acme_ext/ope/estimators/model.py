@@ -9,7 +9,7 @@ import numpy as np
 from acme_ext.ope.estimators.base import DirectMethod
 from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.measurement import Measurement
-from acme_ext.ope.nuisances.model import dynamics
+from acme_ext.ope.nuisances.model import dynamics, suitability
 from acme_ext.ope.nuisances.model.simulation import Simulation
 from acme_ext.ope.task import EvaluationTask
 
@@ -23,7 +23,7 @@ class Model(DirectMethod[Simulation]):
     values_logger = True
 
     def unsuited(self, task: EvaluationTask) -> str | None:
-        return dynamics.unsuited(task)
+        return suitability.unsuited(task)
 
     def fit(self, task: EvaluationTask) -> Simulation:
         return Simulation(task, dynamics.fitted(task))

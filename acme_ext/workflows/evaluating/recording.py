@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import hashlib
 import re
@@ -16,7 +17,7 @@ import tqdm
 
 from acme_ext.ope import EvaluationTask
 from acme_ext.ope.nuisances.q.on_log import FittedQ
-from acme_ext.ope.options import Monitor
+from acme_ext.ope.options import SHARED, Monitor
 from acme_ext.workflows.evaluating.threads import Workers
 
 if TYPE_CHECKING:
@@ -29,14 +30,14 @@ class Recorder:
     def __init__(self, folder: Path | None, bar: tqdm.tqdm, workers: Workers) -> None:
         """`bar` moves by 1 for each policy."""
         self.folder, self.bar, self.workers, self._lock = folder, bar, workers, threading.Lock()
+        self._saved: set[str] = set()
 
     @contextlib.contextmanager
     def watching(self, name: str, task: EvaluationTask, estimators: int) -> Iterator[EvaluationTask]:
         """Yields the task, set to save and report under the policy's name. About that many estimators will run."""
         self.workers.stop_if_asked()
         monitor = _Monitor(self, name, max(1, estimators))
-        cache = self.folder and self.folder / "fits"
-        yield task.with_options(directory=self.folder, cache=cache, subdirectory=_folder_name(name), monitor=monitor)
+        yield task.with_options(directory=self.folder, subdirectory=_folder_name(name), monitor=monitor)
         monitor.show(1)
 
     def save_snapshots(self, name: str, task: EvaluationTask, answering: FittedQ | None) -> None:
@@ -46,6 +47,10 @@ class Recorder:
         self.workers.stop_if_asked()
         fits = list(dict.fromkeys(fit for fit in (answering, *task.policy_cache.values()) if isinstance(fit, FittedQ)))
         modules = {f"{_folder_name(name)}/{part}": each for fit in fits[::-1] for part, each in fit.networks().items()}
+        with self._lock:
+            shared = {part: each for fit in fits for part, each in fit.shared_networks().items() if part not in self._saved}
+            self._saved.update(shared)
+        modules |= {f"{SHARED}/{part}": each for part, each in shared.items()}
         if modules:
             from acme_ext.saving import Snapshotter  # It loads TensorFlow.
 
@@ -87,6 +92,12 @@ class _Monitor(Monitor):
         self._recorder.workers.stop_if_asked()
         self._shares[name] = share
         self.show(0.95 * sum(self._shares.values()) / max(self._fits, len(self._shares)))
+
+    def shared(self) -> Monitor:
+        other = copy.copy(self)
+        other._policy = SHARED
+        other.advance = self.advance  # type: ignore[method-assign]
+        return other
 
     def show(self, share: float) -> None:
         """Moves the bar, but never back."""

@@ -27,6 +27,9 @@ class Columns:
     """Flattens, joins and scales. Flags are only centred, and a column with blanks is followed by a flag for them.
 
     Attributes:
+      mean: What is subtracted from each column.
+      scale: What each is then divided by.
+      blanks: The columns that have a flag for blanks.
       sample: Some of the rows that it was fitted to, as it returns them `[n, D]`.
       curved: The columns that take more than two values.
     """
@@ -42,12 +45,12 @@ class Columns:
         sample = chunks.take(arrays, np.sort(rows))
         values = chunks.apply(self._flat, sample)
         missing = np.isnan(values)
-        self._blanks = np.flatnonzero(missing.any(0))
-        self._mean = np.nansum(values, 0) / np.maximum(1, (~missing).sum(0))
-        spread = np.where(missing, self._mean, values).std(0)
+        self.blanks = np.flatnonzero(missing.any(0))
+        self.mean = np.nansum(values, 0) / np.maximum(1, (~missing).sum(0))
+        spread = np.where(missing, self.mean, values).std(0)
         is_flag = ((values == 0) | (values == 1) | missing).all(0)
-        self._scale = np.where(
-            is_flag, 1, np.where(spread > 1e-12 * abs(self._mean), spread, np.maximum(1, abs(self._mean)))
+        self.scale = np.where(
+            is_flag, 1, np.where(spread > 1e-12 * abs(self.mean), spread, np.maximum(1, abs(self.mean)))
         )
         self.sample = chunks.apply(self, sample)
         self.curved = curved_columns(self.sample)
@@ -61,10 +64,10 @@ class Columns:
 
     def __call__(self, arrays: Nest) -> np.ndarray:
         """Returns float32 `[B, D]`."""
-        scaled = (self._flat(arrays) - self._mean) / self._scale
+        scaled = (self._flat(arrays) - self.mean) / self.scale
         missing = np.isnan(scaled)
         scaled[missing] = 0
-        return np.hstack([scaled.clip(-1e6, 1e6), missing[:, self._blanks]], dtype=np.float32)
+        return np.hstack([scaled.clip(-1e6, 1e6), missing[:, self.blanks]], dtype=np.float32)
 
     def _flat(self, arrays: Nest) -> np.ndarray:
         leaves = tree.flatten(arrays if self._schema is None else in_name_order(self._schema, arrays))

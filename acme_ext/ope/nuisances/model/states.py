@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 import tree
 
 from acme_ext.data import Dataset
@@ -60,23 +61,40 @@ class States:
 
     def nest(self, states: np.ndarray) -> Nest:
         """Undoes `flat`."""
+        return tree.map_structure(lambda part, like: part.astype(like.dtype), self._nest(states), self._like)
+
+    def flat_in_graph(self, observations: Nest) -> tf.Tensor:
+        """Is `flat` for tensors."""
+        leaves = tree.flatten(in_name_order(self._schema, observations, tf.gather))
+        sizes = [leaf.size for leaf in tree.flatten(self._like)]
+        parts = [tf.reshape(leaf, [-1, size]) for leaf, size in zip(leaves, sizes, strict=True)]
+        return tf.concat([tf.cast(part, self._dtype) for part in parts], 1)
+
+    def nest_in_graph(self, states: tf.Tensor) -> Nest:
+        """Is `nest` for tensors."""
+        places = self._nest(np.arange(states.shape[1])[None])
+        return tree.map_structure(
+            lambda own, like: tf.cast(tf.gather(states, own[0], axis=1), like.dtype), places, self._like
+        )
+
+    def following(self, states: tf.Tensor, quantities: tf.Tensor, labels: list[tf.Tensor]) -> tf.Tensor:
+        """Puts the next states together. Quantities keep to the logged range, and whole numbers stay whole."""
+        quantities = tf.cast(tf.where(self._is_whole, tf.round(quantities), quantities), self._dtype)
+        parts = [states, tf.zeros_like(states), tf.maximum(tf.minimum(quantities, self._high), self._low)]
+        for factor, label in zip(self.factors, labels, strict=True):
+            parts.append(tf.gather(factor.patterns.astype(self._dtype), label))
+        places = np.arange(2 * states.shape[1])
+        changed = np.concatenate([self.quantities, *(factor.columns for factor in self.factors)])
+        places[changed] = len(places) + np.arange(len(changed))
+        values, blanks = tf.split(tf.gather(tf.concat(parts, 1), places, axis=1), 2, axis=1)
+        return tf.where(blanks > 0, self._dtype.type(np.nan), values)
+
+    def _nest(self, states: np.ndarray) -> Nest:
         leaves = tree.flatten(self._like)
         parts = np.split(states, np.cumsum([leaf.size for leaf in leaves])[:-1], axis=1)
-        arrays = [
-            part.reshape(-1, *leaf.shape[1:]).astype(leaf.dtype) for part, leaf in zip(parts, leaves, strict=True)
-        ]
+        arrays = [part.reshape(-1, *leaf.shape[1:]) for part, leaf in zip(parts, leaves, strict=True)]
         nest = tree.unflatten_as(self._like, arrays)
         return in_name_order(self._schema, nest, lambda array, order, axis: np.take(array, order.argsort(), axis))
-
-    def following(self, states: np.ndarray, quantities: np.ndarray, labels: list[np.ndarray]) -> np.ndarray:
-        """Puts the next states together. Quantities keep to the logged range, and whole numbers stay whole."""
-        width, joined = states.shape[1], np.hstack([states, np.zeros_like(states)])
-        joined[:, self.quantities] = np.where(self._is_whole, quantities.round(), quantities).clip(
-            self._low, self._high
-        )
-        for factor, label in zip(self.factors, labels, strict=True):
-            joined[:, factor.columns] = factor.patterns[label]
-        return np.where(joined[:, width:] > 0, np.nan, joined[:, :width])
 
     def _units(self) -> np.ndarray:
         """Numbers the columns `[D]`, with one number for all those of a category, or of the legal actions."""

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import abc
 import copy
-import functools
 import math
-import shutil
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import acme
@@ -26,12 +23,12 @@ from acme_ext.networks.randomness import Dropout
 from acme_ext.networks.value import solvable_width
 from acme_ext.ope.diagnostics.convergence import not_converged
 from acme_ext.ope.nuisances.logger.propensities import mix
+from acme_ext.ope.nuisances.neural import checkpoints
 from acme_ext.ope.nuisances.neural.ensemble import LinearQ, QEnsemble
 from acme_ext.ope.nuisances.neural.rows import level_counts
 from acme_ext.ope.nuisances.neural.system import BellmanSystem, Solver
 from acme_ext.ope.task import FOLDS, EvaluationTask
 from acme_ext.replay import InMemoryBatches
-from acme_ext.saving.archive import DamagedError
 from acme_ext.saving.guarded import GuardedCheckpointer
 
 _RECIPE = 2  # Fits are a cache. Raising this discards those that an earlier recipe left in a run folder.
@@ -165,27 +162,9 @@ class Training(acme.Saveable):
 
     def _resume(self) -> GuardedCheckpointer:
         """The checkpoint is filed under what the policy does, so a policy that was edited is fitted anew."""
-        options, task = self._options, self.task
-        name = f"{self._name}-v{_RECIPE}-{task.target.fingerprint(task.log)}{self._origin}"
-        folder = Path(options.directory or "", "checkpoints", options.subdirectory, name)
-        if options.directory is not None:
-            for stale in set(folder.parent.glob(f"{self._name}-*")) - {folder}:
-                shutil.rmtree(stale)
-        restore = functools.partial(
-            GuardedCheckpointer,
-            {"learner": self.learner, "training": self},
-            directory=options.directory,
-            subdirectory=f"{options.subdirectory}/{name}",
-            time_delta_minutes=options.checkpoint_interval_minutes,
-            enable_checkpointing=options.directory is not None,
-        )
-        try:
-            return restore()
-        except DamagedError:  # A short fit has only one checkpoint to fall back on. It is soon done again.
-            warnings.warn(f"No checkpoint in {folder} is whole, so it is fitted anew.", InputWarning, stacklevel=2)
-            for path in folder.glob("*.npz"):
-                path.replace(path.with_suffix(".damaged"))
-            return restore()
+        version = f"v{_RECIPE}-{self.task.target.fingerprint(self.task.log)}{self._origin}"
+        state = {"learner": self.learner, "training": self}
+        return checkpoints.resume(self._options, self._options.subdirectory, self._name, version, state)
 
     def _train(self, checkpointer: GuardedCheckpointer, fold: int) -> None:
         """Trains to the end of the cycle, without the rows of `fold`."""
@@ -203,7 +182,7 @@ class Training(acme.Saveable):
                     self._options.monitor.record(self._name, {"steps": stop, **learner.metrics})
                     del self._marks[0]
                 if len(self._marks) > 1:  # The end of a cycle is saved with its member.
-                    self._pause(checkpointer, 0.95 * learner.num_steps / total)
+                    checkpoints.pause(checkpointer, self._options.monitor, self._name, 0.95 * learner.num_steps / total)
         self._marks = []
 
     def _rounds(self) -> list[int]:
@@ -221,15 +200,6 @@ class Training(acme.Saveable):
             self.after_jump(noise)
         if step >= self.cycle / 2:  # Before that, the features are too raw to say where the target goes.
             self._row_weights = mix(self._action_weights, np.maximum(density_ratios, 0), 0.4)
-
-    def _pause(self, checkpointer: GuardedCheckpointer, share: float) -> None:
-        """Saves if that is due, or if the monitor ends the fit."""
-        try:
-            self._options.monitor.advance(self._name, share)
-        except BaseException:
-            checkpointer.save(force=True)
-            raise
-        checkpointer.save()
 
     def _member(self, variables: list[np.ndarray]) -> LinearQ:
         """Solves for these values of the network's variables, and leaves the network as it was."""

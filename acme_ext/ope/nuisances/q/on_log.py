@@ -88,3 +88,7 @@ class FittedQ:
     def networks(self) -> dict[str, Any]:
         """Returns the Sonnet modules that a user can take away, by name."""
         return {}
+
+    def shared_networks(self) -> dict[str, Any]:
+        """Likewise, those that serve every policy."""
+        return {}

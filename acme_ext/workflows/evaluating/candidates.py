@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -13,10 +14,14 @@ from acme_ext.data import Dataset, DatasetStream
 from acme_ext.data.notes import count, listing
 from acme_ext.errors import InputError, InputWarning
 from acme_ext.ope.diagnostics.caveat import Caveat
-from acme_ext.ope.target import Target
+from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL
+from acme_ext.ope.task import EvaluationTask
 from acme_ext.policies import Policy, memory
 
 _MOST_OUTSIDE = 0.25
+_WELL_BEYOND_ONE = 1.25
+_HALF_NORMAL_VARIATION = math.sqrt(math.pi / 2 - 1)  # Its standard deviation over its mean.
+_HALF_NORMAL_VARIATION_ERROR = 0.55  # The standard error of that, times the root of the count, by the delta method.
 
 
 def with_columns(
@@ -38,8 +43,9 @@ def for_log(policy: Policy, data: Any, log: Dataset | DatasetStream) -> Policy:
     return policy
 
 
-def caveats(policy: Policy, target: Target, spec: specs.BoundedArray) -> list[Caveat]:
+def caveats(task: EvaluationTask) -> list[Caveat]:
     """Returns what speaks against the way that a policy met the log. An export in the wrong units is refused."""
+    policy, spec = task.policy, task.action_spec
     found = []
     if policy.goes_by_position:
         message = (
@@ -47,7 +53,9 @@ def caveats(policy: Policy, target: Target, spec: specs.BoundedArray) -> list[Ca
             "order that it was trained on, or train it again."
         )
         found.append(Caveat("matched_by_position", message))
-    if not isinstance(spec, specs.DiscreteArray) and (seen := _other_units(target.choices, spec)):
+    if not isinstance(spec, specs.DiscreteArray) and (
+        seen := _other_units(task.target.choices, task.log.actions, spec)
+    ):
         message = f"{seen} If its actions are in other units than the log's, scale and clip them inside the policy."
         if policy.is_exported and not policy.is_vouched_for:
             raise InputError(f"Policy {policy.name!r}: {message} If they are right, pass --policy_output=actions.")
@@ -55,20 +63,41 @@ def caveats(policy: Policy, target: Target, spec: specs.BoundedArray) -> list[Ca
     return found
 
 
-def _other_units(choices: np.ndarray, spec: specs.BoundedArray) -> str | None:
+def _other_units(choices: np.ndarray, logged: np.ndarray, spec: specs.BoundedArray) -> str | None:
     """Finds actions that lie far outside the log's, or that fill -1 to 1 as a tanh does where the log's are wider."""
     actions = choices.reshape(-1, choices.shape[-1])
     low, high = (np.broadcast_to(bound, spec.shape) for bound in (spec.minimum, spec.maximum))
     least, most, margin = actions.min(0), actions.max(0), 0.05 * (high - low)
     outside = ((actions < low - margin) | (actions > high + margin)).mean(0) > _MOST_OUTSIDE
     reach = np.maximum(-least, most)
-    squashed = (least < most) & (reach > 0.95) & (reach <= 1) & (np.maximum(-low, high) > 1.25) & (reach.max() <= 1)
+    squashed = (least < most) & (reach > 0.95) & (reach.max() <= 1) & (np.maximum(-low, high) > _WELL_BEYOND_ONE)
+    squashed[squashed] = [not _is_only_noise_beyond_one(column) for column in logged.T[squashed]]
     if not (wrong := np.flatnonzero(outside | squashed)).size:
         return None
     i = wrong[0]
     return (
         f"Its action {i} runs from {least[i]:.3g} to {most[i]:.3g}, and the log's from {low[i]:.3g} to {high[i]:.3g}."
     )
+
+
+def _is_only_noise_beyond_one(actions: np.ndarray) -> bool:
+    """Whether a controller that keeps within -1 to 1 could have logged these actions `[N]`, with unclipped noise.
+
+    Such noise leaves most actions near that range, and piles none up at a limit. What it puts beyond the range also
+    thins out from the edge on: the tails of bell curves that are centred within vary, for their mean, at least as much
+    as half a bell curve does. Actions that fill a wider range vary less.
+    """
+    sizes = abs(actions.astype(float))
+    if np.median(sizes) > _WELL_BEYOND_ONE:
+        return False
+    if (excess := sizes[sizes > 1] - 1).size < 2:
+        return True
+    counts = np.unique(excess, return_counts=True)[1]
+    is_clipped = counts[-1] > counts[:-1].max(initial=1)
+    excess -= excess.min() / 2  # Where actions are rounded, this is the edge at which they round to 1.
+    luck = SURE_OF_SEVERAL * _HALF_NORMAL_VARIATION_ERROR / math.sqrt(excess.size)
+    thins_out = excess.std() / excess.mean() >= _HALF_NORMAL_VARIATION - luck
+    return bool(thins_out and not is_clipped)
 
 
 def unseen(log: Dataset | DatasetStream, policies: Iterable[Policy]) -> tuple[Dataset | DatasetStream, int]:

@@ -47,9 +47,7 @@ class Evaluation:
         self.titles: dict[str, str] = {}
         self._tasks = {name: logged.for_policy(policy) for name, policy in policies.items()}
         self._caveats = {
-            name: candidates.caveats(task.policy, task.target, task.action_spec)
-            for name, task in self._tasks.items()
-            if not task.policy.is_logged
+            name: candidates.caveats(task) for name, task in self._tasks.items() if not task.policy.is_logged
         }
         for name, task in self._tasks.items():
             request.check(task, name)

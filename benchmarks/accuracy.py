@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import acme_ext
-from benchmarks.robot import SWIMMER
+from benchmarks.robots.swimmer import SWIMMER
 from benchmarks.tasks import TASKS, Task
 
 _ALL = TASKS | {"swimmer": SWIMMER}

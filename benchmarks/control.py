@@ -29,7 +29,7 @@ from benchmarks.tasks import Policy, Task
 def main() -> None:
     """Prints each policy's true value, seed by seed."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--task", default="benchmarks.robot:SWIMMER")
+    parser.add_argument("--task", default="benchmarks.robots.swimmer:SWIMMER")
     parser.add_argument("--algorithms", default="iql,crr")
     parser.add_argument("--steps", type=int, default=5000)
     parser.add_argument("--seeds", type=int, default=3)

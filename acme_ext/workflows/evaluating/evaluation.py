@@ -71,7 +71,7 @@ class Evaluation:
 
             flaws = self._workers.run([lambda: leaks.check(task), check_memory])
 
-        observed, gap = self_check.measure(task, logged)
+        observed, gap = self_check.measure(task, logger.answer, logged)
         doubts = list(filter(None, [*flaws, self_check.check(task, observed, gap)]))
         self.titles = {name: title for each in found.values() for name, title in each.titles.items()}
         described = [

@@ -18,18 +18,19 @@ import numpy as np
 import pandas as pd
 
 import acme_ext
-from benchmarks.robots.swimmer import SWIMMER
+from benchmarks.robots import ROBOTS
 from benchmarks.tasks import TASKS, Task
 
-_ALL = TASKS | {"swimmer": SWIMMER}
+_ALL = TASKS | ROBOTS
 _SEEDS = {"machine": 20, "warehouse": 16, "furnace": 6, "swimmer": 4, "maze": 4}  # The quicker, the more.
+_SEEDS |= {"pendulum": 1, "reacher": 1, "ant": 1}
 
 
 def main() -> None:
     """Prints a line for each policy and seed, and then a table by task."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(_SEEDS))
-    parser.add_argument("--seeds", type=int, help="By default from 4 to 20, by the task.")
+    parser.add_argument("--seeds", type=int, help="By default from 1 to 20, by the task.")
     parser.add_argument("--first_seed", type=int, default=0)
     parser.add_argument("--estimator", default="auto")
     flags = parser.parse_args()

@@ -43,15 +43,20 @@ class Task:
 
     def truth(self, policy: Policy, starts: np.ndarray | None = None, horizon: int | None = None) -> float:
         """The value of `policy` from `starts` or from fresh start states."""
+        return float(self.returns(policy, starts, horizon).mean())
+
+    def returns(self, policy: Policy, starts: np.ndarray | None = None, horizon: int | None = None) -> np.ndarray:
+        """Returns the discounted return of each episode of which `truth` is the mean."""
         rng, count = np.random.default_rng(987), self.truth_episodes
         states = self.start(count, rng) if starts is None else np.repeat(starts, -(-count // len(starts)), axis=0)
-        count, total = len(states), 0.0
+        totals, running = np.zeros(len(states)), np.arange(len(states))
         for step in range(horizon or int(np.log(2e-4) / np.log(self.discount))):
             states, rewards, ended = self.advance(states, self._act(policy, states, rng), rng)
-            total += self.discount**step * rewards.sum()
-            if not len(states := states[~ended]):
+            totals[running] += self.discount**step * rewards
+            states, running = states[~ended], running[~ended]
+            if not len(states):
                 break
-        return total / count
+        return totals
 
     def log(self, seed: int) -> dict[str, np.ndarray]:
         """The logging policy's episodes, as arrays for `load_dataset`."""

@@ -1,4 +1,4 @@
-"""A swimming robot of three links in MuJoCo, with noisy motors. It needs the `dm_control` extra."""
+"""A swimming robot of three links, in a thick fluid."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.robots import physics
 from benchmarks.tasks import Policy, Rng, Task
 
 _SUBSTEPS = 5
@@ -41,16 +42,11 @@ def _model() -> Any:
 
 def _advance(states: np.ndarray, actions: np.ndarray, rng: Rng) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A state is the two joints' angles, the head's velocity in its own frame, and three rates of turn."""
-    import mujoco
-    from mujoco import rollout
-
-    torques = np.clip(actions + rng.normal(0, 0.1, actions.shape), -1, 1)
-    placed = np.column_stack([np.zeros((len(states), 4)), states])  # The clock, the place and the heading.
-    end = rollout.rollout(_model(), mujoco.MjData(_model()), placed, np.repeat(torques[:, None], _SUBSTEPS, 1))[0][
-        :, -1
-    ]
-    velocity = (end[:, 6] + 1j * end[:, 7]) * np.exp(-1j * end[:, 3])
-    following = np.column_stack([end[:, 4:6], velocity.real, velocity.imag, end[:, 8:]])
+    torques = physics.noisy_torques(actions, 0.1, rng)
+    placed = np.column_stack([np.zeros((len(states), 3)), states])  # The place and the heading.
+    end = physics.simulate(_model(), placed, torques, _SUBSTEPS)
+    velocity = (end[:, 5] + 1j * end[:, 6]) * np.exp(-1j * end[:, 2])
+    following = np.column_stack([end[:, 3:5], velocity.real, velocity.imag, end[:, 7:]])
     return following, velocity.real - 0.02 * np.sum(torques**2, 1), np.zeros(len(states), bool)
 
 

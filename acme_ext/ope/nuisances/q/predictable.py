@@ -5,10 +5,12 @@ The residuals of the true Q are noise. Their square would be no loss, since a fl
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from acme_ext.ope.nuisances import boosting
 from acme_ext.ope.nuisances.features import levels
@@ -26,7 +28,7 @@ class Predictable(NamedTuple):
 
     Attributes:
       size: The root mean square of the prediction, in the log's units.
-      share: The share of the residuals' variance that this is.
+      share: The share of the residuals' variance that this is or, under visits, of their mean square.
       z_score: How many standard errors the covariance of predictions and residuals lies above 0.
     """
 
@@ -40,12 +42,40 @@ class Predictable(NamedTuple):
         return self.z_score < SURE or self.share < _NEGLIGIBLE_SHARE
 
 
-def predictable_part(task: EvaluationTask, residuals: np.ndarray) -> Predictable:
-    """Takes held-out residuals `[N]`."""
+def predictable_part(task: EvaluationTask, residuals: np.ndarray, visits: np.ndarray | None = None) -> Predictable:
+    """Scores the rows by the target's actions or, if they are given, by its visits.
+
+    Args:
+      task: The task with the state from which to predict.
+      residuals: Held-out residuals `[N]`.
+      visits: Non-negative weights `[N]`, at any scale, for the target's discounted visits to each row's state and
+        action. Like any ω, they already hold the sample weights and the logger's probabilities. The residuals' mean
+        under them is what moves the value, so it counts as predictable.
+    """
+    if visits is not None:
+        return _under_visits(task, residuals, visits * task.counted)
     if residuals.std() < task.rounding:
         return Predictable()
     residuals = _deconfounded(task, residuals)
-    return max(_by_trees(task, residuals), *_by_levels(task, residuals), Predictable())
+    weights = task.units.weights * propensities.kernel_weights(task)
+    by_trees = _by_trees(task, residuals, residuals, weights)
+    return max(by_trees, *_by_levels(task, residuals), Predictable())
+
+
+def _under_visits(task: EvaluationTask, residuals: np.ndarray, visits: np.ndarray) -> Predictable:
+    """Adds the square of the mean to that of what can be predicted around it. The z-score is the surer one's."""
+    if not visits.any():
+        return Predictable()
+    mean = float(np.average(residuals, weights=visits))
+    square = float(np.average(residuals**2, weights=visits))
+    centred, around = residuals - mean, Predictable()
+    if np.average(centred**2, weights=visits) >= task.rounding**2:
+        by_trees = _by_trees(task, _deconfounded(task, centred), centred, visits)
+        around = max([by_trees, *_by_visited_levels(task, centred, visits)])
+    if not (size := math.hypot(mean, around.size)):
+        return Predictable()
+    z_of_mean = abs(task.units.z_score(visits * residuals))
+    return Predictable(size, min(1.0, size**2 / square), max(z_of_mean, around.z_score))
 
 
 def _by_levels(task: EvaluationTask, residuals: np.ndarray) -> Iterator[Predictable]:
@@ -57,15 +87,23 @@ def _by_levels(task: EvaluationTask, residuals: np.ndarray) -> Iterator[Predicta
             yield Predictable(variance**0.5, min(1.0, variance / seen.var()), z_score)
 
 
-def _by_trees(task: EvaluationTask, residuals: np.ndarray) -> Predictable:
-    """Rows count by the target's actions, and predictions at their best scale, so that their noise hides nothing."""
+def _by_visited_levels(task: EvaluationTask, centred: np.ndarray, visits: np.ndarray) -> Iterator[Predictable]:
+    total = np.average(centred**2, weights=visits)
+    for own in encoded(task, encoding_of(task))[0].levels.T:
+        sums, masses = (sparse.csr_array((each, (task.units.of_rows, own))) for each in (visits * centred, visits))
+        z_score, variance, _ = levels.spread(sums, masses)
+        if z_score > SURE_OF_SEVERAL:
+            yield Predictable(variance**0.5, min(1.0, variance / total), z_score)
+
+
+def _by_trees(task: EvaluationTask, targets: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> Predictable:
+    """Fits the `targets`, and scores on the `residuals` at the best scale, so that the trees' noise hides nothing."""
     folds, inputs = Folds(task), _inputs(task)
     training, tested = (rows[task.counted[rows]] for rows in (folds.training(0), folds.held_out(0)))
     if len(training) < boosting.FEWEST_ROWS or not tested.size:
         return Predictable()
-    trees = boosting.Trees(inputs[training], residuals[training], task.units.weights[training], task.options.seed)
-    guessed, seen = trees.predict(inputs[tested]), residuals[tested]
-    weights = (task.units.weights * propensities.kernel_weights(task))[tested]
+    trees = boosting.Trees(inputs[training], targets[training], task.units.weights[training], task.options.seed)
+    guessed, seen, weights = trees.predict(inputs[tested]), residuals[tested], weights[tested]
     if not (products := weights * guessed * seen).sum() > 0:
         return Predictable()
     explained = products.sum() ** 2 / (weights @ guessed**2)

@@ -73,6 +73,9 @@ class PolicyReport(Comparison):
       sensitivity: The largest odds ratio, up to 100, by which an unrecorded cause could have swayed the logger with the
         decision still standing. It is 1 with no decision, and None where logged probabilities rule such a cause out.
       balance: Without logged probabilities, how well weighting balances each of the least balanced features.
+      bellman_error: The root mean square of what other episodes predict of Q's residuals where the policy goes, times
+        its discounted number of steps. It is in the units of the value, and is about the most by which that misfit
+        could move Q's own value. It is None if the answer has no Q, or rests on weights along whole episodes.
     """
 
     name: str
@@ -88,6 +91,7 @@ class PolicyReport(Comparison):
     history: tuple[str, ...] = ()
     sensitivity: float | None = None
     balance: Mapping[str, Balance] = dataclasses.field(default_factory=dict)
+    bellman_error: float | None = None
 
     @property
     def robustness(self) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from acme_ext.ope import EvaluationTask
 from acme_ext.ope.assessment import Assessment
-from acme_ext.ope.diagnostics import balance, coverage
+from acme_ext.ope.diagnostics import balance, bellman_error, coverage
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.inference import sensitivity, verdicts
 from acme_ext.ope.inference.measurement import CONFIDENCE, Estimate
@@ -72,7 +72,15 @@ def describe(
         history=found.history,
         sensitivity=_sensitivity(task, verdict, found, baseline) if is_observational else None,
         balance=balance.measure(view) if is_observational else {},
+        bellman_error=_bellman_error(task, found),
     )
+
+
+def _bellman_error(task: EvaluationTask, found: Assessment) -> float | None:
+    """Weights along whole episodes correct any Q, so an answer that has them does not rest on its Q."""
+    if found.q is None or (found.estimator is not None and found.estimator.reweights_episodes(task)):
+        return None
+    return bellman_error.measure(task, found.q.on_log)
 
 
 def _sensitivity(task: EvaluationTask, verdict: Comparison, found: Assessment, baseline: Assessment | None) -> float:

@@ -16,9 +16,11 @@ from acme_ext.workflows.sweep.ranking import Answer, Mean
 from acme_ext.workflows.sweep.summary import Summary
 
 
-def report(value, reach=1.0, gap=0.0, codes=(), names=("p",)):
+def report(value, reach=1.0, gap=0.0, codes=(), names=("p",), bellman_error=None):
     interval = [None, None] if reach is None else [value - reach, value + reach]
     answer = {"value": value, "interval": interval, "warnings": [{"code": c, "message": f"On {c}."} for c in codes]}
+    if bellman_error != "unknown":
+        answer["bellman_error"] = bellman_error
     return {"policies": [{"name": name, **answer} for name in names], "self_check": {"observed": gap, "estimated": 0}}
 
 
@@ -63,14 +65,26 @@ def test_each_trial_and_policy_has_a_row_with_its_settings_mean(rows):
     assert float(found[1]["mean_high"]) == pytest.approx(11 + math.tan(0.475 * math.pi))  # t with 1 is Cauchy.
 
 
-def test_doubt_adds_the_interval_the_self_check_and_the_distance_from_the_consensus():
-    answers = {"sharp": [Answer("p", 10, 3.92, 0)], "far": [Answer("p", 22, 3 * 3.92, 4)]}
-    assert ranking.doubts(answers) == pytest.approx({"sharp": 1, "far": 13})
+def test_doubt_adds_the_squares_of_the_standard_error_and_the_misfit():
+    assert ranking.doubt([Answer(3 * 3.92, 4)]) == pytest.approx(5)
+    assert ranking.doubt([Answer(3.92, 0), Answer(0, 7)]) == pytest.approx(5)
 
 
-def test_vague_settings_cannot_outvote_a_sharp_one():
-    answers = {index: [Answer("p", 50, 40, 0)] for index in range(5)} | {"sharp": [Answer("p", 10, 3.92, 0)]}
-    assert ranking.doubts(answers)["sharp"] == pytest.approx(1)
+def test_sharp_and_wrong_settings_do_not_lead_though_they_agree_and_warn_of_nothing():
+    def results(steps):
+        if steps < 3:
+            return report(20, reach=0.1, bellman_error=5)
+        return report(10, reach=2, bellman_error=0.5, codes=["poor_coverage"])
+
+    assert ranks(summary_of({"steps": [1, 2, 3]}, results)) == {"3": 1, "1": 2, "2": 2}
+
+
+def test_an_unknown_bellman_error_is_no_advantage():
+    found = {1: report(10, reach=2, bellman_error="unknown"), 2: report(10, bellman_error=5), 3: report(10, gap=3)}
+    summary = summary_of({"steps": [1, 2, 3]}, lambda steps: found[steps])
+    assert ranks(summary) == {"2": 1, "1": 2, "3": 3}
+    assert "no Bellman error" in str(summary)
+    assert "no Bellman error" not in str(summary_of({"steps": [2, 3]}, lambda steps: found[steps]))
 
 
 @pytest.mark.parametrize(
@@ -78,13 +92,12 @@ def test_vague_settings_cannot_outvote_a_sharp_one():
     [
         lambda seed: report(10, reach=3),
         lambda seed: report(10, reach=None),
-        lambda seed: report(10, reach=0.9, gap=2),
-        lambda seed: report(15, reach=0.9),
-        lambda seed: report(7 + 6 * seed, reach=0.9),
+        lambda seed: report(10, reach=0.9, bellman_error=2),
+        lambda seed: report(10, reach=0.9, bellman_error=0.1, codes=["out_of_range"]),
         lambda seed: report(10, reach=0.9, codes=["poor_coverage"]),
         lambda seed: report(10, reach=0.9) if seed else "It diverged.",
     ],
-    ids=["wide", "endless", "self_check", "outlier", "unsteady", "void", "failed"],
+    ids=["wide", "endless", "misfit", "impossible", "void", "failed"],
 )
 def test_each_sign_of_error_ranks_a_setting_last(poor):
     summary = summary_of(

@@ -33,51 +33,27 @@ class Mean:
 
 @dataclasses.dataclass(frozen=True)
 class Answer:
-    """One trial's estimate of one policy.
+    """What one trial shows of the error of its estimate of one policy.
 
     Attributes:
-      policy: The policy's name.
-      value: The estimate.
       width: That of its 95% interval.
-      self_check_gap: By how much the trial missed the logging policy's observed return.
+      misfit: How far the errors of its Q function could move the value. It is 0 if the answer rests on none.
     """
 
-    policy: str | None
-    value: float
     width: float
-    self_check_gap: float
-
-    @property
-    def own_error(self) -> float:
-        """The error that the trial itself admits to."""
-        return math.hypot(self.width / _NORMAL_WIDTH, self.self_check_gap)
+    misfit: float
 
 
-def doubts(answers: Mapping[_Key, Sequence[Answer]]) -> dict[_Key, float]:
-    """Returns a stand-in for the root mean square error of each setting, given its answers to one question.
+def doubt(answers: Sequence[Answer]) -> float:
+    """Returns a stand-in for the root mean square error of a setting's answers. No other setting plays a part in it.
 
-    Squared error is variance plus squared bias. An interval shows the variance. Bias shows in the self-check, and in
-    the distance from the consensus of all answers, which also grows where a setting's seeds disagree.
+    Squared error is variance plus squared bias. An interval shows the variance, and only as much of the bias as a sum
+    of residuals does. The misfit stands for the rest.
     """
-    everything = [answer for each in answers.values() for answer in each]
-    consensus = {
-        policy: _consensus([answer for answer in everything if answer.policy == policy])
-        for policy in {answer.policy for answer in everything}
-    }
-    return {
-        setting: math.hypot(*(math.hypot(a.own_error, a.value - consensus[a.policy]) for a in each)) / len(each) ** 0.5
-        for setting, each in answers.items()
-    }
+    errors = [math.hypot(answer.width / _NORMAL_WIDTH, answer.misfit) for answer in answers]
+    return math.hypot(*errors) / math.sqrt(len(errors))
 
 
 def ranks(keys: Mapping[_Key, tuple[float, ...]]) -> dict[_Key, int]:
     """Counts from 1 for the least key. Equals share a rank."""
     return {setting: 1 + sum(other < key for other in keys.values()) for setting, key in keys.items()}
-
-
-def _consensus(answers: Sequence[Answer]) -> float:
-    """Returns the median, with each answer weighted by its precision. Vague answers cannot outvote sharp ones."""
-    values, errors = np.array(sorted((answer.value, answer.own_error) for answer in answers)).T
-    errors = np.clip(errors, 1e-150, 1e150)
-    below = np.cumsum((errors.min() / errors) ** 2)
-    return float(np.mean([values[np.searchsorted(below, below[-1] / 2, side)] for side in ("left", "right")]))

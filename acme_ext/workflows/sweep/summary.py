@@ -54,6 +54,8 @@ class Setting:
       rows: Its trials and policies.
       means: By policy, the mean over the seeds that finished.
       doubt: For `evaluate`, a stand-in for its root mean square error.
+      unsound: The share of its answers that failed, or whose evidence a warning voids.
+      lacks_bellman_errors: Whether it was ranked without them, because one of its own or its rivals' is unknown.
       rank: Its place among the settings that ask the same question, or None if it has no value.
     """
 
@@ -62,6 +64,8 @@ class Setting:
     rows: list[Row]
     means: dict[str | None, Mean]
     doubt: float | None = None
+    unsound: float = 0.0
+    lacks_bellman_errors: bool = False
     rank: int | None = None
 
 
@@ -123,11 +127,18 @@ class Summary:
         left = [index for index, name in enumerate(columns) if name in (*self.plan.grid, "policy", "warnings")]
         cells = table([columns, *([line[name] for name in columns] for line in lines)], left)
         if self.plan.command == "evaluate":
-            rule = "Ranked by doubt, a stand-in for the error of the estimates. It cannot see a bias that all share."
+            rule = "Ranked by doubt, a stand-in for the error of the estimates. It sees only what the log shows."
         else:
             rule = "The best was picked by these same numbers, so its own is optimistic. Measure it on new episodes."
-        if any(map(_unsound, self.settings)):
-            rule += "\nSettings with failed trials, poor_coverage or out_of_range come after those with fewer."
+        if any(setting.lacks_bellman_errors for setting in self.settings):
+            rule += (
+                "\nSome trials come from a release that measured no Bellman error, so a sharp and wrong setting may "
+                "lead. Delete their folders to run them anew."
+            )
+        if any(setting.unsound for setting in self.settings):
+            rule += (
+                "\nSettings with failed trials, or with warnings that void their evidence, come after those with fewer."
+            )
         heading = "Means over seeds. These intervals show only how seeds differ. Each trial has its own."
         return f"{heading}\n\n{cells}\n\n{rule}"
 
@@ -153,15 +164,21 @@ class Summary:
         return [row for row in rows if row.answer.get(self.measure) is not None]
 
     def _ranked(self, rivals: list[Setting]) -> list[Setting]:
-        """Orders first by the share of trials that failed or whose interval is void, and then by merit."""
+        """Orders first by the share of answers that failed or whose evidence is void, and then by merit."""
         valued = {setting: rows for setting in rivals if (rows := self._valued(setting.rows))}
-        if self.plan.command == "evaluate":
-            costs = ranking.doubts({setting: list(map(_answer, rows)) for setting, rows in valued.items()})
-            for setting, doubt in costs.items():
-                setting.doubt = doubt
-        else:
-            costs = {setting: -setting.means[None].value for setting in valued}
-        for setting, rank in ranking.ranks({each: (_unsound(each), cost) for each, cost in costs.items()}).items():
+        is_evaluation = self.plan.command == "evaluate"
+        are_measured = is_evaluation and all("bellman_error" in row.answer for rows in valued.values() for row in rows)
+        for setting in rivals:
+            setting.unsound = sum(_is_unsound(row, are_measured) for row in setting.rows) / len(setting.rows)
+        keys = {}
+        for setting, rows in valued.items():
+            if is_evaluation:
+                setting.lacks_bellman_errors = not are_measured
+                setting.doubt = ranking.doubt([_answer(row, are_measured) for row in rows])
+                keys[setting] = (setting.unsound, setting.doubt)
+            else:
+                keys[setting] = (setting.unsound, -setting.means[None].value)
+        for setting, rank in ranking.ranks(keys).items():
             setting.rank = rank
         return sorted(rivals, key=lambda setting: setting.rank or math.inf)
 
@@ -188,9 +205,13 @@ class Summary:
         }
 
 
-def _answer(row: Row) -> Answer:
-    (low, high), check = row.answer["interval"], (row.outcome.results or {})["self_check"]
-    return Answer(row.policy, row.answer["value"], _gap(low, high), _gap(check["observed"], check["estimated"]))
+def _answer(row: Row, are_measured: bool) -> Answer:
+    """Where any rival's Bellman error is unknown, all are judged by the sum of their residuals for the logger."""
+    width = _gap(*row.answer["interval"])
+    if are_measured:
+        return Answer(width, row.answer["bellman_error"] or 0.0)
+    check = (row.outcome.results or {})["self_check"]
+    return Answer(width, _gap(check["observed"], check["estimated"]))
 
 
 def _gap(one: float | None, other: float | None) -> float:
@@ -198,8 +219,16 @@ def _gap(one: float | None, other: float | None) -> float:
     return math.inf if one is None or other is None else abs(one - other)
 
 
-def _unsound(setting: Setting) -> float:
-    return sum(not row.answer or bool(GRAVE & {*row.warnings}) for row in setting.rows) / len(setting.rows)
+def _is_unsound(row: Row, are_measured: bool) -> bool:
+    """Coverage does not count against an answer that has a Bellman error.
+
+    Such answers share the log and the policy, so their coverage is the same. Each judges it by its own ω, though, and a
+    Q that is too simple to notice a gap would be rewarded for its silence.
+    """
+    grave = GRAVE & {*row.warnings}
+    if are_measured and row.answer.get("bellman_error") is not None:
+        grave -= {"poor_coverage"}
+    return not row.answer or bool(grave)
 
 
 def _cell(value: Any) -> Any:

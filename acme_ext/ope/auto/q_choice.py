@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from acme_ext.errors import InputError
+from acme_ext.ope.auto import combination
 from acme_ext.ope.estimators import registry
 from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.score import score
@@ -39,8 +40,9 @@ class Choice(NamedTuple):
 
 class _Candidate(NamedTuple):
     label: str
-    q: FittedQ
+    q: Any
     task: EvaluationTask
+    is_model: bool = False
 
 
 def choose(task: EvaluationTask) -> Choice:
@@ -65,6 +67,10 @@ def choose(task: EvaluationTask) -> Choice:
     )
     if others := [f"{own.size:.2g} for {each.label}" for each, own in tried if each is not best]:
         reason += f", which is {loss.size:.2g} a step against {' and '.join(others)}"
+    if best.is_model and not task.policy.is_logged and combination.is_in_doubt(task, best.q):
+        q = combination.combine(task, best.q)
+        reason += f". Its own error is large, so the answer weighs three fits by their held-out errors: {q.reason}."
+        return Choice(q, task, reason, 0.0)
     squares = [0.0]
     if not (loss.is_noise and task.log.num_actions and isinstance(best.q, cross_fitted.CrossFitted)):
         squares.append(bias.by_neighbours(task, best.q.on_log, is_suspect=not loss.is_noise))
@@ -109,4 +115,4 @@ def _model(task: EvaluationTask) -> Iterator[_Candidate]:
         q = registry.direct_method("model").q_function(task)
     except InputError:  # The policy fails in the states that the model makes up.
         return
-    yield _Candidate("a model of the dynamics", q, task)
+    yield _Candidate("a model of the dynamics", q, task, is_model=True)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.inference.score import score, score_on_stream, unseen_event
 from acme_ext.ope.nuisances.q.on_log import FittedQ
@@ -28,10 +27,7 @@ class Choice(NamedTuple):
 
 def choose(task: EvaluationTask, q: FittedQ, squared_bias: float) -> Choice:
     """Takes Q, with its own ω of the state and the action, and the bias that their score may have."""
-    precise = dataclasses.replace(score(task, q.on_log), fit_variance=q.fit_variance[0], fit_freedom=q.fit_variance[1])
-    if not q.has_sound_ratios:
-        reason = "No ω is sound in so intricate a system, so the correction only widens the interval."
-        return Choice(bias.around(q.on_log.value, task, q), False, reason)
+    precise = Measurement(q.on_log.value + q.correction, score(task, q.on_log).influence, *q.fit_variance)
     weights = trajectory.weights(task)
     if task.policy.remembers:
         return Choice(_along_episodes(task, q, precise), True, f"{_ALONG_EPISODES}, which follows the policy's memory.")

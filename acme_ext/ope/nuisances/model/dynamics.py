@@ -53,10 +53,13 @@ class Dynamics:
       outcomes: What it takes and predicts.
       size: That of its members.
       simulator: Makes a step.
+      following: The flat state after each row of the log, or 0 after an end `[N, D]`.
     """
 
     def __init__(self, task: EvaluationTask) -> None:
         self._task, self.outcomes = task, Outcomes(task.log)
+        following = self.outcomes.states.flat(task.log.next_observations)
+        self.following = np.where(task.log.discounts[:, None] > 0, following, 0)
         self._folds = task.folds(MEMBERS)
         self._rng = np.random.default_rng(task.options.seed)
         self._watched = np.sort(self._rng.permutation(len(self._folds))[:_MOST_WATCHED])

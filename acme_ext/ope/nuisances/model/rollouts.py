@@ -115,8 +115,7 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> t
     for step in range(task.horizon or _MOST_STEPS):
         task.options.monitor.advance("model", 0.8)
         uniforms = rng.random((count, 1 + dynamics.simulator.num_uniforms))[originals[episodes]]
-        choices = chunks.padded(functools.partial(task.act, seed=step), form.nest(states))
-        actions = draw(choices, uniforms[:, 0]) if choices.ndim == 2 else choices[:, 0]
+        actions = act(task, dynamics, states, step, uniforms[:, 0])
         rewards, discounts, following = dynamics.step(states, actions, members[episodes], uniforms[:, 1:])
         carry = task.discount * discounts * (step + 1 != task.horizon)
         found.append((states, actions, rewards, carry, weights / count, episodes))
@@ -136,6 +135,17 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> t
     return dataclasses.replace(visits.of_episodes(members == ALL), starts=starts), gaps
 
 
+def act(task: EvaluationTask, dynamics: Dynamics, states: np.ndarray, seed: int, uniforms: np.ndarray) -> np.ndarray:
+    """Returns the policy's action in each flat state."""
+    choices = chunks.padded(functools.partial(task.act, seed=seed), dynamics.outcomes.states.nest(states))
+    return draw(choices, uniforms) if choices.ndim == 2 else choices[:, 0]
+
+
+def lifetime(task: EvaluationTask) -> float:
+    """Returns roughly how many steps count."""
+    return min(task.effective_horizon, task.log.num_transitions / max(1, task.log.terminated.sum()))
+
+
 def draw(chances: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     """Returns one index for each row of probabilities."""
     sums = chances.cumsum(1)
@@ -144,8 +154,7 @@ def draw(chances: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
 
 def _num_episodes(task: EvaluationTask, dynamics: Dynamics, effort: float) -> int:
     log = task.log
-    lifetime = log.num_transitions / max(1, log.terminated.sum())
-    length = min(task.horizon or np.inf, 2 * task.effective_horizon, 2 * lifetime)
+    length = min(task.horizon or np.inf, 2 * lifetime(task))
     visits = effort * min(_VISITS, 2 * log.num_transitions + 50_000, _NUMBERS / dynamics.outcomes.inputs.shape[1])
     return GROUPS * int(np.clip(visits / length, 240, _MOST_EPISODES) // GROUPS)
 

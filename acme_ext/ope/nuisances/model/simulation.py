@@ -16,8 +16,8 @@ import numpy as np
 from acme_ext.ope import chunks
 from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL
 from acme_ext.ope.nuisances.logger import propensities
-from acme_ext.ope.nuisances.logger.propensities import kernel_weights, mix
-from acme_ext.ope.nuisances.model import rollouts
+from acme_ext.ope.nuisances.model import branches, rollouts
+from acme_ext.ope.nuisances.model.balancing import Visits, balanced
 from acme_ext.ope.nuisances.model.dynamics import Dynamics
 from acme_ext.ope.nuisances.model.ensemble import MEMBERS
 from acme_ext.ope.nuisances.model.rollouts import GROUPS, Rollouts
@@ -26,44 +26,33 @@ from acme_ext.ope.nuisances.model.state_value import StateValue
 from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
 from acme_ext.ope.task import EvaluationTask
 
-_VISITS_TO_MATCH = 30_000
-_STAGES = 4  # With a horizon, ω and δ are found for this many stretches of the steps.
-_FOCUS = 0.9
-_RIDGE = 30
+_VISITS_TO_FIT = 120_000
+_TRACE = 0.8
 _BACKUPS = 3
 
 
 class Simulation(FittedQ):
-    """Q is the model's backup of a network that was fitted to the returns of the rollouts.
+    """Q is the model's backup of a network V."""
 
-    Attributes:
-      values: Those of the groups of rollouts `[G]`.
-    """
-
-    def __init__(self, task: EvaluationTask, dynamics: Dynamics) -> None:
-        self._task, self._dynamics, log, states = task, dynamics, task.log, dynamics.outcomes.states
-        visits, self._gaps = rollouts.roll_out(task, dynamics, effort=0.3 if task.options.brief else 1)
-        self._value = StateValue(task, dynamics, visits)
-        self._following = np.where(log.discounts[:, None] > 0, states.flat(log.next_observations), 0)
-        starts = self._value(states.flat(chunks.take(log.observations, log.first_rows)), 0)
-        luck = starts[visits.starts].reshape(GROUPS, -1).mean(1) - starts.mean()  # In which starts each group drew.
-        self.values = visits.values(GROUPS) - luck
-
-        self._value.offset += self.values.mean() - starts.mean()
-
+    def __init__(
+        self, task: EvaluationTask, dynamics: Dynamics, value: StateValue, visits: Visits, variance: float
+    ) -> None:
+        """Takes V, the rows' weights, and the variance that fitting gives to V's mean over the start states."""
+        self._task, self._dynamics, self._value, self._visits, self._variance = task, dynamics, value, visits, variance
+        log = task.log
         # The logger's actions in the model are those of a fit. That is no fault of the dynamics, but moves the value.
         misses = self._td_errors if task.policy.is_logged else self._residuals
-        missed, (steps, stages) = misses(log.steps), self._stages(visits)
-        ratios = np.sum(stages, axis=0)
+        missed, ratios = misses(log.steps), visits.ratios.sum(0)
         errors = sum(
-            each * (misses(step) if task.horizon else missed) for step, each in zip(steps, stages, strict=True)
+            each * (misses(step) if task.horizon else missed)
+            for step, each in zip(visits.steps, visits.ratios, strict=True)
         )
         deconfounding = propensities.fitted(task).deconfounding_weights
         if log.num_actions and abs(task.units.z_score((deconfounding - 1) * errors)) > SURE_OF_SEVERAL:
             ratios, errors = deconfounding * ratios, deconfounding * errors  # The logger saw what the model cannot.
         q = QOnLog(
-            start_values=starts + self.values.mean() - starts.mean(),
-            final_values=self._value(self._following[log.last_rows], log.steps[log.last_rows] + 1),
+            start_values=value(_first_states(task, dynamics), 0),
+            final_values=value(dynamics.following[log.last_rows], log.steps[log.last_rows] + 1),
             residuals=self._residuals(log.steps) if task.policy.is_logged else missed,
             density_ratios=ratios,
             errors=np.asarray(errors),
@@ -71,16 +60,41 @@ class Simulation(FittedQ):
         )
         super().__init__([q])
 
-    @property
-    def fit_variance(self) -> tuple[float, float]:
-        """Holds the luck of the rollouts, and the model's own error.
+    @classmethod
+    def by_rollouts(cls, task: EvaluationTask, dynamics: Dynamics) -> Simulation:
+        """Runs whole episodes, and fits V to their returns.
 
         The truth counts as one more of the M members. It is then further from their mean than they are, by a factor of
         (M + 1) / (M - 1) in the square.
         """
-        luck = self.values.var(ddof=1) / GROUPS
-        squares = self._gaps.mean(1) ** 2 - self._gaps.var(1, ddof=1) / self._gaps.shape[1]
-        return float(luck + max(0.0, squares.mean()) * (MEMBERS + 1) / (MEMBERS - 1)), np.inf
+        episodes, gaps = rollouts.roll_out(task, dynamics, effort=0.3 if task.options.brief else 1)
+        value = _fit_to_returns(task, dynamics, episodes.thinned(_VISITS_TO_FIT))
+        starts = value(_first_states(task, dynamics), 0)
+        luck_of_starts = starts[episodes.starts].reshape(GROUPS, -1).mean(1) - starts.mean()
+        values = episodes.values(GROUPS) - luck_of_starts
+        value.finish(shift=values.mean() - starts.mean())
+        apart = max(0.0, np.mean(gaps.mean(1) ** 2 - gaps.var(1, ddof=1) / gaps.shape[1]))
+        variance = values.var(ddof=1) / GROUPS + apart * (MEMBERS + 1) / (MEMBERS - 1)
+        return cls(task, dynamics, value, balanced(task, dynamics, episodes), float(variance))
+
+    def by_branches(self) -> Simulation:
+        """Returns another answer from the same model, whose V has learned from short runs off the logged states."""
+        task, dynamics = self._task, self._dynamics
+        value = branches.fitted_value(task, dynamics, like=self._value(dynamics.following, task.log.steps))
+        values = value.by_member(_first_states(task, dynamics), 0).mean(0)
+        return Simulation(task, dynamics, value, self._visits, float(values.var(ddof=1)) * (1 + 1 / MEMBERS))
+
+    @property
+    def fit_variance(self) -> tuple[float, float]:
+        return self._variance, np.inf
+
+    @functools.cached_property
+    def correction(self) -> float:
+        """The log's correction can be far noisier than the model, so it counts by the model's share of their errors."""
+        errors = self.on_log.errors
+        noise = np.sum(self._task.by_row(errors - errors.mean()) ** 2)
+        own = max(self._variance, errors.mean() ** 2 - noise)
+        return float(errors.mean() * own / max(own + noise, 1e-300))
 
     def shared_networks(self) -> dict[str, Any]:
         return {"dynamics": self._dynamics.network}
@@ -88,18 +102,18 @@ class Simulation(FittedQ):
     @functools.cached_property
     def consistent(self) -> QOnLog:
         """The network is only near the mean of its own backup, so that backup takes its place."""
-        task, log, q = self._task, self._task.log, self.on_log
+        task, log, q, following = self._task, self._task.log, self.on_log, self._dynamics.following
         if task.policy.is_logged:
             return q
-        firsts = self._dynamics.outcomes.states.flat(chunks.take(log.observations, log.first_rows))
+        firsts = _first_states(task, self._dynamics)
         starts = self._backup(firsts, task.target.choices[log.first_rows], np.zeros(len(firsts), int))
-        following = self._backup(self._following, task.target.next_choices, log.steps + 1)
-        residuals = q.residuals + task.carry * (following - self._value(self._following, log.steps + 1))
+        backups = self._backup(following, task.target.next_choices, log.steps + 1)
+        residuals = q.residuals + task.carry * (backups - self._value(following, log.steps + 1))
         return dataclasses.replace(q, start_values=starts, residuals=residuals)
 
     def _backup(self, states: np.ndarray, choices: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Returns the mean of a few draws of r + γ·V(s'), under the policy's `choices`."""
-        task, rng = self._task, np.random.default_rng([self._task.options.seed, MEMBERS])
+        task, rng = self._task, np.random.default_rng([self._task.options.seed, _BACKUPS])
         total = np.zeros(len(states))
         for number in range(_BACKUPS):
             if choices.ndim == 2:
@@ -118,32 +132,23 @@ class Simulation(FittedQ):
 
     def _td_errors(self, steps: np.ndarray | int) -> np.ndarray:
         """Likewise, but against V, so that the choice of the action counts too."""
-        return self._outcomes(steps) - self._value(
-            self._dynamics.outcomes.states.flat(self._task.log.observations), steps
-        )
+        states = self._dynamics.outcomes.states.flat(self._task.log.observations)
+        return self._outcomes(steps) - self._value(states, steps)
 
     def _outcomes(self, steps: np.ndarray | int) -> np.ndarray:
-        return self._task.log.rewards + self._task.carry * self._value(self._following, steps + 1)
+        return self._task.log.rewards + self._task.carry * self._value(self._dynamics.following, steps + 1)
 
-    def _stages(self, visits: Rollouts) -> tuple[list[int], np.ndarray]:
-        """Returns the middle step of each stretch, and its ω `[S, N]`, under which the model's features balance."""
-        outcomes, features = self._dynamics.outcomes, self._dynamics.features
-        count = self._task.log.num_transitions
-        total = visits.weights.sum()
-        rows = np.searchsorted(
-            np.cumsum(visits.weights), (np.arange(_VISITS_TO_MATCH) + 0.5) * total / _VISITS_TO_MATCH
-        )
-        parts = np.array_split(rows, min(_STAGES, self._task.horizon or 1))
-        inputs = (outcomes.encode(visits.states[part], visits.actions[part]).numpy() for part in parts)
-        wanted = [
-            sum(features(some).sum(0, float) for some in chunks.split(each)) * total / len(rows) for each in inputs
-        ]
-        weights = mix(np.ones(count), kernel_weights(self._task), _FOCUS)
-        scaled = (features(part) * np.sqrt(u)[:, None] for part, u in chunks.split((outcomes.inputs, weights)))
-        gram = np.sum([each.T @ each for each in scaled], axis=0) / count
-        penalties = np.append(np.full(len(gram) - 1, _RIDGE * np.trace(gram) / len(gram) / count), 0)
-        alphas = np.linalg.solve(gram + np.diag(penalties), np.transpose(wanted))
-        steps = visits.steps
-        return [int(np.median(steps[part])) for part in parts], weights * chunks.apply(
-            lambda x: features(x) @ alphas, outcomes.inputs
-        ).T
+
+def _fit_to_returns(task: EvaluationTask, dynamics: Dynamics, episodes: Rollouts) -> StateValue:
+    """Starts from the plain returns, and then makes two rounds of TD(λ)."""
+    states, steps, returns = episodes.states, episodes.steps, episodes.returns()
+    updates = max(130, len(states) // 400)
+    value = StateValue(task, dynamics, states, steps, like=returns, members=1, period=updates)
+    value.fit(returns[:, None], updates)
+    for _ in range(2):
+        value.fit(episodes.returns(value(states, steps), _TRACE)[:, None], updates)
+    return value
+
+
+def _first_states(task: EvaluationTask, dynamics: Dynamics) -> np.ndarray:
+    return dynamics.outcomes.states.flat(chunks.take(task.log.observations, task.log.first_rows))

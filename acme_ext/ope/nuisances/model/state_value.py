@@ -6,63 +6,85 @@ import numpy as np
 import tensorflow as tf
 from acme import types
 
+from acme_ext.learners.batches import Batch
 from acme_ext.learners.optimizers import annealed
 from acme_ext.learners.supervised import SupervisedLearner
 from acme_ext.networks.compiled import compile_flat
 from acme_ext.networks.stacked import StackedMLP
 from acme_ext.ope import chunks
 from acme_ext.ope.nuisances.model.dynamics import Dynamics
-from acme_ext.ope.nuisances.model.rollouts import Rollouts
 from acme_ext.ope.task import EvaluationTask
 from acme_ext.replay import InMemoryBatches
 
-_MOST_VISITS = 120_000
-_TRACES = (0.8, 0.8)
-
 
 class StateValue:
-    """A small network that is fitted to the plain returns of the rollouts, and then by TD(λ).
+    """The mean of some small networks, which learn on a fixed set of states from targets that may change."""
 
-    Attributes:
-      offset: Is added to every value.
-    """
+    def __init__(
+        self,
+        task: EvaluationTask,
+        dynamics: Dynamics,
+        states: np.ndarray,
+        steps: np.ndarray,
+        *,
+        like: np.ndarray,
+        members: int,
+        period: int,
+    ) -> None:
+        """Starts at the mean of `like`, whose spread sets the scale. The rate is annealed every `period` updates."""
+        self._task, self._columns = task, dynamics.outcomes.columns
+        self._rows = chunks.apply(self._inputs, (states, steps))
+        self._offset, self._scale = like.mean(), max(like.std(), task.rounding)
+        width = self._rows.shape[1]
+        network = StackedMLP(members, [width, 64, 64], np.zeros(1), np.random.default_rng(task.options.seed))
 
-    def __init__(self, task: EvaluationTask, dynamics: Dynamics, visits: Rollouts) -> None:
-        self._horizon, self._columns = task.horizon, dynamics.outcomes.columns
-        visits = visits.thinned(_MOST_VISITS)
-        inputs, returns = chunks.apply(self._inputs, (visits.states, visits.steps)), visits.returns()
-        self.offset, self._scale = returns.mean(), max(returns.std(), task.rounding)
-        network = StackedMLP(1, [inputs.shape[1], 64, 64], np.zeros(1), np.random.default_rng(task.options.seed))
-        self._network = compile_flat(lambda rows: network(rows)[0, :, 0], [tf.TensorSpec([None, inputs.shape[1]])])
+        def values(rows: tf.Tensor) -> tf.Tensor:
+            return tf.transpose(network(rows)[..., 0])
 
-        def rows(targets: np.ndarray) -> types.Transition:
-            scaled = np.float32((targets - self.offset) / self._scale)
-            return types.Transition(inputs, (), scaled, np.zeros_like(scaled), ())
+        def loss(batch: Batch) -> tf.Tensor:
+            return tf.reduce_mean(tf.square(values(batch.observation) - batch.extras))
 
-        batches, steps = InMemoryBatches(rows(returns)), max(130, len(inputs) // 400)
-        learner = SupervisedLearner(
+        self._network = compile_flat(values, [tf.TensorSpec([None, width])])
+        self._batches = InMemoryBatches(self._transitions(np.zeros((len(states), members))))
+        self._learner = SupervisedLearner(
             network,
-            lambda batch: tf.reduce_mean(tf.square(network(batch.observation)[0, :, 0] - batch.reward)),
-            batches,
-            learning_rate=annealed(1e-2, steps),
+            loss,
+            self._batches,
+            learning_rate=annealed(7e-3, period),
             weight_decay=0.05,
             seed=task.options.seed,
             checkpoint=False,
         )
-        learner.run(steps)
-        for trace in _TRACES:
-            batches.refill(rows(visits.returns(self(visits.states, visits.steps), trace)))
-            learner.run(steps)
-        batches.close()
 
     def __call__(self, states: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
+        return self.by_member(states, steps).mean(1)
+
+    def by_member(self, states: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
+        """Returns `[B, M]`."""
         steps = np.broadcast_to(steps, len(states))
         outputs = chunks.apply(lambda pair: self._network([self._inputs(pair)]), (states, steps))
-        return (self.offset + self._scale * outputs.astype(float)) * (steps < (self._horizon or np.inf))
+        is_counted = steps < (self._task.horizon or np.inf)
+        return (self._offset + self._scale * outputs.astype(float)) * is_counted[:, None]
+
+    def fit(self, targets: np.ndarray, updates: int) -> None:
+        """Goes on learning, toward each member's targets `[N, M]`."""
+        self._task.options.monitor.advance("model", 0.9)
+        self._batches.refill(self._transitions(targets))
+        self._learner.run(updates)
+
+    def finish(self, shift: float = 0.0) -> None:
+        """Frees the rows, and adds `shift` to every value."""
+        self._offset += shift
+        self._batches.close()
+        del self._rows, self._learner
+
+    def _transitions(self, targets: np.ndarray) -> types.Transition:
+        zeros = np.zeros(len(targets), np.float32)
+        return types.Transition(self._rows, (), zeros, zeros, (), np.float32((targets - self._offset) / self._scale))
 
     def _inputs(self, pair: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        columns, steps = self._columns(pair[0]), pair[1]
-        if self._horizon is None:
+        columns, steps, horizon = self._columns(pair[0]), pair[1], self._task.horizon
+        if horizon is None:
             return columns
-        left = np.maximum(1, self._horizon - steps) / self._horizon
+        left = np.maximum(1, horizon - steps) / horizon
         return np.column_stack([columns, 4 * left - 2, 1 + np.log(left)]).astype(np.float32)

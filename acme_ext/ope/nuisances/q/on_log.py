@@ -41,9 +41,12 @@ class QOnLog:
         return float(np.mean(self.start_weights * self.start_values))
 
     @classmethod
-    def mean(cls, members: Sequence[QOnLog]) -> QOnLog:
+    def mean(cls, members: Sequence[QOnLog], weights: np.ndarray | None = None) -> QOnLog:
         """Returns the arrays of the members' mean Q."""
-        means: dict[str, Any] = {name: np.mean([vars(x)[name] for x in members], axis=0) for name in vars(members[0])}
+        means: dict[str, Any] = {
+            name: np.average(np.broadcast_arrays(*(vars(x)[name] for x in members)), axis=0, weights=weights)
+            for name in vars(members[0])
+        }
         return cls(**means)
 
 
@@ -55,13 +58,11 @@ class FittedQ:
       on_log: Their mean.
       caveats: What went amiss in fitting.
       is_quick: Whether fitting another like it takes only a second or two.
-      has_sound_ratios: Whether its ω is good enough to correct it. Otherwise that only shows the size of its error.
       extends: Whether `on` can take it to the rest of a large log.
     """
 
     extends = False
     is_quick = True
-    has_sound_ratios = True
 
     def __init__(self, members: Sequence[QOnLog], caveats: Sequence[Caveat] = ()) -> None:
         self.members, self.on_log, self.caveats = tuple(members), QOnLog.mean(members), tuple(caveats)
@@ -75,6 +76,11 @@ class FittedQ:
         if (count := len(self.members)) == 1:
             return 0.0, np.inf
         return float(np.var([member.value for member in self.members], ddof=1)) * (1 + 1 / count), count - 1
+
+    @functools.cached_property
+    def correction(self) -> float:
+        """What the doubly robust score adds to its value."""
+        return float(self.on_log.errors.mean())
 
     def on(self, part: EvaluationTask) -> QOnLog:
         """Returns the members' mean on another part of the log."""

@@ -44,7 +44,12 @@ class SupervisedLearner(Learner):
         super().__init__(dataset, **{"jit_compile": False} | options)
         self._loss = loss
         self._optimizer = Soap(
-            trainable_variables(network), learning_rate, beta1=0.9, period=period, weight_decay=weight_decay, stacked=True
+            trainable_variables(network),
+            learning_rate,
+            beta1=0.9,
+            period=period,
+            weight_decay=weight_decay,
+            stacked=True,
         )
         self._track({"network": network}, optimizer=self._optimizer)
 

@@ -59,7 +59,9 @@ class Assessment:
 def assess(task: EvaluationTask, request: Request) -> Assessment:
     """Runs what was asked for, and nothing else."""
     run = {each.name: each for each in request.to_run(task)}
-    estimates = {name: with_bounds(each.view(task), measure(task, each)) for name, each in run.items()}
+    estimates = {
+        name: with_bounds(each.view(task), measure(task, each), each.q_function(task)) for name, each in run.items()
+    }
     chosen = next(iter(run.values()))
     answer, reason = estimates[chosen.name], chosen.explain(task)
     for name, each in run.items():

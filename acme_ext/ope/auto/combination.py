@@ -36,6 +36,7 @@ class Combination(FittedQ):
         variances = own + [score(task, q.on_log).sampling_variance for q in self._parts] + task.rounding**2
         self._weights = weights = 1 / variances / np.sum(1 / variances)
         super().__init__([QOnLog.mean([q.on_log for q in self._parts], weights)])
+        self.reach = max(q.reach for q in self._parts)
         self.correction = float(weights @ values - self.on_log.value)
         # They learned from one log, so their errors are taken to go together. Their disagreement comes on top.
         self._variance = float((weights @ np.sqrt(own)) ** 2 + weights @ (values - weights @ values) ** 2)

@@ -35,6 +35,10 @@ def choose(task: EvaluationTask, q: FittedQ, squared_bias: float) -> Choice:
         reason = f"{_ALONG_EPISODES}, which leaves {weights.effective_episodes:,.0f} effective episodes."
         return Choice(_along_episodes(task, q, precise), True, reason)
     precise = precise.with_bias(squared_bias)
+    if task.policy.is_logged and task.stream is None and trajectory.is_exact(task) and weights.are_enough:
+        own_returns = _along_episodes(task, q, precise)
+        if own_returns.sampling_variance + own_returns.fit_variance < precise.fit_variance:
+            return Choice(own_returns, True, "The logger's own returns are surer than Q, which only closes them.")
     found = precise.with_bias(unseen_event(task, q.on_log.density_ratios, q.on_log.residuals))
     if task.stream is not None and q.extends:
         whole = score_on_stream(task, q)

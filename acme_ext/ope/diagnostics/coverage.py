@@ -60,7 +60,12 @@ def check(task: EvaluationTask, coverage: Coverage, found: Measurement, reweight
     rows = coverage.effective_share * task.log.num_transitions
     if sum(found.bounds) > np.ptp(found.without_bounds.interval()) + task.tolerance:
         return unsupported(task, coverage)
-    if coverage.extrapolated_share > _MOST_EXTRAPOLATED:
+    if task.log.num_actions is None and coverage.unsupported_share and not any(found.bounds):
+        seen = (
+            f"In {coverage.unsupported_share:.0%} of episodes the policy strays further from the logger's actions than "
+            "any that were logged. The value and its interval rest on the model's guess of what follows."
+        )
+    elif coverage.extrapolated_share > _MOST_EXTRAPOLATED:
         seen = (
             f"The policy goes beyond the logged states: {coverage.extrapolated_share:.0%} of the estimate is a guess."
         )

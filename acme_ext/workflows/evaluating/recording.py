@@ -48,7 +48,9 @@ class Recorder:
         fits = list(dict.fromkeys(fit for fit in (answering, *task.policy_cache.values()) if isinstance(fit, FittedQ)))
         modules = {f"{_folder_name(name)}/{part}": each for fit in fits[::-1] for part, each in fit.networks().items()}
         with self._lock:
-            shared = {part: each for fit in fits for part, each in fit.shared_networks().items() if part not in self._saved}
+            shared = {
+                part: each for fit in fits for part, each in fit.shared_networks().items() if part not in self._saved
+            }
             self._saved.update(shared)
         modules |= {f"{SHARED}/{part}": each for part, each in shared.items()}
         if modules:

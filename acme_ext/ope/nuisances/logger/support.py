@@ -28,14 +28,17 @@ _WIDEST_GAP = 0.1  # Of an action's standard deviation. Those 12 values, evenly 
 
 @of_the_rows
 @per_policy
-def unsupported(task: EvaluationTask) -> np.ndarray:
-    """Returns the part of the policy's choices that has no support: chances `[N, A]`, or shares of samples `[N, M]`."""
+def unsupported(task: EvaluationTask, reach: float) -> np.ndarray:
+    """Returns the part of the policy's choices that has no support: chances `[N, A]`, or shares of samples `[N, M]`.
+
+    A continuous action has none beyond `reach` times as far from the logger's mean as any logged action went.
+    """
     choices = task.target.choices
     if task.target.is_logged:
         return np.zeros(choices.shape[:2], np.float32)
     if task.log.num_actions:
         return choices * _never_taken(task, choices)
-    return (_in_a_gap(task.log.actions, choices) | _far_from_the_logger(task)) / np.float32(choices.shape[1])
+    return (_in_a_gap(task.log.actions, choices) | _far_from_the_logger(task, reach)) / np.float32(choices.shape[1])
 
 
 def with_settings_as_choices(task: EvaluationTask) -> EvaluationTask:
@@ -98,14 +101,14 @@ def _in_a_gap(logged: np.ndarray, choices: np.ndarray) -> np.ndarray:
     return found
 
 
-def _far_from_the_logger(task: EvaluationTask) -> np.ndarray:
-    """Returns whether a sample `[N, M]` strays further from the logger's mean than any logged action did.
+def _far_from_the_logger(task: EvaluationTask, reach: float) -> np.ndarray:
+    """Returns whether a sample `[N, M]` strays `reach` times as far from the logger's mean as any logged action did.
 
     A bell curve has no edge, and its model errs in some states. So that counts only where it is the policy's habit.
     """
     mean, noise = np.split(propensities.fitted(task).fitted, 2, axis=1)
     farthest = np.max(abs(task.log.actions[:, None] - mean) / noise)
-    is_far = (abs(task.target.choices - mean) > farthest * noise).any(2)
+    is_far = (abs(task.target.choices - mean) > reach * farthest * noise).any(2)
     return is_far & (is_far.mean() > _HABIT)
 
 

@@ -42,7 +42,7 @@ _SIZES = (
 _WORTHWHILE = np.log(2) / 2  # The nats that a row gains if the squared error of one quantity is halved.
 _MOST_PASSES = 80  # Over the log.
 _MOST_WATCHED = 12_000
-_MOST_IN_POOL = 60_000
+_MOST_IN_POOL = 30_000
 _DRAWS = 6  # Their own luck then adds a sixth to the variance of a residual.
 
 
@@ -84,12 +84,15 @@ class Dynamics:
     @functools.cached_property
     def on_log(self) -> list[Step]:
         """Each member's draw of what follows each row of the log."""
-        return self._on_log([np.full(len(self._folds), member) for member in range(MEMBERS)])
+        return list(self._on_log([np.full(len(self._folds), member) for member in range(MEMBERS)]))
 
     @functools.cached_property
-    def cross_fitted(self) -> list[Step]:
-        """Some draws of what follows each row, all by the member that has not seen it."""
-        return self._on_log([self._folds] * _DRAWS)
+    def cross_fitted(self) -> Step:
+        """What follows each row by the member that has not seen it, with several draws of the standardised state."""
+        draws = []
+        for step in self._on_log([self._folds] * _DRAWS):
+            draws.append(chunks.apply(self.outcomes.columns, step.states))
+        return step._replace(states=draws)
 
     @functools.cached_property
     def network(self) -> Simulator:
@@ -99,10 +102,10 @@ class Dynamics:
         self.simulator.schema = log.schema
         return self.simulator
 
-    def _on_log(self, draws: list[np.ndarray]) -> list[Step]:
+    def _on_log(self, draws: list[np.ndarray]) -> Iterator[Step]:
         log, rng = self._task.log, np.random.default_rng(self._task.options.seed)
         states = self.outcomes.states.flat(log.observations)
-        return [self.draw(states, log.actions, members, rng) for members in draws]
+        return (self.draw(states, log.actions, members, rng) for members in draws)
 
     def _grow(self) -> tuple[Size, Ensemble]:
         """Tries ever larger members, for as long as the last were a worthwhile gain on those before."""

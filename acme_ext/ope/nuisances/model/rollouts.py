@@ -9,6 +9,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +28,7 @@ REPLAYED = 4
 
 _ALL_GROUPS = GROUPS + MEMBERS * REPLAYED
 _VISITS, _NUMBERS = 300_000, 2**23  # Their luck is then small beside the log's own.
+_RECORDED_VISITS = 100_000
 _MOST_EPISODES = 48_000
 _MOST_STEPS = 5000
 _NEGLIGIBLE_WEIGHT = 2e-3
@@ -43,7 +46,6 @@ class Rollouts:
       weights: They sum to the discounted number of steps that an episode lasts `[V]`.
       episodes: The number of each one's episode `[V]`.
       edges: Where each step's visits begin, and where the last end `[T + 1]`.
-      starts: The logged episode from whose first state each episode starts.
     """
 
     states: np.ndarray
@@ -53,7 +55,6 @@ class Rollouts:
     weights: np.ndarray
     episodes: np.ndarray
     edges: np.ndarray
-    starts: np.ndarray
 
     @property
     def steps(self) -> np.ndarray:
@@ -65,28 +66,11 @@ class Rollouts:
         """The share of the weight that ended or was discounted away."""
         return float(self.weights @ (1 - self.carry))
 
-    def of_episodes(self, is_kept: np.ndarray) -> Rollouts:
-        """Returns the visits of some episodes. Their weights are as they were."""
-        rows = np.flatnonzero(is_kept[self.episodes])
-        arrays = {
-            name: getattr(self, name)[rows] for name in ("states", "actions", "rewards", "carry", "weights", "episodes")
-        }
-        return Rollouts(**arrays, edges=np.unique(np.searchsorted(rows, self.edges)), starts=self.starts)
-
-    def thinned(self, most: int) -> Rollouts:
-        """Returns whole episodes, with about `most` visits."""
-        return self.of_episodes(np.arange(len(self.starts)) % -(-len(self.episodes) // most) == 0)
-
-    def values(self, groups: int) -> np.ndarray:
-        """Returns each group's value. All weight flows out in the end, so the rest is taken to earn as that did."""
-        own = self.episodes * groups // len(self.starts)
-        earned, ended = (np.bincount(own, self.weights * each, groups) for each in (self.rewards, 1 - self.carry))
-        return earned / np.maximum(ended, 1e-3 / groups)
-
     def returns(self, values: np.ndarray | None = None, trace: float = 1.0) -> np.ndarray:
         """Returns each visit's λ-return `[V]`, given a guess of its value. By default that is the mean at its step."""
-        found, later, later_guess = np.zeros(len(self.rewards)), np.zeros(len(self.starts)), self.values(1)[0]
-        goes_on = np.zeros(len(self.starts), bool)
+        found, later = np.zeros(len(self.rewards)), np.zeros(self.edges[1])
+        later_guess = self.weights @ self.rewards / max(self.outflow, 1e-3)
+        goes_on = np.zeros(len(later), bool)
         for stop, start in itertools.pairwise(self.edges[::-1]):
             rows, episodes = slice(start, stop), self.episodes[start:stop]
             # A dropped episode is taken to go on as its last state promised.
@@ -97,19 +81,35 @@ class Rollouts:
         return found
 
 
-def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> tuple[Rollouts, np.ndarray]:
-    """Makes about a fixed number of visits, times `effort`.
+class Result(NamedTuple):
+    """What the rollouts gave.
 
-    Returns:
-      Those of the mean of the members, and by how much each member exceeds it in each replayed group `[M, R]`.
+    Attributes:
+      values: Each group's value `[G]`. All weight flows out in the end, so the rest is taken to earn as that did.
+      starts: The logged episodes from whose first states each group started `[G, _]`.
+      gaps: By how much each member exceeds their mean in each replayed group `[M, R]`.
+      sample: The visits of the first episodes.
     """
+
+    values: np.ndarray
+    starts: np.ndarray
+    gaps: np.ndarray
+    sample: Rollouts
+
+
+def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> Result:
+    """Makes about a fixed number of visits, times `effort`."""
     log, form, rng = task.log, dynamics.outcomes.states, np.random.default_rng([task.options.seed, GROUPS])
-    count = _num_episodes(task, dynamics, effort)
-    starts, replayed = np.resize(rng.permutation(log.num_episodes), count), count * REPLAYED // GROUPS
+    length = min(task.horizon or np.inf, 2 * lifetime(task))
+    wanted = effort * min(_VISITS, 2 * log.num_transitions + 50_000, _NUMBERS / dynamics.outcomes.inputs.shape[1])
+    count = GROUPS * int(np.clip(wanted / length, 240, _MOST_EPISODES) // GROUPS)
+    replayed, recorded = count * REPLAYED // GROUPS, min(count, math.ceil(_RECORDED_VISITS / length))
+    starts = np.resize(rng.permutation(log.num_episodes), count)
     originals = np.concatenate([np.arange(count), np.tile(np.arange(replayed), MEMBERS)])
     members = np.concatenate([np.full(count, ALL), np.repeat(np.arange(MEMBERS), replayed)])
     states = form.flat(chunks.take(log.observations, log.first_rows[starts[originals]]))
-    weights, episodes, found = np.ones(len(originals)), np.arange(len(originals)), []
+    weights, episodes = np.ones(len(originals)), np.arange(len(originals))
+    visits, totals = [], []
     # One late reward of the largest size must not matter.
     negligible = min(_NEGLIGIBLE_WEIGHT, 0.25 * task.tolerance / (np.ptp(log.rewards) + 1e-300))
     for step in range(task.horizon or _MOST_STEPS):
@@ -118,21 +118,27 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> t
         actions = act(task, dynamics, states, step, uniforms[:, 0])
         rewards, discounts, following = dynamics.step(states, actions, members[episodes], uniforms[:, 1:])
         carry = task.discount * discounts * (step + 1 != task.horizon)
-        found.append((states, actions, rewards, carry, weights / count, episodes))
-        kept, weights = _thinned(weights * carry, 0.5 * task.discount ** (step / 2), members[episodes], rng)
-        states, episodes = following[kept], episodes[kept]
-        if weights.sum() / len(originals) < negligible:
+        groups = episodes * GROUPS // count
+        totals.append([np.bincount(groups, weights * each, _ALL_GROUPS) for each in (rewards, 1 - carry)])
+        is_kept = episodes < recorded
+        visits.append([each[is_kept] for each in (states, actions, rewards, carry, weights / recorded, episodes)])
+        goes_on, weights = _thinned(weights * carry, 0.5 * task.discount ** (step / 2), members[episodes], rng)
+        states, episodes = following[goes_on], episodes[goes_on]
+        if (left := weights.sum() / len(originals)) < negligible:
             break
-    edges = np.cumsum([0, *(len(each[0]) for each in found)])
-    visits = Rollouts(*map(np.concatenate, zip(*found, strict=True)), edges=edges, starts=starts[originals])  # type: ignore[misc]
-    del found
+
     # The last third of the steps stands for all that would follow.
-    late, left = slice(edges[2 * (len(edges) - 1) // 3], None), weights.sum() / count
-    if (outflow := visits.weights[late] @ (1 - visits.carry[late])) > left:
-        visits.weights[late] *= 1 + left / outflow
-    values = visits.values(_ALL_GROUPS)
+    earned, ended = np.swapaxes(totals, 0, 1)
+    outflows = ended.sum(1) / len(originals)
+    stretch = np.ones(len(visits))
+    if (outflow := outflows[2 * len(visits) // 3 :].sum()) > left:
+        stretch[2 * len(visits) // 3 :] += left / outflow
+    values = stretch @ earned / np.maximum(stretch @ ended, 1e-3 * count / GROUPS)
+    sizes = [len(each[0]) for each in visits]
+    sample = Rollouts(*map(np.concatenate, zip(*visits, strict=True)), edges=np.unique(np.cumsum([0, *sizes])))  # type: ignore[misc]
+    sample.weights[:] *= np.repeat(stretch, sizes)
     gaps = values[GROUPS:].reshape(MEMBERS, REPLAYED) - values[:REPLAYED]
-    return dataclasses.replace(visits.of_episodes(members == ALL), starts=starts), gaps
+    return Result(values[:GROUPS], starts.reshape(GROUPS, -1), gaps, sample)
 
 
 def act(task: EvaluationTask, dynamics: Dynamics, states: np.ndarray, seed: int, uniforms: np.ndarray) -> np.ndarray:
@@ -150,13 +156,6 @@ def draw(chances: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     """Returns one index for each row of probabilities."""
     sums = chances.cumsum(1)
     return np.sum(sums[:, :-1] <= uniforms[:, None] * sums[:, -1:], axis=1)
-
-
-def _num_episodes(task: EvaluationTask, dynamics: Dynamics, effort: float) -> int:
-    log = task.log
-    length = min(task.horizon or np.inf, 2 * lifetime(task))
-    visits = effort * min(_VISITS, 2 * log.num_transitions + 50_000, _NUMBERS / dynamics.outcomes.inputs.shape[1])
-    return GROUPS * int(np.clip(visits / length, 240, _MOST_EPISODES) // GROUPS)
 
 
 def _thinned(

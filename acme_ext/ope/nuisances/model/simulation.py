@@ -26,13 +26,14 @@ from acme_ext.ope.nuisances.model.state_value import StateValue
 from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
 from acme_ext.ope.task import EvaluationTask
 
-_VISITS_TO_FIT = 120_000
 _TRACE = 0.8
 _BACKUPS = 3
 
 
 class Simulation(FittedQ):
     """Q is the model's backup of a network V."""
+
+    reach = 2.0  # The members differ where they extrapolate, and the interval holds that. Further out, all are linear.
 
     def __init__(
         self, task: EvaluationTask, dynamics: Dynamics, value: StateValue, visits: Visits, variance: float
@@ -67,11 +68,10 @@ class Simulation(FittedQ):
         The truth counts as one more of the M members. It is then further from their mean than they are, by a factor of
         (M + 1) / (M - 1) in the square.
         """
-        episodes, gaps = rollouts.roll_out(task, dynamics, effort=0.3 if task.options.brief else 1)
-        value = _fit_to_returns(task, dynamics, episodes.thinned(_VISITS_TO_FIT))
+        values, drawn, gaps, episodes = rollouts.roll_out(task, dynamics, effort=0.3 if task.options.brief else 1)
+        value = _fit_to_returns(task, dynamics, episodes)
         starts = value(_first_states(task, dynamics), 0)
-        luck_of_starts = starts[episodes.starts].reshape(GROUPS, -1).mean(1) - starts.mean()
-        values = episodes.values(GROUPS) - luck_of_starts
+        values = values - (starts[drawn].mean(1) - starts.mean())  # That is the luck in which starts each group drew.
         value.finish(shift=values.mean() - starts.mean())
         apart = max(0.0, np.mean(gaps.mean(1) ** 2 - gaps.var(1, ddof=1) / gaps.shape[1]))
         variance = values.var(ddof=1) / GROUPS + apart * (MEMBERS + 1) / (MEMBERS - 1)
@@ -126,9 +126,9 @@ class Simulation(FittedQ):
 
     def _residuals(self, steps: np.ndarray | int) -> np.ndarray:
         """Returns δ `[N]`, were the rows at these steps."""
-        discount, draws = self._task.discount, self._dynamics.cross_fitted
-        backups = [each.rewards + discount * each.discounts * self._value(each.states, steps + 1) for each in draws]
-        return self._outcomes(steps) - np.mean(backups, axis=0)
+        rewards, discounts, draws = self._dynamics.cross_fitted
+        later = sum(self._value.of_columns(each, steps + 1).mean(1) for each in draws) / len(draws)
+        return self._outcomes(steps) - rewards - self._task.discount * discounts * later
 
     def _td_errors(self, steps: np.ndarray | int) -> np.ndarray:
         """Likewise, but against V, so that the choice of the action counts too."""

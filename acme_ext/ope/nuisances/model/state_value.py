@@ -33,7 +33,7 @@ class StateValue:
     ) -> None:
         """Starts at the mean of `like`, whose spread sets the scale. The rate is annealed every `period` updates."""
         self._task, self._columns = task, dynamics.outcomes.columns
-        self._rows = chunks.apply(self._inputs, (states, steps))
+        self._rows = self._inputs(chunks.apply(self._columns, states), steps)
         self._offset, self._scale = like.mean(), max(like.std(), task.rounding)
         width = self._rows.shape[1]
         network = StackedMLP(members, [width, 64, 64], np.zeros(1), np.random.default_rng(task.options.seed))
@@ -61,8 +61,12 @@ class StateValue:
 
     def by_member(self, states: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
         """Returns `[B, M]`."""
-        steps = np.broadcast_to(steps, len(states))
-        outputs = chunks.apply(lambda pair: self._network([self._inputs(pair)]), (states, steps))
+        return self.of_columns(chunks.apply(self._columns, states), steps)
+
+    def of_columns(self, columns: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
+        """Likewise, for states that have been standardised."""
+        steps = np.broadcast_to(steps, len(columns))
+        outputs = chunks.apply(lambda pair: self._network([self._inputs(*pair)]), (columns, steps))
         is_counted = steps < (self._task.horizon or np.inf)
         return (self._offset + self._scale * outputs.astype(float)) * is_counted[:, None]
 
@@ -82,9 +86,8 @@ class StateValue:
         zeros = np.zeros(len(targets), np.float32)
         return types.Transition(self._rows, (), zeros, zeros, (), np.float32((targets - self._offset) / self._scale))
 
-    def _inputs(self, pair: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        columns, steps, horizon = self._columns(pair[0]), pair[1], self._task.horizon
-        if horizon is None:
+    def _inputs(self, columns: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        if (horizon := self._task.horizon) is None:
             return columns
         left = np.maximum(1, horizon - steps) / horizon
         return np.column_stack([columns, 4 * left - 2, 1 + np.log(left)]).astype(np.float32)

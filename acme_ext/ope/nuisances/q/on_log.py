@@ -58,11 +58,13 @@ class FittedQ:
       on_log: Their mean.
       caveats: What went amiss in fitting.
       is_quick: Whether fitting another like it takes only a second or two.
+      reach: How many times as far from the logger's mean as the farthest logged action its errors can be believed.
       extends: Whether `on` can take it to the rest of a large log.
     """
 
     extends = False
     is_quick = True
+    reach = 1.0
 
     def __init__(self, members: Sequence[QOnLog], caveats: Sequence[Caveat] = ()) -> None:
         self.members, self.on_log, self.caveats = tuple(members), QOnLog.mean(members), tuple(caveats)

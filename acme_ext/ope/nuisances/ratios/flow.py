@@ -64,7 +64,7 @@ class Flow:
         """Returns the weight of each row `[N]`, and the chance that the target leaves the support in its state."""
         if self._is_whole:
             return ridge.row_weights(task), np.zeros(task.log.num_transitions)
-        lost, counts = support.unsupported(task).sum(1, float), task.units.weights
+        lost, counts = support.unsupported(task, 1.0).sum(1, float), task.units.weights
         if task.log.num_actions:
             return counts * propensities.importance_ratios(task), counts * lost
         return counts * propensities.kernel_weights(task) * (1 - lost), counts * lost

@@ -41,7 +41,8 @@ class SupervisedLearner(Learner):
           period: How many updates pass before SOAP finds its eigenbases anew.
           **options: Those of `Learner`. XLA is off by default, since its eigensolver takes most of a step on a CPU.
         """
-        super().__init__(dataset, **{"jit_compile": False} | options)
+        options.setdefault("jit_compile", False)
+        super().__init__(dataset, **options)
         self._loss = loss
         self._optimizer = Soap(
             trainable_variables(network),

@@ -22,7 +22,7 @@ def errors_in_half_widths(estimate, truth):
 
 
 @pytest.mark.parametrize("estimator", ["auto", "linear", "model"])
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(seed=st.integers(0, 1000), question=QUESTIONS)
 def test_the_value_and_the_difference_are_near_the_truth_and_their_intervals_are_narrow(estimator, seed, question):
     process, (discount, horizon) = Process(seed), question

@@ -128,14 +128,13 @@ def test_one_more_policy_reuses_the_fits_gets_the_same_answer_and_loses_no_resul
     log, call = logs.two_states(), {"estimator": "model", "discount": 0.8}
     first, second = {"left": "always:0"}, {"right": "always:1"}
     acme_ext.evaluate(log, first, **call, out=tmp_path)
-    results, fits = (tmp_path / "results.json").read_text(), sorted(tmp_path.glob("fits/*"))
-    fits[0].write_bytes(b"Damaged.")
-    written = [fit.stat().st_mtime_ns for fit in fits[1:]]
+    results = (tmp_path / "results.json").read_text()
+    written = {fit: fit.stat().st_mtime_ns for fit in tmp_path.glob("checkpoints/(shared)/*/*.npz")}
 
     report = acme_ext.evaluate(log, second, **call, out=tmp_path)
     assert report.to_json() == acme_ext.evaluate(log, second, **call).to_json()
-    assert [fit.stat().st_mtime_ns for fit in fits[1:]] == written
-    assert len(list(tmp_path.glob("fits/*"))) < 1.5 * len(fits)
+    assert written
+    assert {fit: fit.stat().st_mtime_ns for fit in tmp_path.glob("checkpoints/(shared)/*/*.npz")} == written
     assert (tmp_path / "earlier/1/results.json").read_text() == results
 
     acme_ext.evaluate(log, second, **call, out=tmp_path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import hashlib
 import re
@@ -47,12 +46,10 @@ class Recorder:
         self.workers.stop_if_asked()
         fits = list(dict.fromkeys(fit for fit in (answering, *task.policy_cache.values()) if isinstance(fit, FittedQ)))
         modules = {f"{_folder_name(name)}/{part}": each for fit in fits[::-1] for part, each in fit.networks().items()}
+        shared = {f"{SHARED}/{part}": each for fit in fits for part, each in fit.shared_networks().items()}
         with self._lock:
-            shared = {
-                part: each for fit in fits for part, each in fit.shared_networks().items() if part not in self._saved
-            }
+            modules |= {name: each for name, each in shared.items() if name not in self._saved}
             self._saved.update(shared)
-        modules |= {f"{SHARED}/{part}": each for part, each in shared.items()}
         if modules:
             from acme_ext.saving import Snapshotter  # It loads TensorFlow.
 
@@ -96,15 +93,23 @@ class _Monitor(Monitor):
         self.show(0.95 * sum(self._shares.values()) / max(self._fits, len(self._shares)))
 
     def shared(self) -> Monitor:
-        other = copy.copy(self)
-        other._policy = SHARED
-        other.advance = self.advance  # type: ignore[method-assign]
-        return other
+        return _SharedMonitor(self._recorder, self)
 
     def show(self, share: float) -> None:
         """Moves the bar, but never back."""
         bar, step, self._shown = self._recorder.bar, max(0.0, share - self._shown), max(share, self._shown)
         bar.update(min(step, bar.total - bar.n))
+
+
+class _SharedMonitor(_Monitor):
+    """Keeps its curves apart from those of the policy that happened to start the fit, and moves that policy's bar."""
+
+    def __init__(self, recorder: Recorder, starter: Monitor) -> None:
+        super().__init__(recorder, SHARED, 1)
+        self._starter = starter
+
+    def advance(self, name: str, share: float) -> None:
+        self._starter.advance(name, share)
 
 
 def _folder_name(name: str) -> str:

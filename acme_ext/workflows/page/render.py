@@ -13,6 +13,7 @@ import jinja2
 import acme_ext
 from acme_ext.data.summary import Summary
 from acme_ext.ope.inference.measurement import Estimate
+from acme_ext.ope.options import SHARED
 from acme_ext.workflows.page import plots
 from acme_ext.workflows.report import Report, decimals
 
@@ -34,7 +35,8 @@ def render(
     ranked = sorted(report.policies, key=lambda policy: -policy.value)
     estimates = [report.baseline, *(Estimate(policy.value, policy.interval) for policy in ranked)]
     fits = {
-        name: [row for row in metrics if row["policy"] == name] for name in (*(x.name for x in ranked), "(baseline)")
+        name: [row for row in metrics if row["policy"] == name]
+        for name in (*(x.name for x in ranked), "(baseline)", SHARED)
     }
 
     environment = jinja2.Environment(

@@ -32,10 +32,10 @@ class Size(NamedTuple):
     rate: float
 
 
-# Each takes about five times the arithmetic of the last. At equal cost, deep and narrow had the least held-out loss.
+# Each takes several times the arithmetic of the last. At equal cost, deep and narrow had the least held-out loss.
 _SIZES = (
-    Size(48, 2, 300, 256, 1e-2),
-    Size(64, 3, 800, 256, 1e-2),
+    Size(64, 2, 400, 256, 1e-2),
+    Size(64, 3, 900, 256, 1e-2),
     Size(80, 4, 2000, 512, 1e-2),
     Size(96, 6, 10_000, 512, 8e-3),
 )
@@ -66,6 +66,8 @@ class Dynamics:
         self.size, self._ensemble = self._grow()
         self._shrink()
         self.simulator = Simulator(self.outcomes, self._ensemble, self._fit_noise())
+        create_variables(self.simulator, [task.log.observation_spec, task.log.action_spec])
+        self.simulator.schema = task.log.schema
         self._step = _compiled(self.simulator.step)
         self._hidden = _compiled(lambda inputs: self._ensemble.network.hidden(inputs)[0])
 
@@ -94,35 +96,30 @@ class Dynamics:
             draws.append(chunks.apply(self.outcomes.columns, step.states))
         return step._replace(states=draws)
 
-    @functools.cached_property
-    def network(self) -> Simulator:
-        """The simulator, ready for a snapshot."""
-        log = self._task.log
-        create_variables(self.simulator, [log.observation_spec, log.action_spec])
-        self.simulator.schema = log.schema
-        return self.simulator
-
     def _on_log(self, draws: list[np.ndarray]) -> Iterator[Step]:
         log, rng = self._task.log, np.random.default_rng(self._task.options.seed)
         states = self.outcomes.states.flat(log.observations)
         return (self.draw(states, log.actions, members, rng) for members in draws)
 
     def _grow(self) -> tuple[Size, Ensemble]:
-        """Tries ever larger members, for as long as the last were a worthwhile gain on those before."""
+        """Tries ever larger members, while the last beat those before and were still learning when they stopped."""
+        seen = self._folds != np.arange(MEMBERS)[:, None]
+        seen |= ~seen.any(1, keepdims=True)  # A log of one unit is fitted to itself.
         tried: list[tuple[float, Size, Ensemble]] = []
         for size in _affordable(len(self._folds)):
             ensemble = Ensemble(self.outcomes, [size.width] * size.depth, self._rng)
-            loss = functools.partial(self._held_out_loss, ensemble)
-            before = tried[-1][0] if tried else loss()
-            seen = self._folds != np.arange(MEMBERS)[:, None]
-            seen |= ~seen.any(1, keepdims=True)  # A log of one unit is fitted to itself.
-            batches = training.MemberBatches(self.outcomes.transitions, seen * self.outcomes.repeats, size.batch_size)
-            name = f"dynamics_{size.depth}x{size.width}"
-            after = training.train(
-                self._task, name, ensemble, batches, steps=size.steps, rate=size.rate, held_out_loss=loss
+            losses = training.train(
+                self._task,
+                f"dynamics_{size.depth}x{size.width}",
+                ensemble,
+                training.MemberBatches(self.outcomes.transitions, seen * self.outcomes.repeats, size.batch_size),
+                steps=size.steps,
+                rate=size.rate,
+                held_out_loss=functools.partial(self._held_out_loss, ensemble),
             )
-            tried.append((after, size, ensemble))
-            if before - after < _WORTHWHILE:
+            to_beat = min([*losses[: len(losses) // 2 + 1], *(loss for loss, *_ in tried)])
+            tried.append((losses.min(), size, ensemble))
+            if to_beat - losses.min() < _WORTHWHILE:
                 break
         return min(tried, key=lambda each: each[0])[1:]
 

@@ -168,4 +168,6 @@ def _thinned(
     chances, offset = np.minimum(1, weights / max(least, 1e-300)), rng.random()
     parts = np.split(chances, np.flatnonzero(np.diff(members)) + 1)
     kept = np.concatenate([np.diff(np.floor(np.cumsum(part) + offset), prepend=0) > 0 for part in parts])
-    return kept, np.maximum(weights[kept], least)
+    raised = np.maximum(weights, least) * kept
+    factors = np.bincount(members, weights) / np.maximum(np.bincount(members, raised), 1e-300)
+    return kept, (raised * factors[members])[kept]

@@ -97,7 +97,7 @@ class Simulation(FittedQ):
         return float(errors.mean() * own / max(own + noise, 1e-300))
 
     def shared_networks(self) -> dict[str, Any]:
-        return {"dynamics": self._dynamics.network}
+        return {"dynamics": self._dynamics.simulator}
 
     @functools.cached_property
     def consistent(self) -> QOnLog:

@@ -53,8 +53,8 @@ def train(
     steps: int,
     rate: float,
     held_out_loss: Callable[[], float],
-) -> float:
-    """Trains a module on its `loss`, or resumes that, at an annealed rate. Returns the best held-out loss."""
+) -> np.ndarray:
+    """Trains a module on its `loss`, or resumes that. Returns the held-out losses at even steps from first to last."""
     monitor = task.options.monitor.shared()
     learner = SupervisedLearner(
         network,
@@ -66,8 +66,8 @@ def train(
         seed=task.options.seed,
         checkpoint=False,
     )
-    best, least = copy.deepcopy(network), tf.Variable(held_out_loss(), dtype=tf.float64, trainable=False)
-    state = {"learner": learner, "best": best, "least": least}
+    best, losses = copy.deepcopy(network), tf.Variable(np.full(_LOOKS + 1, held_out_loss()), trainable=False)
+    state = {"learner": learner, "best": best, "losses": losses}
     checkpointer = checkpoints.resume(task.options, SHARED, name, f"v{_RECIPE}-{task.log.fingerprint()[:12]}", state)
     monitor.start(name, learner.num_steps, learner.num_steps == steps)
     looks = np.linspace(0, steps, _LOOKS + 1, dtype=int)
@@ -76,13 +76,13 @@ def train(
         learner.run(stop - start)
         if stop in looks:
             loss = held_out_loss()
-            monitor.record(name, {"steps": stop, **learner.metrics, "held_out_loss": loss})
-            if loss < least:
-                least.assign(loss)
+            monitor.record(name, {"steps": stop, "held_out_loss": loss})
+            if loss < np.min(losses):
                 update_target(best, network)
+            losses.assign(np.where(looks == stop, loss, losses))
         checkpoints.pause(checkpointer, monitor, "model", 0.8 * stop / steps)
         if stop == steps:
             checkpointer.save(force=True)
     update_target(network, best)
     batches.close()
-    return float(least)
+    return losses.numpy()

@@ -27,7 +27,7 @@ FORMAT_VERSION = 1
 
 @dataclasses.dataclass(frozen=True)
 class SelfCheck:
-    """The logging policy's discounted return over the logged steps: as observed, and as the fit predicts it."""
+    """The logging policy's discounted return over the logged steps: as observed, and as the estimator answers."""
 
     observed: float
     estimated: float

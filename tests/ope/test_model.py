@@ -103,3 +103,19 @@ def test_a_doubtful_model_is_weighed_against_two_networks(log, truth, monkeypatc
     assert shares == pytest.approx(100 / errors**2 / np.sum(1 / errors**2), abs=4)
     assert answer.value == pytest.approx(shares @ values / shares.sum(), abs=0.02)
     assert answer.interval[0] < truth < answer.interval[1]
+
+
+@pytest.mark.slow
+def test_a_long_log_without_one_end_has_finite_odds_of_going_on():
+    """In float32, the share of 160,000 rows that go on rounds to 1."""
+    rng = np.random.default_rng(0)
+    states = rng.normal(size=(160_001, 1))
+    log = acme_ext.Dataset(
+        observations=states[:-1],
+        actions=rng.integers(2, size=160_000),
+        rewards=np.ones(160_000),
+        next_observations=states[1:],
+        episode_lengths=[1000] * 160,
+        terminated=[False] * 160,
+    )
+    assert acme_ext.evaluate(log, "logged", estimator="model", discount=0.5)["logged"].value == pytest.approx(2)

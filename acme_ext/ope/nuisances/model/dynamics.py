@@ -134,14 +134,17 @@ class Dynamics:
         return chunks.apply(predict, (self.outcomes.inputs[rows], members))
 
     def _shrink(self) -> None:
-        """Where the linear regression was enough, what the networks add is noise, as held-out rows show."""
-        outcomes, rows = self.outcomes, np.arange(len(self._folds))
-        means = self._predict(self._ensemble, rows, self._folds).means
-        products = np.sum(outcomes.weights * means * outcomes.targets, 0)
-        squares = np.sum(outcomes.weights * means**2, 0)
+        """Where the linear regression was enough, what the networks add is noise, as held-out rows show.
+
+        Rows count by their precision. Otherwise a few wild ones would spoil the many that are predicted well.
+        """
+        outcomes = self.outcomes
+        heads = self._predict(self._ensemble, np.arange(len(self._folds)), self._folds)
+        weights = outcomes.weights / np.pad(heads.spreads, [(0, 0), (1, 0)], constant_values=1) ** 2
+        products = np.sum(weights * heads.means * outcomes.targets, 0)
+        squares = np.sum(weights * heads.means**2, 0)
         # The mean of the members is less noisy than one of them, and so needs less shrinking.
-        factors = np.clip(1.2 * products / np.maximum(squares, 1e-30), 0, 1)
-        self._ensemble.shrink(np.tile(factors, (MEMBERS, 1)))
+        self._ensemble.shrink(np.clip(1.2 * products / np.maximum(squares, 1e-30), 0, 1))
 
     def _fit_noise(self) -> Noise | None:
         """Fits it to what the mean of the members leaves."""

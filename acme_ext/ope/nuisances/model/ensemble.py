@@ -73,10 +73,9 @@ class Ensemble(snt.Module):
         return tf.reduce_mean(extras["share"] * losses)
 
     def shrink(self, factors: np.ndarray) -> None:
-        """Multiplies each member's means by these `[M, 1 + Q]`."""
+        """Multiplies the means by these `[1 + Q]`."""
         last = self.network.layers[-1]
-        padded = np.pad(factors, [(0, 0), (0, last.shape[-1] - factors.shape[1])], constant_values=1)
-        last.assign(last * np.float32(padded[:, None]))
+        last.assign(last * np.pad(factors, (0, last.shape[-1] - len(factors)), constant_values=1).astype(np.float32))
 
 
 def held_out_loss(heads: Heads, outcomes: Outcomes, rows: np.ndarray) -> float:

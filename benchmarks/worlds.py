@@ -159,10 +159,11 @@ class World:
     # What an analyst has.
 
     def rules(self) -> dict[str, Rule]:
+        inside, outside = self.targeted_actions
         return {
             "never": lambda table: np.zeros(len(table), int),
             "always": lambda table: np.full(len(table), self.num_actions - 1),
-            "targeted": lambda table: np.where(self.is_targeted(table), *self.targeted_actions),
+            "targeted": lambda table: np.where(self.is_targeted(table), inside, outside),
         }
 
     def policies(self) -> dict[str, Rule]:

@@ -43,5 +43,5 @@ def padded(function: Callable[[Nest], Nest], nest: Nest) -> Nest:
     """Runs a function of batches on one of a few sizes, since oneDNN builds and keeps a kernel for each size."""
     count = size(nest)
     unit = 2 ** max(5, count.bit_length() - 3)
-    rows = np.minimum(np.arange(-(-count // unit) * unit), count - 1)
+    rows = np.arange(-(-count // unit) * unit) % count
     return take(function(take(nest, rows)), slice(count))

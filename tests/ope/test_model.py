@@ -113,6 +113,7 @@ def test_a_long_log_without_one_end_has_finite_odds_of_going_on():
     log = acme_ext.Dataset(
         observations=states[:-1],
         actions=rng.integers(2, size=160_000),
+        num_actions=2,
         rewards=np.ones(160_000),
         next_observations=states[1:],
         episode_lengths=[1000] * 160,

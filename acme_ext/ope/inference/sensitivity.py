@@ -50,7 +50,8 @@ def breaking_point(gain: Estimate, exposures: np.ndarray, residuals: np.ndarray,
 
     def left_of_the_margin(gamma: float) -> float:
         tail = 1 / (1 + gamma)
-        return margin + (1 - 1 / gamma) / tail * sum(np.interp(tail, shares, sums) for shares, sums in parts)
+        lowest = sum(float(np.interp(tail, shares, sums)) for shares, sums in parts)
+        return margin + (1 - 1 / gamma) / tail * lowest
 
     return MOST if left_of_the_margin(MOST) > 0 else float(optimize.brentq(left_of_the_margin, 1, MOST, xtol=1e-3))
 

@@ -45,7 +45,7 @@ def for_log(policy: Policy, data: Any, log: Dataset | DatasetStream) -> Policy:
 
 def caveats(task: EvaluationTask) -> list[Caveat]:
     """Returns what speaks against the way that a policy met the log. An export in the wrong units is refused."""
-    policy, spec = task.policy, task.action_spec
+    policy, spec, choices = task.policy, task.action_spec, task.target.choices
     found = []
     if policy.goes_by_position:
         message = (
@@ -53,9 +53,7 @@ def caveats(task: EvaluationTask) -> list[Caveat]:
             "order that it was trained on, or train it again."
         )
         found.append(Caveat("matched_by_position", message))
-    if not isinstance(spec, specs.DiscreteArray) and (
-        seen := _other_units(task.target.choices, task.log.actions, spec)
-    ):
+    if not isinstance(spec, specs.DiscreteArray) and (seen := _other_units(choices, task.log.actions, spec)):
         message = f"{seen} If its actions are in other units than the log's, scale and clip them inside the policy."
         if policy.is_exported and not policy.is_vouched_for:
             raise InputError(f"Policy {policy.name!r}: {message} If they are right, pass --policy_output=actions.")

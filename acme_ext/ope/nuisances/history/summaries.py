@@ -317,6 +317,11 @@ class Day(Summary):
 
     residuals: np.ndarray
 
+    @property
+    def trend(self) -> np.ndarray:
+        """Fitted beside the date, it may take over a part of the date's slope."""
+        return self._days
+
     def probes(self) -> np.ndarray:
         return self.rows.means_of_the_others(self._days, self.residuals)[:, None]
 

@@ -74,8 +74,8 @@ def test_the_model_keeps_categories_counts_and_blanks_as_they_are():
 
     answer = acme_ext.evaluate(table, {"p": rule}, policy_input="table", estimator="model", discount=0.8)["p"]
     assert answer.value == pytest.approx((1 + 0.5 - 0.3) / 0.2, rel=0.04)
-    made_up = pd.concat(seen[-10:])
-    assert made_up.obs_reading.isna().mean() == pytest.approx(0.3, abs=0.05)
+    made_up = pd.concat(seen[-30:])
+    assert made_up.obs_reading.isna().mean() == pytest.approx(table.obs_reading.isna().mean(), abs=0.05)
     assert set(made_up.obs_age) <= set(table.obs_age) and set(made_up.obs_calls) <= set(table.obs_calls)
 
 

@@ -24,7 +24,6 @@ class StackedMLP(snt.Module):
         weights = [rng.normal(0, shape[1] ** -0.5, shape) for shape in shapes]
         weights.append(np.zeros((members, sizes[-1] + 1, len(bias))))
         self.layers = [tf.Variable(each, dtype=tf.float32, name="w") for each in weights]
-        self.members = members
         self._bias = np.float32(bias)
 
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:

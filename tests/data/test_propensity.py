@@ -27,15 +27,6 @@ def offers(logger="spread", rows=1000, labels=(0, 1)):
     return pd.DataFrame(table), np.where(treated, chances, 1 - chances)
 
 
-@pytest.fixture
-def write(tmp_path):
-    def written(table):
-        table.to_csv(tmp_path / "log.csv", index=False)
-        return tmp_path / "log.csv"
-
-    return written
-
-
 @pytest.mark.parametrize("logger", LOGGERS)
 @pytest.mark.parametrize("labels", [(0, 1), ("control", "treated"), ("untreated", "treated"), ("post", "call")])
 def test_the_data_tell_the_reading(write, logger, labels):

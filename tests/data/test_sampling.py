@@ -34,15 +34,6 @@ def visits(episodes=6):
     )
 
 
-@pytest.fixture
-def write(tmp_path):
-    def written(table):
-        table.to_csv(tmp_path / "log.csv", index=False)
-        return tmp_path / "log.csv"
-
-    return written
-
-
 def same_roles(one, other):
     pairs = [(one, other), (one.cut_steps, other.cut_steps)]
     names = ("sample_weights", "clusters", "times")

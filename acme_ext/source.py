@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib
 import inspect
+import marshal
 import os
 import pkgutil
 import re
@@ -68,6 +69,18 @@ def has_parameter(function: Callable[..., Any], name: str) -> bool:
         return name in inspect.signature(function).parameters
     except (TypeError, ValueError):  # Compiled functions have no signature.
         return False
+
+
+def digest(kind: type) -> str:
+    """Returns what changes when a class from outside is edited: a hash of its and its parents' methods and files."""
+    found = hashlib.sha256()
+    for each in kind.__mro__:
+        if each.__module__.startswith("acme_ext."):
+            break
+        methods = [member.__code__ for member in vars(each).values() if inspect.isfunction(member)]
+        path = Path(getattr(sys.modules.get(each.__module__), "__file__", None) or "")
+        found.update(marshal.dumps(methods, 2) + (path.read_bytes() if path.is_file() else b""))
+    return found.hexdigest()[:12]
 
 
 def _run_file(path: Path) -> types.ModuleType:

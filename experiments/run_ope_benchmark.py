@@ -1,9 +1,10 @@
 """Measures each estimator's error against the noise of the environment, as in Chen et al. (2022).
 
-python experiments/run_ope_benchmark.py --tasks=catch,cartpole --estimators=fqe,dfiv --workers=2 --out=runs/ope
+python experiments/run_ope_benchmark.py --tasks=catch,cartpole --estimators=fqe,dfiv --seeds=3 --workers=2
 
-It trains a target agent, writes logs at each level of noise, takes the truth from rollouts, and runs the estimators.
-It writes results.csv, table.md and errors.png. The same command resumes, and may add tasks, noises or estimators.
+It trains an agent, writes logs at each level of noise, takes the truth from rollouts, tunes each estimator by held-out
+loss, and runs it. It writes results.csv, table.md, table.tex and errors.png. Another command on the same folder
+resumes, and adds its tasks, noises, seeds, targets and estimators to those tables.
 """
 
 from __future__ import annotations
@@ -11,95 +12,117 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import io
 import itertools
 import json
 import pathlib
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import pandas as pd
 from absl import app, flags
-from matplotlib.figure import Figure
 from tasks import ope_benchmark
-from tasks.ope_benchmark import LOGS, TASKS, Benchmark
+from tasks.ope_benchmark import catalogue, cells, tables
+from tasks.ope_benchmark.cells import CONTROL, Column, Entry
+from tasks.ope_benchmark.problems import LOGS, Problem
 
-from acme_ext import files
-from acme_ext.ope.estimators import registry
+from acme_ext import files, ope
+from acme_ext.errors import Error, InputError
 from acme_ext.workflows import cluster
 
 flags.DEFINE_list(
-    "tasks", "catch,cartpole,mountain_car", "Also cartpole_swingup, cheetah_run, walker_walk, humanoid_run."
+    "tasks",
+    "catch,cartpole,mountain_car",
+    "Also cartpole_swingup, cheetah_run, walker_walk, humanoid_run, or file.py:name for one of your own.",
 )
 flags.DEFINE_list("noises", "0,0.2,0.4", "Chances of a uniform action, or spreads of Gaussian noise on the action.")
 flags.DEFINE_list("logs", "near_policy", "Also pure_offline: the history of another training run.")
-flags.DEFINE_list("estimators", None, "Names, or file.py:Name for one of your own. By default, all of ours.")
+flags.DEFINE_list("estimators", None, "Each as `--estimator` takes it. By default, all of ours. The control is added.")
+flags.DEFINE_list("target_noises", None, "Each makes a target of the agent. Ranks and regret need two or more.")
+flags.DEFINE_integer("seeds", 1, "How many logs and fits each column has. Intervals need two or more.", lower_bound=1)
+flags.DEFINE_bool("tune", True, "Whether to choose each estimator's settings from its grid, by held-out loss.")
+flags.DEFINE_string("grids", None, "A JSON file with a grid for any estimator, by its name, in place of its own.")
+flags.DEFINE_float("tuning_noise", None, "Tunes once for each task, at this noise. By default each noise has its own.")
 flags.DEFINE_integer("train_steps", None, "For the agents. By default this depends on the task.")
 flags.DEFINE_integer("episodes", None, "In a log. By default this depends on the task.")
 flags.DEFINE_integer("truth_episodes", None, "The rollouts for a true value. By default this depends on the task.")
 flags.DEFINE_integer("workers", 1, "Runs this many jobs at once, on Ray.")
 flags.DEFINE_string("ray_address", None, "A cluster whose nodes share `out` and this repository.")
-flags.DEFINE_integer("seed", 0, "Decides every random draw.")
+flags.DEFINE_integer("seed", 0, "Decides every random draw. It is also the first of the seeds.", lower_bound=0)
 flags.DEFINE_string("out", "runs/ope_benchmark", "The folder for everything.")
 FLAGS = flags.FLAGS
 
+_PAPERS_DFIV = "dfiv:recipe=paper:name=dfiv_paper"
+
 
 def main(argv: Sequence[str]) -> None:
-    """Prints the table."""
-    out, noises, names = (
-        pathlib.Path(FLAGS.out).resolve(),
-        list(map(float, FLAGS.noises)),
-        FLAGS.estimators or registry.names(),
-    )
-    for flag, given, known in (
-        ("tasks", FLAGS.tasks, TASKS),
-        ("logs", FLAGS.logs, LOGS),
-        ("estimators", [name for name in names if ":" not in name], ["auto", *registry.names()]),
-    ):
-        if unknown := set(given) - set(known):
-            raise app.UsageError(f"--{flag} has {unknown.pop()}. Choose from {', '.join(known)}.")
-    for name in names:
-        if ":" in name:
-            registry.find(name)  # So that a fault in it shows before any training.
-    _check_settings(out)
-    sizes = {
-        name: size
-        for name, size in {
-            "steps": FLAGS.train_steps,
-            "episodes": FLAGS.episodes,
-            "truth_episodes": FLAGS.truth_episodes,
-        }.items()
-        if size
-    }
-    tasks = [Benchmark(dataclasses.replace(TASKS[name], **sizes), out / name, FLAGS.seed) for name in FLAGS.tasks]
+    """Prints the tables."""
+    out, noises = pathlib.Path(FLAGS.out).resolve(), _numbers("noises")
+    if unknown := set(FLAGS.logs) - set(LOGS):
+        raise InputError(f"--logs has {unknown.pop()}. Choose from {', '.join(LOGS)}.")
+    entries, problems = _entries(), [_problem(spec, out) for spec in FLAGS.tasks]
+    for problem in problems:
+        problem.claim()
+    columns = [
+        Column(problem, noise, kind, noise if FLAGS.tuning_noise is None else FLAGS.tuning_noise)
+        for problem, noise, kind in itertools.product(problems, noises, FLAGS.logs)
+    ]
+    tuned = {(each.problem.folder, each.kind, each.tuning_noise): each for each in columns}
+    seeds = range(FLAGS.seed, FLAGS.seed + FLAGS.seeds)
     with contextlib.ExitStack() as stack:
-        run = _runner(stack)
-        run([functools.partial(task.train, FLAGS.logs) for task in tasks])
-        run(
-            [
-                functools.partial(task.simulate, x, FLAGS.logs * (x in noises))
-                for task in tasks
-                for x in sorted({0, *noises})
-            ]
-        )
-        jobs = [functools.partial(task.estimate, x, log, names) for task in tasks for x in noises for log in FLAGS.logs]
-        results = pd.DataFrame(itertools.chain(*run(jobs)))
+        run, job = _runner(stack), functools.partial
+        run(job(problem.train, FLAGS.logs) for problem in problems)
+        run(job(problem.scale) for problem in problems)
+        run(job(each.truth, noise, target) for each in problems for noise in noises for target in each.targets)
+        run(job(column.tune, entries) for column in tuned.values())
+        run(job(column.estimate, seed, entries) for seed in seeds for column in columns)
+    results = cells.read(out, entries)
+    made = tables.make(results)
     files.write_text(out / "results.csv", results.to_csv(index=False))
-    results = results.reindex(columns=[*results.columns, *{"error", "covers"} - set(results.columns)])
-    files.write_text(out / "table.md", table := _table(results))
-    files.write_bytes(out / "errors.png", _plot(results))
-    print(table)
+    files.write_text(out / "table.md", tables.markdown(made))
+    files.write_text(out / "table.tex", tables.latex(made))
+    files.write_bytes(out / "errors.png", tables.plot(results))
+    print(tables.markdown(made))
 
 
-def _check_settings(out: pathlib.Path) -> None:
-    """What is kept in the folder is reused, so it must have been made in the same way."""
-    settings = {name: getattr(FLAGS, name) for name in ("train_steps", "episodes", "truth_episodes", "seed")}
-    if (path := out / "settings.json").exists() and (kept := json.loads(path.read_text())) != settings:
-        raise app.UsageError(f"{out} holds a benchmark with {kept}. Give those, or another --out.")
-    files.write_json(path, settings)
+def _entries() -> list[Entry]:
+    specs = dict.fromkeys([CONTROL, *(FLAGS.estimators or [*ope.names(), _PAPERS_DFIV])])
+    grids = _grids() if FLAGS.tune else None
+    entries = [Entry.of(spec, grids, FLAGS.tuning_noise) for spec in specs]
+    names = [entry.name for entry in entries]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two estimators have the name {twice[0]}. Give one another, as in {_PAPERS_DFIV}.")
+    if unknown := set(grids or ()) - set(names):
+        raise InputError(f"{FLAGS.grids} has a grid for {unknown.pop()}, but the estimators are {', '.join(names)}.")
+    return entries
 
 
-def _runner(stack: contextlib.ExitStack) -> Callable[[Sequence[Callable[[], Any]]], list[Any]]:
+def _grids() -> dict[str, Any]:
+    try:
+        return {} if FLAGS.grids is None else dict(json.loads(pathlib.Path(FLAGS.grids).read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        example = '{"fqe": {"learning_rate": [0.001, 0.01]}}'
+        raise InputError(f"--grids cannot be read: {error}. Give a JSON file such as {example}.") from error
+
+
+def _problem(spec: str, out: pathlib.Path) -> Problem:
+    name, task = catalogue.find(spec)
+    changes: dict[str, Any] = {
+        "steps": FLAGS.train_steps,
+        "episodes": FLAGS.episodes,
+        "truth_episodes": FLAGS.truth_episodes,
+        "target_noises": _numbers("target_noises"),
+    }
+    return Problem(dataclasses.replace(task, **{key: x for key, x in changes.items() if x}), out / name, FLAGS.seed)
+
+
+def _numbers(flag: str) -> tuple[float, ...]:
+    try:
+        return tuple(dict.fromkeys(map(float, FLAGS[flag].value or ())))
+    except ValueError as error:
+        raise InputError(f"--{flag} is {FLAGS[flag].value}. Give numbers, between commas.") from error
+
+
+def _runner(stack: contextlib.ExitStack) -> Callable[[Iterable[Callable[[], Any]]], list[Any]]:
     """Returns a function that runs jobs, here or on Ray."""
     if FLAGS.workers == 1 and FLAGS.ray_address is None:
         return lambda jobs: [job() for job in jobs]
@@ -109,37 +132,8 @@ def _runner(stack: contextlib.ExitStack) -> Callable[[Sequence[Callable[[], Any]
     return lambda jobs: ray.get([remote.remote(job) for job in jobs])
 
 
-def _table(results: pd.DataFrame) -> str:
-    """Returns Markdown. A star marks an interval that missed the truth, and a dash an estimator that does not suit."""
-    lines = []
-    for log, rows in results.groupby("log", sort=False):
-        columns = list(rows[["task", "noise"]].drop_duplicates().itertuples(index=False))
-        lines += [
-            f"| {log} | " + " | ".join(f"{task} {noise:g}" for task, noise in columns) + " |",
-            "|---" * (1 + len(columns)) + "|",
-        ]
-        for name, own in rows.groupby("estimator", sort=False):
-            cells = (
-                "-" if pd.isna(row.error) else f"{row.error:.1%}" + "\\*" * (not row.covers) for row in own.itertuples()
-            )
-            lines.append(f"| `{name}` | {' | '.join(cells)} |")
-        lines.append("")
-    return "\n".join(lines)
-
-
-def _plot(results: pd.DataFrame) -> bytes:
-    """Returns a PNG with a panel for each task and log."""
-    panels = results.sort_values("log", kind="stable").groupby(["log", "task"], sort=False)
-    shape = results.log.nunique(), results.task.nunique()
-    figure = Figure((2 + 4 * shape[1], 4 * shape[0]), layout="constrained")
-    for axes, ((log, task), rows) in zip(figure.subplots(*shape, squeeze=False).flat, panels, strict=False):
-        for number, (name, own) in enumerate(rows.groupby("estimator", sort=False)):
-            axes.semilogy(own.noise, own.error, "o-" if number < 10 else "s--", color=f"C{number % 10}", label=name)
-        axes.set(title=f"{task}, {log}", xlabel="Noise", ylabel="Error")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
-    figure.savefig(image := io.BytesIO(), format="png")
-    return image.getvalue()
-
-
 if __name__ == "__main__":
-    app.run(main)
+    try:
+        app.run(main)
+    except Error as error:
+        sys.exit(str(error))

@@ -66,6 +66,23 @@ def drift(episodes=600, length=4):
     return log, lambda x, rng: rng.normal(0.15, 0.4, x.shape), sum(0.5**t * (2.3 - 0.3 * 0.5**t) for t in range(60))
 
 
+def saddle(episodes=2000, length=4):
+    """Returns a log, a policy, and its value at discount 0.5. Of six features, only the product of two matters."""
+    rng = np.random.default_rng(0)
+    states, actions = rng.normal(size=(episodes, length + 1, 6)), rng.integers(2, size=episodes * length)
+    now = states[:, :-1].reshape(-1, 6)
+    log = Dataset(
+        observations=now,
+        actions=actions,
+        rewards=rng.normal(actions * now[:, 0] * now[:, 1], 0.1),
+        next_observations=states[:, 1:].reshape(-1, 6),
+        episode_lengths=[length] * episodes,
+        terminated=[False] * episodes,
+        num_actions=2,
+    )
+    return log, lambda x: (x[:, 0] * x[:, 1] > 0).astype(int), 2 / np.pi  # The mean of max(0, x·y) is 1/π.
+
+
 def lottery(episodes=2000):
     """One step, which pays 100 in exactly one episode of ten, whichever the action."""
     index = np.arange(episodes)

@@ -66,6 +66,7 @@ def check_researcher(names):
     assert names["truths"]["greedy"] > 0.5  # Acting at random earns about -0.55.
     for estimate in names["report"]["greedy"].estimates.values():
         assert estimate.value == pytest.approx(names["truths"]["greedy"], abs=0.08)
+    assert names["mine"].value == pytest.approx(names["truths"]["greedy"], abs=0.15)
 
 
 def check_readme(names):

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import tree
 
 from acme_ext.data.frozen import Nest
+
+if TYPE_CHECKING:
+    from acme_ext.data.dataset import Dataset
 
 _BLOCK_BYTES = 2**20
 
@@ -22,3 +27,14 @@ def breaks(observations: Nest, next_observations: Nest) -> np.ndarray:
                 rows = rows[~np.isclose(left[rows], found[rows], rtol=1e-6, atol=1e-9, equal_nan=True).all(axis=1)]
             differs[start + rows] = True
     return differs
+
+
+def logged_next_actions(log: Dataset) -> dict[str, np.ndarray]:
+    """Returns, as a batch's extras, the action that follows each row and whether the log shows one.
+
+    It shows none after an episode's last row, or before a gap. The row's own action then holds the place.
+    """
+    is_shown = np.append(~breaks(log.observations, log.next_observations), False)
+    is_shown[log.last_rows] = False
+    following = log.actions[np.arange(log.num_transitions) + is_shown]
+    return {"logged_next_action": following, "has_logged_next_action": is_shown}

@@ -98,6 +98,8 @@ class Learner(acme.Learner, TFSaveable):
     def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         """Makes one update and returns its scalar losses. All randomness must come from `seed`.
 
+        That is an int32 pair, since TensorFlow Probability and the categorical draws of XLA take no other kind.
+
         A learner that sets `_priorities` weights its loss by `batch.weight`, and also returns `priorities` `[B]`.
         """
 
@@ -184,7 +186,7 @@ class Learner(acme.Learner, TFSaveable):
         """Makes one update. Returns its losses as a vector, and all its results by name."""
         batch = Batch._make((*batches.as_float32(transition), weight))
         with randomness.seeded(randomness.fold(self._key(), 2)):
-            metrics = self._update(batch, randomness.fold(self._key(), 1))
+            metrics = self._update(batch, tf.cast(randomness.fold(self._key(), 1), tf.int32))
         if lacking := [name for name in self.metric_names if name not in metrics]:
             raise InputError(f"{type(self).__name__}._update returns no {lacking[0]!r}. Make `metric_names` match it.")
         self._steps.assign_add(1)

@@ -17,7 +17,10 @@ _SEEDS: contextvars.ContextVar[Iterator[tf.Tensor] | None] = contextvars.Context
 
 def fold(seed: tf.Tensor, stream: int) -> tf.Tensor:
     """Returns the seed of another stream of random numbers. Stateless ops scramble their seed, so a sum will do."""
-    return seed * tf.constant([31, 1], tf.int64) + tf.constant([stream * 1_000_000_007, 0], tf.int64)
+    folded = tf.cast(seed, tf.int64) * tf.constant([31, 1], tf.int64) + tf.constant(
+        [stream * 1_000_000_007, 0], tf.int64
+    )
+    return tf.cast(folded, seed.dtype)
 
 
 @contextlib.contextmanager

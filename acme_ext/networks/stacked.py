@@ -30,10 +30,10 @@ class StackedMLP(snt.Module):
         """Takes each member's own rows `[M, B, I]`, or the same `[B, I]` for all. Returns `[M, B, O]`."""
         return _dense(self.hidden(inputs), self.layers[-1]) + self._bias
 
-    def hidden(self, inputs: tf.Tensor) -> tf.Tensor:
-        """Returns the last hidden layer `[M, B, H]`."""
+    def hidden(self, inputs: tf.Tensor, members: int | None = None) -> tf.Tensor:
+        """Returns the last hidden layer `[M, B, H]`, of all the members or of the first few."""
         for layer in self.layers[:-1]:
-            inputs = tf.nn.silu(_dense(inputs, layer))
+            inputs = tf.nn.silu(_dense(inputs, layer if members is None else layer[:members]))
         return inputs
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 from acme_ext.ope.diagnostics import agreement, coverage, feasibility, markov, probabilities, unlisted
 from acme_ext.ope.diagnostics.caveat import Caveat
@@ -34,6 +35,7 @@ class Assessment:
       estimator: The one that is the answer.
       view: The task with the state and the actions that it takes.
       history: What it takes from earlier rows and from the date.
+      settings: Those of each estimator that has any.
     """
 
     estimates: Mapping[str, Measurement]
@@ -46,6 +48,7 @@ class Assessment:
     estimator: Estimator | None = None
     view: EvaluationTask | None = None
     history: tuple[str, ...] = ()
+    settings: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 
     @property
     def answer(self) -> Measurement:
@@ -76,11 +79,22 @@ def assess(task: EvaluationTask, request: Request) -> Assessment:
         coverage.check(view, covered, answer, reweights_episodes),
         feasibility.check(task, answer),
         agreement.check(task, chosen.name, {each.name: estimates[each.name] for each in witnesses}),
+        _check_unproven(task, chosen, answer),
         probabilities.check(view),
         None if reweights_episodes else markov.check_policy(task),
         unlisted.check(view),
         *chosen.diagnose(task),
     )
     titles = {name: each.title for name, each in run.items()}
+    settings = {name: own for name, each in run.items() if (own := each.get_settings())}
     found, history = tuple(filter(None, caveats)), tuple(chosen.findings(task))
-    return Assessment(estimates, chosen.name, reason, covered, found, q, titles, chosen, view, history)
+    return Assessment(estimates, chosen.name, reason, covered, found, q, titles, chosen, view, history, settings)
+
+
+def _check_unproven(task: EvaluationTask, estimator: Estimator, found: Measurement) -> Caveat | None:
+    """An estimator from outside the package may state any interval, however little it has learned."""
+    if registry.is_built_in(estimator) or estimator.q_function(task) is not None:
+        return None
+    default = registry.find("drl")
+    bounded = with_bounds(default.view(task), measure(task, default), default.q_function(task))
+    return agreement.check_unproven(task, estimator.name, found, bounded)

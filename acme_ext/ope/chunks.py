@@ -31,10 +31,10 @@ def split(nest: Nest) -> Iterator[Nest]:
         yield take(nest, slice(start, start + ROWS))
 
 
-def apply(function: Callable[[Nest], Nest], nest: Nest) -> Nest:
+def apply(function: Callable[[Nest], Nest], nest: Nest, rows: int = ROWS) -> Nest:
     """Runs a function of batches over all rows, fewer at a time the wider they are, and joins its results."""
     leaves = tree.flatten(nest)
-    most = max(1, min(ROWS, _NUMBERS // sum(math.prod(leaf.shape[1:]) for leaf in leaves)))
+    most = max(1, min(rows, _NUMBERS // sum(math.prod(leaf.shape[1:]) for leaf in leaves)))
     results = [function(take(nest, slice(start, start + most))) for start in range(0, size(nest), most)]
     return tree.map_structure(lambda *parts: np.concatenate(parts), *results)
 

@@ -11,6 +11,7 @@ import tree
 from acme import types
 
 from acme_ext.data import completion
+from acme_ext.data.continuity import logged_next_actions
 from acme_ext.data.dataset import Dataset
 from acme_ext.data.validation import check_some_weight
 from acme_ext.errors import InputError
@@ -34,14 +35,19 @@ class InMemoryBatches:
         """Takes a log, or a `Transition` of arrays with one row for each transition.
 
         A log's cut steps are drawn too, and its sample weights count. One with durations needs the `discount` that the
-        learner will apply.
+        learner will apply. The extras of its batches are `logged_next_action` and `has_logged_next_action`.
         """
         weights = None
         if isinstance(transitions, Dataset):
             log = completion.complete(transitions, discount).log
             weights = log.sample_weights
             transitions = types.Transition(
-                log.observations, log.actions, log.rewards, log.discounts, log.next_observations
+                log.observations,
+                log.actions,
+                log.rewards,
+                log.discounts,
+                log.next_observations,
+                logged_next_actions(log),
             )
         sizes = {len(leaf) for leaf in tree.flatten(transitions)}
         if len(sizes) != 1 or 0 in sizes:

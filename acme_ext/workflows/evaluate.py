@@ -60,6 +60,7 @@ def evaluate(
     horizons: Sequence[int] = (),
     baseline: str | None = None,
     history: History = "auto",
+    quantiles: Sequence[float] = (),
     **reading: Any,
 ) -> Report:
     """Estimates each policy's expected sum of discounted rewards from the states in which the log's episodes start.
@@ -68,9 +69,9 @@ def evaluate(
       data: A `Dataset`, a `DatasetStream`, or anything that `load_dataset` reads. A large log streams.
       policies: One policy, several, or a dict of them by name. Each is a function or anything that `load_policy` reads.
       estimator: `auto` answers with drl, the cross-fitted doubly robust score. `all` also shows the rest. Otherwise
-        one or several of drl, tabular, linear, model, fqe, dfiv, kiv, deep_iv, deep_gmm, agmm, asem, brm, mis, dr, wis
-        and pdis, with any settings as in `fqe:steps=500:name=short`, or `file.py:name` for your own. The first answers,
-        and may be `auto`. In Python, also an `Estimator`.
+        one or several of drl, tabular, linear, model, fqe, dfiv, kiv, deep_iv, deep_gmm, agmm, asem, brm,
+        random_features, mis, dice, dr, wis and pdis, or `file.py:name` for your own, with any settings as in
+        `fqe:steps=500:name=short`. The first answers, and may be `auto`. In Python, also an `Estimator`.
       discount: What a reward one step later is worth, from 0 to 1.
       horizon: Counts only this many steps. By default all count, beyond any time limit of the log.
       seed: Decides every random draw.
@@ -92,6 +93,7 @@ def evaluate(
       baseline: The policy against which the others are judged. By default, the one that wrote the log.
       history: `auto` adds to the state whatever summaries of earlier rows and of the date help in held-out episodes.
         `none` asserts that the features are the whole state.
+      quantiles: Also gives these quantiles of one episode's return, and the mean of the returns below each (CVaR).
       **reading: Options of `load_dataset`, such as `time_limit`.
 
     Returns:
@@ -122,7 +124,7 @@ def evaluate(
     check_keywords(reading, evaluate, load_dataset)
     named = name_policies(policies, policy_output=policy_output, policy_input=policy_input)
     check_true_values(true_values or {}, named)
-    asked = Questions.parse(metrics, by, horizons, baseline, named)
+    asked = Questions.parse(metrics, by, horizons, baseline, quantiles, named)
     call |= (further := {name: each or None for name, each in vars(asked).items()})
     call |= (remembering := {"history": None if history == "auto" else history})
     log = read_log(

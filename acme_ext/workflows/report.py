@@ -76,6 +76,10 @@ class PolicyReport(Comparison):
       bellman_error: The root mean square of what other episodes predict of Q's residuals where the policy goes, times
         its discounted number of steps. It is in the units of the value, and is about the most by which that misfit
         could move Q's own value. It is None if the answer has no Q, or rests on weights along whole episodes.
+      settings: Those of each estimator that has any, such as its `recipe` and its `last_layer`.
+      quantiles: For each share that was asked for, the return below which that share of the episodes falls.
+      cvar: The mean return of that lowest share.
+      quantile_curve: The quantiles at every twentieth too, if any were asked for.
     """
 
     name: str
@@ -92,6 +96,10 @@ class PolicyReport(Comparison):
     sensitivity: float | None = None
     balance: Mapping[str, Balance] = dataclasses.field(default_factory=dict)
     bellman_error: float | None = None
+    settings: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    quantiles: Mapping[float, Estimate] = dataclasses.field(default_factory=dict)
+    cvar: Mapping[float, Estimate] = dataclasses.field(default_factory=dict)
+    quantile_curve: Mapping[float, Estimate] = dataclasses.field(default_factory=dict)
 
     @property
     def robustness(self) -> str | None:
@@ -209,9 +217,15 @@ class Report(Mapping[str, PolicyReport]):
             gain = (answer.difference.value, *answer.difference.interval) if answer.difference else (math.nan,) * 3
             return [answer.value, *answer.interval, *gain, answer.decision, " ".join(x.code for x in answer.warnings)]
 
+        def alone(estimate: Estimate) -> list[Any]:
+            return [estimate.value, *estimate.interval, *(math.nan,) * 3, None, ""]
+
         rows = [
             [p.name, kind, key, *cells(x)] for p in self.policies for kind, key, x in [("reward", "", p), *p.further]
         ]
+        for policy in self.policies:
+            for kind, estimates in (("quantile", policy.quantiles), ("cvar", policy.cvar)):
+                rows += [[policy.name, kind, share, *alone(each)] for share, each in estimates.items()]
         names = "policy question key value low high difference difference_low difference_high decision warnings"
         return pd.DataFrame(rows, columns=names.split())
 
@@ -256,6 +270,10 @@ class Report(Mapping[str, PolicyReport]):
             parts.append(
                 table([["policy", "question", "value", "difference", "its interval", ""], *further], (0, 1, 5))
             )
+        if tails := [_tail_row(policy, share) for policy in ranked for share in policy.quantiles]:
+            parts.append(
+                table([["policy", "lowest", "quantile", "95% interval", "their mean", "95% interval"], *tails])
+            )
         if self.history:
             parts.append(
                 "\n  ".join(
@@ -276,7 +294,8 @@ class Report(Mapping[str, PolicyReport]):
         if self.sampled_episodes:
             parts.append(
                 f"The log is large, so the fits and the checks rest on {self.sampled_episodes:,} episodes drawn "
-                "from it. The values of fqe, dfiv and linear count every episode, as drl's do unless they use history."
+                "from it. The values of fqe, dfiv and linear count every episode, as drl's do unless they use history "
+                "or the model."
             )
         if self.left_out_episodes:
             parts.append(f"Episodes left out because a policy was trained on them: {self.left_out_episodes:,}.")
@@ -311,6 +330,13 @@ def _further_row(policy: str, kind: str, key: str | int, answer: Comparison) -> 
         *change,
         " ".join([verdict, *(caveat.code for caveat in answer.warnings)]).strip(),
     ]
+
+
+def _tail_row(policy: PolicyReport, share: float) -> list[str]:
+    row = [policy.name, f"{100 * share:g}%"]
+    for estimate in (policy.quantiles[share], policy.cvar[share]):
+        row += [_figures(estimate.value), " to ".join(map(_figures, estimate.interval))]
+    return row
 
 
 def _printable(text: str) -> str:

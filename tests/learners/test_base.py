@@ -1,7 +1,11 @@
+import dataclasses
+
 import pytest
 import tensorflow as tf
 
 from acme_ext.errors import InputError
+from acme_ext.learners import Learner
+from tests import logs
 from tests.learners.problems import PLAIN, Replay
 from tests.learners.test_conformance import LEARNERS, LOG, ROWS, state_bits, stream
 
@@ -38,3 +42,24 @@ def test_transitions_tuples_and_numpy_samples_teach_the_same():
 def test_an_unusable_dataset_is_refused(dataset, message):
     with pytest.raises(InputError, match=message):
         LEARNERS["bc"](dataset(), checkpoint=False).step()
+
+
+def test_an_update_can_draw_categories_from_its_seed_and_sees_the_logged_next_action():
+    class Counting(Learner):
+        metric_names = ("drawn", "shown", "follows")
+
+        def __init__(self, dataset):
+            super().__init__(dataset, checkpoint=False, jit_compile=True)
+            self._track({})
+
+        def _update(self, batch, seed):
+            drawn = tf.random.stateless_categorical(tf.math.log([[0.25, 0.75]]), 100, seed)
+            is_shown = batch.extras["has_logged_next_action"]
+            follows = ~is_shown | (batch.extras["logged_next_action"] == batch.action + 1)
+            found = {"drawn": drawn, "shown": is_shown, "follows": follows}
+            return {name: tf.reduce_mean(tf.cast(each, tf.float32)) for name, each in found.items()}
+
+    log = logs.corridor()
+    learner = Counting(dataclasses.replace(log, actions=log.steps, num_actions=5, action_probs=None, schema=None))
+    learner.run(50)
+    assert learner.metrics == pytest.approx({"drawn": 0.75, "shown": 0.8, "follows": 1}, abs=0.02)

@@ -68,6 +68,27 @@ def test_a_running_total_gets_no_verdict(estimator, horizon):
     assert found.decision == "cannot_tell"
 
 
+@pytest.mark.parametrize("opening", [0, 60])
+def test_so_does_one_that_levels_off_or_has_an_opening_balance(opening):
+    log = customers(count=200, weeks=20)
+    sales = np.random.default_rng(0).exponential(size=len(log)) * 0.7 ** log.groupby("episode").cumcount()
+    _, messages = answer(log.assign(reward=opening + sales.groupby(log.episode).cumsum()))
+    assert "running total" in messages["not_markov"]
+
+
+@pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
+def test_a_speed_that_builds_up_and_levels_off_is_no_running_total():
+    """The feature shows the speed roughly, so what it leaves of the reward lasts from row to row, as a total's does."""
+    rng, speeds = np.random.default_rng(0), [np.zeros(40)]
+    for _ in range(199):
+        speeds.append(0.95 * speeds[-1] + rng.normal(0.5, 0.1, 40))
+    speed, step = np.transpose(speeds).ravel(), np.tile(np.arange(200), 40)
+    log = pd.DataFrame({"episode": np.arange(8000) // 200, "step": step, "obs": speed + rng.normal(0, 1, 8000)})
+    log = log.assign(action=rng.integers(2, size=8000), reward=speed, terminated=False, truncated=step == 199)
+    found = acme_ext.evaluate(log, "logged", estimator="linear", discount=0.9)["logged"]
+    assert not any("running total" in each.message for each in found.warnings)
+
+
 def test_a_past_that_no_summary_holds_gets_no_verdict():
     log = customers(count=2000).assign(obs_luck=lambda log: np.random.default_rng(1).normal(size=len(log)))
     log["reward"] += 3 * log.obs_luck * log.groupby("episode").obs_luck.shift(1, fill_value=0)

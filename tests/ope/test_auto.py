@@ -19,6 +19,14 @@ def test_recurring_states_need_no_approximation():
     assert answer.value == pytest.approx(logs.two_state_value(SEEK, 0.9), rel=0.02)
 
 
+def test_a_short_table_whose_q_stays_a_little_off_gets_no_model():
+    """No fit finds all of this reward, but over two steps the score corrects that."""
+    log = wandering(lambda x, y: np.sign(np.sin(9 * x) * np.sin(9 * y)))
+    answer = acme_ext.evaluate(log, {"p": lambda x: np.ones(len(x), int)}, discount=0.5)["p"]
+    assert "model" not in answer.reason
+    assert answer.interval[0] < 0 < answer.interval[1]
+
+
 def test_a_copy_of_the_logger_is_seldom_told_from_it():
     logs_ = (logs.two_states(episodes=100, length=10, seed=seed) for seed in range(20))
     decisions = [acme_ext.evaluate(log, "uniform", discount=0.9)["uniform"].decision for log in logs_]

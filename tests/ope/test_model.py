@@ -8,6 +8,8 @@ import pytest
 import tensorflow as tf
 
 import acme_ext
+import acme_ext.ope
+from acme_ext.ope.nuisances.model import dynamics, rollouts
 
 pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
 
@@ -92,13 +94,23 @@ def test_its_held_out_loss_is_a_curve_of_the_run(run):
     assert "The model of the dynamics" in (run[1] / "report.html").read_text()
 
 
+def test_a_random_policys_own_luck_is_not_taken_for_the_models_error(log):
+    """Its returns vary far more than the members do, so each must replay them with the same draws.
+
+    With draws of their own, the gaps would vary 1.4 times as much as the values.
+    """
+    task = acme_ext.ope.EvaluationTask.create(log, lambda x, rng: rng.normal(push(x), 0.8), discount=DISCOUNT)
+    found = rollouts.roll_out(task, dynamics.fitted(task))
+    assert found.gaps.std(1, ddof=1).mean() < 0.7 * found.values.std(ddof=1)
+
+
 @pytest.mark.slow
-def test_a_doubtful_model_is_weighed_against_two_networks(log, truth, monkeypatch):
+def test_a_doubtful_model_is_weighed_against_a_q_network(log, truth, monkeypatch):
     monkeypatch.setattr("acme_ext.ope.auto.combination.is_in_doubt", lambda task, model: True)
     answer = acme_ext.evaluate(log, {"push": push}, discount=DISCOUNT)["push"]
     parts = re.findall(r"(-?[\d.]+) ± ([\d.]+) \((\d+)%\)", answer.reason)
     values, errors, shares = np.array(parts, float).T
-    assert len(values) == 3
+    assert len(values) == 2
     assert np.all(abs(values - truth) < 3 * errors)
     assert shares == pytest.approx(100 / errors**2 / np.sum(1 / errors**2), abs=4)
     assert answer.value == pytest.approx(shares @ values / shares.sum(), abs=0.02)

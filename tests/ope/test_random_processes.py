@@ -75,6 +75,7 @@ def test_the_model_counts_what_lies_beyond_its_rollouts():
     )
     found = acme_ext.evaluate(log, {"p": np.zeros_like}, estimator="model", discount=0.99)["p"]
     assert found.value == pytest.approx(100 + 10 / (1 - 0.99 * 0.95), rel=0.003)
+    assert not found.warnings
 
 
 def test_the_model_counts_a_large_cost_that_comes_when_the_discount_is_tiny():

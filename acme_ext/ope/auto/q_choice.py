@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from acme_ext.errors import InputError
 from acme_ext.ope.auto import combination
@@ -40,9 +41,14 @@ class Choice(NamedTuple):
 
 class _Candidate(NamedTuple):
     label: str
-    q: Any
+    q: FittedQ
     task: EvaluationTask
     is_model: bool = False
+
+
+class _Trial(NamedTuple):
+    candidate: _Candidate
+    loss: Predictable
 
 
 def choose(task: EvaluationTask) -> Choice:
@@ -55,22 +61,19 @@ def choose(task: EvaluationTask) -> Choice:
             f"Q is FQE's network, since {why}. It is not refitted for each fold.",
             bias.by_neighbours(task, q.on_log),
         )
-    tried: list[tuple[_Candidate, Predictable]] = []
-    for candidate in _candidates(task):
-        tried.append((candidate, loss := predictable_part(state.with_history(task), candidate.q.on_log.residuals)))
-        if loss.is_noise:
-            break
-    best, loss = min(tried, key=lambda pair: pair[1].size)
+    tried = _try_candidates(task)
+    best, loss = _best(task, tried)
     reason = (
         f"Q is {best.label}: {loss.share:.1%} of the variance of its residuals can be predicted in held-out episodes "
         f"(z = {loss.z_score:.1f})"
     )
     if others := [f"{own.size:.2g} for {each.label}" for each, own in tried if each is not best]:
         reason += f", which is {loss.size:.2g} a step against {' and '.join(others)}"
-    if best.is_model and not task.policy.is_logged and combination.is_in_doubt(task, best.q):
-        q = combination.combine(task, best.q)
-        reason += f". Its own error is large, so the answer weighs three fits by their held-out errors: {q.reason}."
-        return Choice(q, task, reason, 0.0)
+    if not task.log.num_actions and (why := suitability.unsuited(task)):
+        reason = f"No model of the dynamics was tried. {why} {reason}"
+    if best.is_model and not task.policy.is_logged and (both := combination.second_opinion(task, best.q)):
+        reason += f". Its own error is large, so the answer weighs two fits by their held-out errors: {both.reason}."
+        return Choice(both, task, reason, 0.0)
     squares = [0.0]
     if not (loss.is_noise and task.log.num_actions and isinstance(best.q, cross_fitted.CrossFitted)):
         squares.append(bias.by_neighbours(task, best.q.on_log, is_suspect=not loss.is_noise))
@@ -89,13 +92,43 @@ def _needs_a_network(task: EvaluationTask) -> str | None:
     return "the observations are so wide" if encoding_of(task).is_wide else None
 
 
-def _candidates(task: EvaluationTask) -> Iterator[_Candidate]:
+def _try_candidates(task: EvaluationTask) -> list[_Trial]:
     """With discrete actions, π/μ corrects what Q gets wrong of them, so the cheapest comes first.
 
     A continuous action has only Q to go by, and a model gets more from a log than even an exact linear Q does.
     """
-    for source in (_tables, _model) if task.log.num_actions else (_model, _tables):
-        yield from source(task)
+    if not task.log.num_actions:
+        return _until_one_passes(task, itertools.chain(_model(task), _tables(task)))
+    tried = _until_one_passes(task, _tables(task))
+    return tried + _until_one_passes(task, _model(task)) if all(map(_is_far_off, tried)) else tried
+
+
+def _until_one_passes(task: EvaluationTask, candidates: Iterator[_Candidate]) -> list[_Trial]:
+    tried = []
+    for candidate in candidates:
+        loss = predictable_part(state.with_history(task), candidate.q.on_log.residuals)
+        tried.append(_Trial(candidate, loss))
+        if loss.is_noise:
+            break
+    return tried
+
+
+def _best(task: EvaluationTask, tried: list[_Trial]) -> _Trial:
+    """Where a model came first and all have failed, its rollouts say where the errors matter."""
+    first = tried[0].candidate
+    if not first.is_model or tried[-1].loss.is_noise:
+        return min(tried, key=lambda trial: trial.loss.size)
+    whole, visits = state.with_history(task), first.q.on_log.density_ratios.clip(min=0)
+    return min(tried, key=lambda trial: predictable_part(whole, trial.candidate.q.on_log.residuals, visits).size)
+
+
+def _is_far_off(trial: _Trial) -> bool:
+    """Whether Q's squared errors, added up over the steps that the policy lives, exceed the noise of one step.
+
+    The score's bias is their product with the errors of ω, which also grow with that number of steps.
+    """
+    steps = trial.candidate.q.on_log.density_ratios.mean()
+    return not trial.loss.is_noise and trial.loss.share * steps > 1
 
 
 def _tables(task: EvaluationTask) -> Iterator[_Candidate]:
@@ -106,8 +139,10 @@ def _tables(task: EvaluationTask) -> Iterator[_Candidate]:
 
 
 def _model(task: EvaluationTask) -> Iterator[_Candidate]:
-    """Where exact weights along episodes will correct any Q, a model is not worth its time."""
-    if task.stream is not None or task.policy.remembers or not task.carry.any() or suitability.unsuited(task):
+    """It is not worth its time where exact ratios will correct any Q: along episodes, or over all of a large log."""
+    if task.policy.remembers or not task.carry.any() or suitability.unsuited(task):
+        return
+    if task.log.num_actions and task.stream is not None:
         return
     if task.log.num_actions and trajectory.is_preferred(task, lambda: flow.fitted(task).on_log.ratios.sum(0)):
         return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-GRAVE = frozenset({"poor_coverage", "out_of_range", "not_markov", "history_ignored", "leak"})
+GRAVE = frozenset({"poor_coverage", "out_of_range", "not_markov", "history_ignored", "leak", "contradicted"})
 """The codes that void an interval, so that no decision is made."""
 
 COLLECT = "Log episodes of a policy closer to this one, or with more exploration."

@@ -15,6 +15,7 @@ from acme_ext.ope.nuisances.ratios import trajectory
 from acme_ext.ope.task import EvaluationTask
 
 _MOST_EXTRAPOLATED = 0.3
+_MOST_STRAYS = 0.02  # As many episodes as could move a value by about its tolerance.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,7 @@ def check(task: EvaluationTask, coverage: Coverage, found: Measurement, reweight
     rows = coverage.effective_share * task.log.num_transitions
     if sum(found.bounds) > np.ptp(found.without_bounds.interval()) + task.tolerance:
         return unsupported(task, coverage)
-    if task.log.num_actions is None and coverage.unsupported_share and not any(found.bounds):
+    if task.log.num_actions is None and coverage.unsupported_share > _MOST_STRAYS and not any(found.bounds):
         seen = (
             f"In {coverage.unsupported_share:.0%} of episodes the policy strays further from the logger's actions than "
             "any that were logged. The value and its interval rest on the model's guess of what follows."

@@ -12,7 +12,7 @@ _FEWEST_ROWS = 50
 
 
 def check(task: EvaluationTask) -> Caveat | None:
-    """A total keeps all of the last row's luck and grows, and its increments vary less than its residuals."""
+    """A total keeps the last row's luck, grows on or never shrinks, and its increments vary less than its residuals."""
     rewards, steps = task.log.rewards, task.log.steps
     if (later := np.flatnonzero(steps > 0)).size < _FEWEST_ROWS:
         return None
@@ -20,8 +20,14 @@ def check(task: EvaluationTask) -> Caveat | None:
     if not task.units.are_stretches:  # Then a trend with the step can be told from a total.
         before = before - (np.bincount(steps[later], before) / np.maximum(1, np.bincount(steps[later])))[steps[later]]
     keeps_luck = increments @ (before - before.mean()) >= -0.1 * len(later) * before.var() - task.rounding**2
-    grows = np.mean(rewards[later] ** 2) > 1.5 * np.mean(rewards[steps == 0] ** 2) + 0.5 * np.mean(increments**2)
-    if not (keeps_luck and grows and increments.var() < 0.8 * reward_residuals(task).var() - task.rounding**2):
+    is_late = steps >= max(1, np.median(steps))  # A speed grows from the start too, but soon levels off.
+    grows = np.mean(rewards[is_late] ** 2) > 1.5 * np.mean(rewards[~is_late] ** 2) + 0.5 * np.mean(increments**2)
+    never_shrinks = np.all(increments * rewards[later] >= 0)  # As total sales do not, even where they level off.
+    if not (
+        keeps_luck
+        and (grows or never_shrinks)
+        and increments.var() < 0.8 * reward_residuals(task).var() - task.rounding**2
+    ):
         return None
     return Caveat(
         "not_markov",

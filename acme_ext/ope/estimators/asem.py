@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 from acme_ext.learners import ASEMLearner
-from acme_ext.ope.estimators.neural import NeuralMethod
-from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
-from acme_ext.ope.nuisances.neural.game import Game
-from acme_ext.ope.task import EvaluationTask
+from acme_ext.ope.estimators.game import Game
 
 
 @dataclasses.dataclass(kw_only=True)
-class ASEM(NeuralMethod):
-    """Plays AGMM's game with a penalty on Q's own size, which makes the solution unique."""
+class ASEM(Game):
+    """Plays AGMM's game with a penalty on Q's own size, which makes the solution unique.
+
+    Attributes:
+      alpha: The weight of that penalty. It must be far below (1 - γ)².
+    """
 
     name: str = "asem"
-    title = "adversarial structural equation model"
+    alpha: float = 1e-7
 
-    def train(self, task: EvaluationTask) -> QEnsemble:
-        return Game(self.name, task, ASEMLearner).finish()
+    title = "adversarial structural equation model"
+    learner = ASEMLearner
+
+    @property
+    def learner_settings(self) -> dict[str, Any]:
+        return super().learner_settings | {"alpha": self.alpha}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+import types
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Generic, Self, TypeVar
 
-from acme_ext.errors import InputError
-from acme_ext.ope.diagnostics import coverage, history
+from acme_ext.errors import InputError, suggest
+from acme_ext.ope.diagnostics import coverage, held_out, history
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.inference import bias, score
 from acme_ext.ope.inference.measurement import Measurement
@@ -28,12 +29,15 @@ class Estimator(abc.ABC):
       follows_episodes: Whether it reweights whole episodes. Only such an estimator can value a policy with a memory.
       values_logger: Whether it should also value the logging policy, with which the others are compared. Otherwise
         `auto` does that.
+      grid: The values that `tune` tries for each setting, unless it is given others. A setting that was changed
+        is left out.
     """
 
     name: str
     title = ""
     follows_episodes = False
     values_logger = False
+    grid: Mapping[str, Sequence[Any]] = types.MappingProxyType({})
 
     def unsuited(self, task: EvaluationTask) -> str | None:
         """Says in a sentence why the estimator cannot answer this task, if it cannot."""
@@ -47,6 +51,22 @@ class Estimator(abc.ABC):
     def spec(self) -> str:
         """Its name and settings, as the command line has them."""
         return self.name
+
+    def get_settings(self) -> dict[str, Any]:
+        """Returns the value of each of its settings, for the results."""
+        return {}
+
+    def with_settings(self, **settings: Any) -> Self:
+        """Returns one like it with other settings."""
+        if settings:
+            raise InputError(f"{self.name} has no settings. Derive it from NetworkEstimator, whose fields are those.")
+        return self
+
+    def held_out_loss(self, task: EvaluationTask, part: EvaluationTask) -> float:
+        """Fits the task, and returns the loss of that fit on another `part` of the same log. `tune` goes by this."""
+        if (q := self.q_function(task)) is None:
+            raise InputError(f"{self.name} fits no Q function by which to judge it. Give it `held_out_loss`.")
+        return held_out.bellman_loss(task, part, q.on(part).residuals)
 
     def explain(self, task: EvaluationTask) -> str:
         """Says how it came to its answer."""
@@ -93,29 +113,42 @@ class Estimator(abc.ABC):
 
 
 @dataclasses.dataclass(kw_only=True)
-class BuiltIn(Estimator):
-    """One of ours. Its settings are its fields, so two with other settings and names can run side by side."""
+class Configurable(Estimator):
+    """Its settings are its fields, so two with other settings and names can run side by side."""
 
     name: str = ""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.isidentifier()):
             raise InputError(f"{type(self).__name__} has the name {self.name!r}. Give one word, such as 'my_method'.")
+        self.grid = {name: values for name, values in self.grid.items() if name not in self.changed_settings}
+
+    def get_settings(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.name != "name"}
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def changed_settings(self) -> dict[str, Any]:
         """Those that differ from their defaults."""
         return {x.name: value for x in dataclasses.fields(self) if (value := getattr(self, x.name)) != x.default}
 
     @property
     def spec(self) -> str:
-        return ":".join([type(self).name, *(f"{key}={value}" for key, value in self.settings.items())])
+        changed = (f"{key}={_spell(value)}" for key, value in self.changed_settings.items())
+        return ":".join([type(self).name, *changed])
+
+    def with_settings(self, **settings: Any) -> Self:
+        known = [field.name for field in dataclasses.fields(self)]
+        if unknown := [key for key in settings if key not in known]:
+            close = suggest(unknown[0], known)
+            remedy = f"Did you mean {close}?" if close else f"Choose from {', '.join(known)}."
+            raise InputError(f"{self.name} has no setting {unknown[0]!r}. {remedy}")
+        return dataclasses.replace(self, **settings)
 
     def is_quick(self, task: EvaluationTask) -> bool:
         return (q := self.q_function(task)) is None or q.is_quick
 
 
-class DirectMethod(BuiltIn, Generic[_Q]):
+class DirectMethod(Configurable, Generic[_Q]):
     """Fits Q, and answers with its mean over the start states. The doubly robust score only checks that for bias."""
 
     @abc.abstractmethod
@@ -123,7 +156,7 @@ class DirectMethod(BuiltIn, Generic[_Q]):
         """Returns the policy's Q function."""
 
     def q_function(self, task: EvaluationTask) -> _Q:
-        return task.policy_cache.get((FittedQ, self.spec), lambda: self.fit(task))
+        return task.policy_cache.get((FittedQ, type(self), self.spec), lambda: self.fit(task))
 
     def on_sample(self, task: EvaluationTask) -> Measurement:
         """Returns the estimate from `task.log` alone."""
@@ -137,3 +170,8 @@ class DirectMethod(BuiltIn, Generic[_Q]):
             return found
         whole = score.score_on_stream(task, q)
         return dataclasses.replace(found, value=whole.value, influence=whole.influence)
+
+
+def _spell(value: object) -> str:
+    """Commas part the estimators on a command line, so widths are written as 64x32."""
+    return "x".join(map(str, value)) if isinstance(value, tuple) else str(value)

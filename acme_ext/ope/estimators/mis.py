@@ -6,7 +6,7 @@ import dataclasses
 
 import numpy as np
 
-from acme_ext.ope.estimators.base import BuiltIn
+from acme_ext.ope.estimators.base import Configurable
 from acme_ext.ope.estimators.fqe import FQE
 from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.measurement import Measurement
@@ -18,7 +18,7 @@ _ROUNDS = 3
 
 
 @dataclasses.dataclass(kw_only=True)
-class MIS(BuiltIn):
+class MIS(Configurable):
     """Sums the rewards under weights that are not negative, and that balance the flow of each of FQE's features.
 
     Unlike a fitted value it cannot extrapolate. The weight that it had to drop counts as an error.

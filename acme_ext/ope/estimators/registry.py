@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib
+import re
+from typing import Any
 
 import yaml
 
 from acme_ext import source
 from acme_ext.errors import InputError, suggest
-from acme_ext.ope.estimators.base import BuiltIn, DirectMethod, Estimator
+from acme_ext.ope.estimators.base import DirectMethod, Estimator
 from acme_ext.ope.nuisances.q.on_log import QOnLog
 from acme_ext.ope.task import EvaluationTask
 
@@ -26,12 +27,15 @@ CLASSES = {
     "agmm": "AGMM",
     "asem": "ASEM",
     "brm": "BRM",
+    "random_features": "RandomFeatures",
     "mis": "MIS",
+    "dice": "DICE",
     "dr": "DR",
     "wis": "WIS",
     "pdis": "PDIS",
 }
 _RESERVED = ("auto", "all")
+_SETTINGS = re.compile(r"(:\w+=[^:]*)+$")
 _registered: dict[str, Estimator] = {}
 
 
@@ -58,16 +62,13 @@ def is_built_in(estimator: Estimator) -> bool:
 
 
 def find(spec: str | Estimator) -> Estimator:
-    """Takes a name, `name:setting=value:...`, `file.py:name`, or an estimator or its class."""
+    """Takes an estimator or its class, or else a name or `file.py:name` and then any `:setting=value`."""
     if not isinstance(spec, str):
         return _checked(spec, "estimator")
-    name, *settings = spec.split(":")
-    if name in CLASSES and all("=" in each for each in settings):
-        return _checked(_configured(name, dict(each.split("=", 1) for each in settings)), spec)
-    if spec in _registered:
-        return _registered[spec]
-    if match := source.REFERENCE.fullmatch(spec):
-        return _checked(source.load_object(match["location"], match["name"]), spec)
+    name, texts = _SETTINGS.sub("", spec), _SETTINGS.search(spec)
+    if (found := _by_name(name)) is not None:
+        settings = dict(each.split("=", 1) for each in texts[0].split(":")[1:]) if texts else {}
+        return _checked(found.with_settings(**{key: _read(key, text) for key, text in settings.items()}), spec)
     close = suggest(spec, known := [*_RESERVED, *names()])
     remedy = (
         f"Did you mean {close}?"
@@ -92,25 +93,40 @@ def q_function(task: EvaluationTask, estimator: str = "fqe") -> QOnLog:
     return method.q_function(task).on_log
 
 
-def _configured(name: str, texts: dict[str, str]) -> BuiltIn:
-    kind = getattr(importlib.import_module(f"{__package__}.{name}"), CLASSES[name])
-    known = [field.name for field in dataclasses.fields(kind)]
-    if unknown := [key for key in texts if key not in known]:
-        raise InputError(f"{name} has no setting {unknown[0]!r}. Choose from {', '.join(known)}.")
+def _by_name(name: str) -> Estimator | None:
+    if name in CLASSES:
+        return getattr(importlib.import_module(f"{__package__}.{name}"), CLASSES[name])()
+    if name in _registered:
+        return _registered[name]
+    if match := source.REFERENCE.fullmatch(name):
+        return _checked(source.load_object(match["location"], match["name"]), name)
+    return None
+
+
+def _read(key: str, text: str) -> Any:
+    """Reads a setting as YAML, which lacks only numbers such as 1e-5 and widths such as 64x32."""
+    if key == "name":
+        return text
+    if re.fullmatch(r"\d+(x\d+)+", text):
+        return tuple(map(int, text.split("x")))
+    if re.fullmatch(r"\d+\.?\d*e[+-]?\d+", text, re.IGNORECASE):
+        return float(text)
     try:
-        return kind(**{key: text if key == "name" else yaml.safe_load(text) for key, text in texts.items()})
+        return yaml.safe_load(text)
     except yaml.YAMLError as error:
-        raise InputError(
-            f"The settings of {name} cannot be read. Write them as in fqe:steps=500:name=short."
-        ) from error
+        raise InputError(f"The setting {key} cannot be read. Write it as in fqe:steps=500:name=short.") from error
 
 
 def _checked(found: object, label: str) -> Estimator:
     if isinstance(found, type) and issubclass(found, Estimator):
+        kind = found
         try:
-            found = found()
+            found = kind()
+        except InputError:
+            raise
         except Exception as error:
-            remedy = "It needs `estimate`, and a constructor that takes no arguments."
+            lacking = "".join(f"`{name}`, " for name in sorted(kind.__abstractmethods__))
+            remedy = f"It needs {lacking}{'and ' * bool(lacking)}a constructor that takes no arguments."
             raise InputError(f"{label} cannot be made: {source.describe_exception(error)}. {remedy}") from error
     if not isinstance(found, Estimator):
         raise InputError(f"{label} is a {type(found).__name__}. Give a name, or a subclass of acme_ext.ope.Estimator.")

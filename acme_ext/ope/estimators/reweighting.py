@@ -7,7 +7,7 @@ import dataclasses
 
 from acme_ext.ope.diagnostics import answerable
 from acme_ext.ope.estimators import registry
-from acme_ext.ope.estimators.base import BuiltIn, Estimator
+from acme_ext.ope.estimators.base import Configurable, Estimator
 from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.nuisances.q.on_log import FittedQ
@@ -17,7 +17,7 @@ from acme_ext.ope.task import EvaluationTask
 
 
 @dataclasses.dataclass(kw_only=True)
-class Reweighting(BuiltIn):
+class Reweighting(Configurable):
     """Fits Q only where it must: to close the episodes that were cut.
 
     Attributes:

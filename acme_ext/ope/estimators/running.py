@@ -22,7 +22,7 @@ from acme_ext.ope.task import EvaluationTask
 def measure(task: EvaluationTask, estimator: Estimator) -> Measurement:
     """Returns the estimator's answer."""
     run = estimator.estimate if registry.is_built_in(estimator) else lambda task: _checked(task, estimator)
-    return task.policy_cache.get((Measurement, estimator.spec), lambda: run(task))
+    return task.policy_cache.get((Measurement, type(estimator), estimator.spec), lambda: run(task))
 
 
 @contextlib.contextmanager

@@ -21,6 +21,17 @@ def score(task: EvaluationTask, q: QOnLog) -> Measurement:
     return Measurement(starts.value + correction, starts.influence + task.by_row(q.errors - correction))
 
 
+def shrunk_correction(task: EvaluationTask, errors: np.ndarray, fit_variance: float) -> float:
+    """Returns the mean of ω·δ `[N]`, times the fit's share of the two errors, since it can be far the noisier.
+
+    The fit's squared error is `fit_variance` or, if that is more, what noise cannot explain of the mean's square.
+    """
+    mean = errors.mean()
+    noise = np.sum(task.by_row(errors - mean) ** 2)
+    own = max(fit_variance, mean**2 - noise)
+    return float(mean * own / max(own + noise, 1e-300))
+
+
 def unseen_event(task: EvaluationTask, ratios: np.ndarray, residuals: np.ndarray) -> float:
     """Returns the variance that one more of the rarest events would add, at the weight that makes the noise.
 

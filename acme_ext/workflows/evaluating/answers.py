@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
-from acme_ext.ope import EvaluationTask
+from acme_ext.ope import EvaluationTask, spread
 from acme_ext.ope.assessment import Assessment
 from acme_ext.ope.diagnostics import balance, bellman_error, coverage
 from acme_ext.ope.diagnostics.caveat import Caveat
@@ -15,6 +16,8 @@ from acme_ext.ope.inference.measurement import CONFIDENCE, Estimate
 from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.nuisances.q import cross_fitted
 from acme_ext.workflows.report import Comparison, PolicyReport
+
+_CURVE = tuple(percent / 100 for percent in (2, *range(5, 100, 5), 98))
 
 
 def compare(
@@ -73,6 +76,18 @@ def describe(
         sensitivity=_sensitivity(task, verdict, found, baseline) if is_observational else None,
         balance=balance.measure(view) if is_observational else {},
         bellman_error=_bellman_error(task, found),
+        settings=found.settings,
+    )
+
+
+def with_spread(report: PolicyReport, task: EvaluationTask, found: Assessment, shares: Sequence[float]) -> PolicyReport:
+    """Adds what is known of how one episode's return varies."""
+    returns = spread.of_returns(task, found)
+    return dataclasses.replace(
+        report,
+        quantiles={share: returns.quantile(share) for share in shares},
+        cvar={share: returns.cvar(share) for share in shares},
+        quantile_curve={share: returns.quantile(share) for share in sorted({*_CURVE, *shares})},
     )
 
 

@@ -78,6 +78,11 @@ class Evaluation:
             answers.describe(self._tasks[name], name, found[name], self._rival(name, found), doubts)
             for name in self._names
         ]
+        if self._asked.quantiles:
+            spread = functools.partial(answers.with_spread, shares=self._asked.quantiles)
+            described = self._workers.run(
+                [functools.partial(spread, each, self._tasks[each.name], found[each.name]) for each in described]
+            )
         return Report(
             discount=task.discount,
             horizon=task.horizon,

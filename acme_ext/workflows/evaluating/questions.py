@@ -46,6 +46,7 @@ class Questions:
     by: str | None = None
     horizons: tuple[int, ...] = ()
     baseline: str | None = None
+    quantiles: tuple[float, ...] = ()
 
     @classmethod
     def parse(
@@ -54,6 +55,7 @@ class Questions:
         by: str | None,
         horizons: Sequence[int],
         baseline: str | None,
+        quantiles: Sequence[float],
         policies: Collection[str],
     ) -> Questions:
         """Checks what can be checked before the log is read."""
@@ -63,7 +65,10 @@ class Questions:
         if not all(isinstance(name, str) for name in [*metrics, by or ""]):
             raise InputError(f"metrics is {metrics} and by is {by!r}. Give column names: a list of them, and one.")
         steps = {check_count("horizons", each) for each in np.atleast_1d(horizons).tolist()}
-        return cls(tuple(dict.fromkeys(metrics)), by, tuple(sorted(steps)), baseline)
+        shares = np.atleast_1d(quantiles).tolist()
+        if not all(isinstance(each, float) and 0 < each < 1 for each in shares):
+            raise InputError(f"quantiles is {shares}. Give shares between 0 and 1, such as 0.1 for the lowest tenth.")
+        return cls(tuple(dict.fromkeys(metrics)), by, tuple(sorted(steps)), baseline, tuple(sorted(set(shares))))
 
     @property
     def columns(self) -> list[str]:

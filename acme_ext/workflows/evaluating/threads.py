@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import concurrent.futures
+import ctypes
 import os
+import platform
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -41,13 +43,23 @@ class Workers:
         with threadpoolctl.threadpool_limits(1, "blas"):
             try:
                 futures = [self._pool.submit(job) for job in jobs]
-                for future in concurrent.futures.as_completed(futures):
-                    future.result()
+                _wait(futures)
             except BaseException:
                 self._stopping.set()
                 self._pool.shutdown(cancel_futures=True)
                 raise
         return [future.result() for future in futures]
+
+
+def _wait(futures: Sequence[concurrent.futures.Future[_T]]) -> None:
+    """Raises what any job raises. Meanwhile it frees the threads' heaps, which glibc would keep at their peaks."""
+    pending = set(futures)
+    while pending:
+        done, pending = concurrent.futures.wait(pending, 1, concurrent.futures.FIRST_EXCEPTION)
+        for future in done:
+            future.result()
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 class _Stopper(Monitor):

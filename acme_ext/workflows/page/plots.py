@@ -112,6 +112,33 @@ def estimators(policy: PolicyReport) -> str:
     return picture.url()
 
 
+def quantile_scale(policies: Sequence[PolicyReport]) -> Scale:
+    """Returns one scale of returns for all their quantiles."""
+    points = [each for policy in policies for each in policy.quantile_curve.values()]
+    return Scale.around((each.value for each in points), (end for each in points for end in each.interval))
+
+
+def quantiles(policy: PolicyReport, scale: Scale) -> str:
+    """Draws the share of episodes that fall below each return, with a band, and a dot where one was asked for."""
+    picture, shares, ends = Picture(128), Scale(0, 1), (96, 8)
+    for tick in (0, 0.25, 0.5, 0.75, 1):
+        picture.line([(x, shares.place(tick, ends)) for x in _BESIDE_LABELS], _GRID)
+        picture.text(_BESIDE_LABELS[0] - 5, shares.place(tick, ends), f"{tick:.0%}", _MUTED, "end")
+    _axis(picture, scale, _BESIDE_LABELS, ends[0])
+    picture.text(sum(_BESIDE_LABELS) / 2, ends[0] + 24, "return of one episode", _MUTED)
+
+    def point(share: float, x: float) -> tuple[float, float]:
+        return scale.place(x, _BESIDE_LABELS), shares.place(share, ends)
+
+    curve = policy.quantile_curve.items()
+    lows, highs = ([point(share, each.interval[side]) for share, each in curve] for side in (0, 1))
+    picture.polygon([*lows, *highs[::-1]], _BLUE, 0.15)
+    picture.line([point(share, each.value) for share, each in curve], _BLUE, 1.3)
+    for share, each in policy.quantiles.items():
+        picture.dot(*point(share, each.value), _BLUE, 3)
+    return picture.url()
+
+
 def curves(rows: Sequence[Mapping[str, Any]], suffix: str, band: tuple[float, float] | None) -> str | None:
     """Draws against the steps each estimator's columns whose names end in `suffix`, if there are any.
 

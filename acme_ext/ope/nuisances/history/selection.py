@@ -117,13 +117,13 @@ class _Search:
         self._targets = self._cleared(targets)
         misfits = (predictable_part(task.for_logger(), each) for each in targets.T)
         self._misfits = np.array([0.0 if each.is_noise else each.share for each in misfits])
-        self._probes: dict[Summary, np.ndarray] = {}
+        self._probes: dict[Summary, tuple[np.ndarray, np.ndarray]] = {}
 
     def extend(self, chosen: list[Summary], candidates: Sequence[Summary]) -> list[Summary]:
         """Adds the candidate that helps most, for as long as one surely does."""
         for summary in candidates:
             self._task.options.monitor.advance("drl", 0.1)
-            self._probes[summary] = self._cleared(summary.probes())
+            self._keep(summary)
         while candidates and len(chosen) < _MOST_SUMMARIES:
             z_scores, gains = self._evidence(candidates, chosen)
             needed = np.array([[each.least_z_score] for each in candidates])
@@ -148,18 +148,18 @@ class _Search:
         """Fits them together."""
         if not chosen:
             return []
-        probes = np.hstack([self._probes[each] for each in chosen])
-        edges = np.cumsum([self._probes[each].shape[1] for each in chosen])
+        probes = self._joined(chosen)
+        edges = np.cumsum([len(self._probes[each][1]) for each in chosen])
         parts = np.split(_inverse(probes) @ (probes.T @ self._targets), edges[:-1])
         z_scores = (self._evidence([each], [x for x in chosen if x is not each])[0, 0] for each in chosen)
         return list(map(Finding, chosen, parts, z_scores))
 
     def _evidence(self, candidates: Sequence[Summary], given: Sequence[Summary]) -> np.ndarray:
         """Returns how surely each predicts each outcome beyond those `given`, and what share of it `[2, C, 2]`."""
-        known = np.hstack([self._probes[each] for each in given] or [np.zeros_like(self._roots)])
+        known = self._joined(given) if given else np.zeros_like(self._roots)
         projection = _inverse(known)
         targets = _without(known, projection, self._targets)
-        return np.stack([self._test(_without(known, projection, self._probes[x]), targets) for x in candidates], 1)
+        return np.stack([self._test(_without(known, projection, self._joined([x])), targets) for x in candidates], 1)
 
     def _test(self, probes: np.ndarray, targets: np.ndarray) -> np.ndarray:
         parts = [np.flatnonzero(self._folds == fold) for fold in np.unique(self._folds)]
@@ -175,6 +175,15 @@ class _Search:
         gains = np.mean(2 * products - predictions**2, axis=0) / (np.mean(targets**2, axis=0) + self._least)
         is_useful = (products.mean(0) > self._least) & ((gains > self._misfits) | (self._misfits == 0))
         return np.stack([z_scores * is_useful, gains])
+
+    def _keep(self, summary: Summary) -> None:
+        """There can be thousands of probes, so each is kept in half precision, as shares of its largest value."""
+        probes = self._cleared(summary.probes())
+        scales = np.maximum(abs(probes).max(0), 1e-30)
+        self._probes[summary] = (probes / scales).astype(np.float16), scales
+
+    def _joined(self, kept: Sequence[Summary]) -> np.ndarray:
+        return np.hstack([shares * scales for shares, scales in map(self._probes.__getitem__, kept)])
 
     def _cleared(self, columns: np.ndarray) -> np.ndarray:
         return _without(self._basis, self._projection, self._roots * columns[self._rows].astype(np.float32))

@@ -43,6 +43,7 @@ _WORTHWHILE = np.log(2) / 2  # The nats that a row gains if the squared error of
 _MOST_PASSES = 80  # Over the log.
 _MOST_WATCHED = 12_000
 _MOST_IN_POOL = 30_000
+_ROWS_AT_ONCE = 1024  # oneDNN keeps buffers in proportion, for each op and thread.
 _DRAWS = 6  # Their own luck then adds a sixth to the variance of a residual.
 
 
@@ -69,7 +70,7 @@ class Dynamics:
         create_variables(self.simulator, [task.log.observation_spec, task.log.action_spec])
         self.simulator.schema = task.log.schema
         self._step = _compiled(self.simulator.step)
-        self._hidden = _compiled(lambda inputs: self._ensemble.network.hidden(inputs)[0])
+        self._hidden = _compiled(lambda inputs: self._ensemble.network.hidden(inputs, members=1)[0])
 
     def step(self, states: np.ndarray, actions: np.ndarray, members: np.ndarray, uniforms: np.ndarray) -> Step:
         """Is `Simulator.step` for any number of rows."""
@@ -83,23 +84,25 @@ class Dynamics:
         """Returns the last hidden layer of one member, and a constant."""
         return np.column_stack([self._hidden(inputs), np.ones(len(inputs), np.float32)])
 
-    @functools.cached_property
-    def on_log(self) -> list[Step]:
-        """Each member's draw of what follows each row of the log."""
-        return list(self._on_log([np.full(len(self._folds), member) for member in range(MEMBERS)]))
+    def drawn_by(self, member: int) -> Step:
+        """Returns one member's draw of what follows each row of the log."""
+        log, rng = self._task.log, np.random.default_rng([self._task.options.seed, member])
+        members = np.full(log.num_transitions, member)
+        return self.draw(self.outcomes.states.flat(log.observations), log.actions, members, rng)
 
     @functools.cached_property
     def cross_fitted(self) -> Step:
         """What follows each row by the member that has not seen it, with several draws of the standardised state."""
-        draws = []
-        for step in self._on_log([self._folds] * _DRAWS):
-            draws.append(chunks.apply(self.outcomes.columns, step.states))
-        return step._replace(states=draws)
-
-    def _on_log(self, draws: list[np.ndarray]) -> Iterator[Step]:
         log, rng = self._task.log, np.random.default_rng(self._task.options.seed)
-        states = self.outcomes.states.flat(log.observations)
-        return (self.draw(states, log.actions, members, rng) for members in draws)
+        several_draws = _compiled(self.simulator.several_draws)
+
+        def draw(rows: np.ndarray) -> Step:
+            states = self.outcomes.states.flat(chunks.take(log.observations, rows))
+            uniforms = rng.random((len(rows), _DRAWS, self.simulator.num_uniforms))
+            found = several_draws(states, log.actions[rows], self._folds[rows], uniforms)
+            return found._replace(states=[self.outcomes.columns(each) for each in found.states])
+
+        return chunks.apply(draw, np.arange(log.num_transitions))
 
     def _grow(self) -> tuple[Size, Ensemble]:
         """Tries ever larger members, while the last beat those before and were still learning when they stopped."""
@@ -131,7 +134,7 @@ class Dynamics:
         def predict(part: tuple[np.ndarray, np.ndarray]) -> Heads:
             return tree.map_structure(np.asarray, mixed(ensemble(tf.constant(part[0])), part[1]))
 
-        return chunks.apply(predict, (self.outcomes.inputs[rows], members))
+        return chunks.apply(predict, (self.outcomes.inputs[rows], members), _ROWS_AT_ONCE)
 
     def _shrink(self) -> None:
         """Where the linear regression was enough, what the networks add is noise, as held-out rows show.
@@ -199,4 +202,4 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
             traces[specs] = graph.get_concrete_function(*specs)
         return tree.map_structure(np.asarray, traces[specs](*map(tf.constant, arrays)))
 
-    return lambda *arrays: chunks.apply(functools.partial(chunks.padded, run), arrays)
+    return lambda *arrays: chunks.apply(functools.partial(chunks.padded, run), arrays, _ROWS_AT_ONCE)

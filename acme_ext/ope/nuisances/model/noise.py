@@ -85,8 +85,11 @@ class Noise(snt.Module):
         self._directions, self._offsets = (centres * emphasis).T, np.sum(centres**2, 1) / 2
         cells = chunks.apply(lambda part: self._cells(part).numpy(), inputs)
         white = chunks.apply(lambda pair: covariance(*map(tf.constant, pair))[0].numpy(), (inputs, residuals))
-        self._pool = tf.constant(white[np.argsort(cells, kind="stable")])
         self._sizes = np.bincount(cells, minlength=len(centres))
+        # The mean of a cell's few rows is luck, which would push every rollout that passes through it the same way.
+        sums = np.column_stack([np.bincount(cells, column, len(centres)) for column in white.T])
+        white -= (sums / np.maximum(self._sizes, 1)[:, None])[cells]
+        self._pool = tf.constant(white[np.argsort(cells, kind="stable")])
         self._low, self._high = _FARTHEST * residuals.min(0).clip(max=0), _FARTHEST * residuals.max(0).clip(min=0)
 
     def __call__(self, inputs: tf.Tensor, uniforms: tf.Tensor) -> tf.Tensor:

@@ -67,8 +67,9 @@ class Outcomes:
 
     def decode(self, inputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """Takes rewards and quantities `[B, 1 + Q]` to the log's units."""
-        linear = tf.cast(inputs, tf.float64) @ self._linear[:-1] + self._linear[-1]
-        return linear + tf.cast(targets, tf.float64) * self._scale
+        # One product, since oneDNN would try to fuse a sum to it, and complain of float64 on standard error.
+        terms = tf.concat([inputs, tf.ones_like(inputs[:, :1]), targets], 1)
+        return tf.cast(terms, tf.float64) @ np.vstack([self._linear, np.diag(self._scale)])
 
 
 def _standardised(columns: Columns, values: tf.Tensor) -> tf.Tensor:

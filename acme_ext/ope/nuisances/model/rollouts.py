@@ -98,10 +98,24 @@ class Result(NamedTuple):
 
 
 def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> Result:
-    """Makes about a fixed number of visits, times `effort`."""
-    log, form, rng = task.log, dynamics.outcomes.states, np.random.default_rng([task.options.seed, GROUPS])
-    length = min(task.horizon or np.inf, 2 * lifetime(task))
+    """Makes about a fixed number of visits, times `effort`.
+
+    It counts on episodes as long as the logged ones. If the policy far outlives those, it starts again with fewer.
+    """
+    log = task.log
     wanted = effort * min(_VISITS, 2 * log.num_transitions + 50_000, _NUMBERS / dynamics.outcomes.inputs.shape[1])
+    logged = log.num_transitions / max(1, log.terminated.sum())
+    longest = min(task.horizon or _MOST_STEPS, 2 * task.effective_horizon)
+    if 2 * logged < longest and (found := _run(task, dynamics, wanted, 2 * logged, patience=4)) is not None:
+        return found
+    found = _run(task, dynamics, wanted, longest, patience=np.inf)
+    assert found is not None
+    return found
+
+
+def _run(task: EvaluationTask, dynamics: Dynamics, wanted: float, length: float, patience: float) -> Result | None:
+    """Gives up once the episodes have lasted `patience` times the `length` that was counted on."""
+    log, form, rng = task.log, dynamics.outcomes.states, np.random.default_rng([task.options.seed, GROUPS])
     count = GROUPS * int(np.clip(wanted / length, 240, _MOST_EPISODES) // GROUPS)
     replayed, recorded = count * REPLAYED // GROUPS, min(count, math.ceil(_RECORDED_VISITS / length))
     starts = np.resize(rng.permutation(log.num_episodes), count)
@@ -109,13 +123,18 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
     members = np.concatenate([np.full(count, ALL), np.repeat(np.arange(MEMBERS), replayed)])
     states = form.flat(chunks.take(log.observations, log.first_rows[starts[originals]]))
     weights, episodes = np.ones(len(originals)), np.arange(len(originals))
-    visits, totals = [], []
+    visits, totals, made = [], [], 0
+    draws_by_position = not log.num_actions and (task.policy.is_logged or task.target.choices.shape[1] > 1)
     # One late reward of the largest size must not matter.
     negligible = min(_NEGLIGIBLE_WEIGHT, 0.25 * task.tolerance / (np.ptp(log.rewards) + 1e-300))
     for step in range(task.horizon or _MOST_STEPS):
         task.options.monitor.advance("model", 0.8)
+        if (made := made + len(episodes)) > patience * length * len(originals):
+            return None
         uniforms = rng.random((count, 1 + dynamics.simulator.num_uniforms))[originals[episodes]]
-        actions = act(task, dynamics, states, step, uniforms[:, 0])
+        actions = _act(task, dynamics, states, step, uniforms[:, 0])
+        if draws_by_position:
+            _share_luck(task, dynamics, states, step, originals[episodes], members[episodes], replayed, actions)
         rewards, discounts, following = dynamics.step(states, actions, members[episodes], uniforms[:, 1:])
         carry = task.discount * discounts * (step + 1 != task.horizon)
         groups = episodes * GROUPS // count
@@ -141,15 +160,32 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
     return Result(values[:GROUPS], starts.reshape(GROUPS, -1), gaps, sample)
 
 
-def act(task: EvaluationTask, dynamics: Dynamics, states: np.ndarray, seed: int, uniforms: np.ndarray) -> np.ndarray:
+def _act(task: EvaluationTask, dynamics: Dynamics, states: np.ndarray, step: int, uniforms: np.ndarray) -> np.ndarray:
     """Returns the policy's action in each flat state."""
-    choices = chunks.padded(functools.partial(task.act, seed=seed), dynamics.outcomes.states.nest(states))
+    choices = _choices(task, dynamics, states, step)
     return draw(choices, uniforms) if choices.ndim == 2 else choices[:, 0]
 
 
-def lifetime(task: EvaluationTask) -> float:
-    """Returns roughly how many steps count."""
-    return min(task.effective_horizon, task.log.num_transitions / max(1, task.log.terminated.sum()))
+def _share_luck(
+    task: EvaluationTask,
+    dynamics: Dynamics,
+    states: np.ndarray,
+    step: int,
+    originals: np.ndarray,
+    members: np.ndarray,
+    replayed: int,
+    actions: np.ndarray,
+) -> None:
+    """Draws continuous `actions` again, so that each replay has its original's place in a batch with the same seed."""
+    for member in np.unique(members[originals < replayed]):
+        rows = np.flatnonzero((members == member) & (originals < replayed))
+        aligned = np.repeat(states[rows[:1]], replayed, axis=0)
+        aligned[originals[rows]] = states[rows]
+        actions[rows] = _choices(task, dynamics, aligned, _MOST_STEPS + step)[originals[rows], 0]
+
+
+def _choices(task: EvaluationTask, dynamics: Dynamics, states: np.ndarray, seed: int) -> np.ndarray:
+    return chunks.padded(functools.partial(task.act, seed=seed), dynamics.outcomes.states.nest(states))
 
 
 def draw(chances: np.ndarray, uniforms: np.ndarray) -> np.ndarray:

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from acme_ext.ope import chunks
+from acme_ext.ope.inference.score import shrunk_correction
 from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL
 from acme_ext.ope.nuisances.logger import propensities
-from acme_ext.ope.nuisances.model import branches, rollouts
+from acme_ext.ope.nuisances.model import rollouts
 from acme_ext.ope.nuisances.model.balancing import Visits, balanced
 from acme_ext.ope.nuisances.model.dynamics import Dynamics
 from acme_ext.ope.nuisances.model.ensemble import MEMBERS
@@ -33,6 +34,7 @@ _BACKUPS = 3
 class Simulation(FittedQ):
     """Q is the model's backup of a network V."""
 
+    is_quick = False
     reach = 2.0  # The members differ where they extrapolate, and the interval holds that. Further out, all are linear.
 
     def __init__(
@@ -77,24 +79,13 @@ class Simulation(FittedQ):
         variance = values.var(ddof=1) / GROUPS + apart * (MEMBERS + 1) / (MEMBERS - 1)
         return cls(task, dynamics, value, balanced(task, dynamics, episodes), float(variance))
 
-    def by_branches(self) -> Simulation:
-        """Returns another answer from the same model, whose V has learned from short runs off the logged states."""
-        task, dynamics = self._task, self._dynamics
-        value = branches.fitted_value(task, dynamics, like=self._value(dynamics.following, task.log.steps))
-        values = value.by_member(_first_states(task, dynamics), 0).mean(0)
-        return Simulation(task, dynamics, value, self._visits, float(values.var(ddof=1)) * (1 + 1 / MEMBERS))
-
     @property
     def fit_variance(self) -> tuple[float, float]:
         return self._variance, np.inf
 
     @functools.cached_property
     def correction(self) -> float:
-        """The log's correction can be far noisier than the model, so it counts by the model's share of their errors."""
-        errors = self.on_log.errors
-        noise = np.sum(self._task.by_row(errors - errors.mean()) ** 2)
-        own = max(self._variance, errors.mean() ** 2 - noise)
-        return float(errors.mean() * own / max(own + noise, 1e-300))
+        return shrunk_correction(self._task, self.on_log.errors, self._variance)
 
     def shared_networks(self) -> dict[str, Any]:
         return {"dynamics": self._dynamics.simulator}
@@ -127,7 +118,7 @@ class Simulation(FittedQ):
     def _residuals(self, steps: np.ndarray | int) -> np.ndarray:
         """Returns δ `[N]`, were the rows at these steps."""
         rewards, discounts, draws = self._dynamics.cross_fitted
-        later = sum(self._value.of_columns(each, steps + 1).mean(1) for each in draws) / len(draws)
+        later = sum(self._value.of_columns(each, steps + 1) for each in draws) / len(draws)
         return self._outcomes(steps) - rewards - self._task.discount * discounts * later
 
     def _td_errors(self, steps: np.ndarray | int) -> np.ndarray:
@@ -143,10 +134,10 @@ def _fit_to_returns(task: EvaluationTask, dynamics: Dynamics, episodes: Rollouts
     """Starts from the plain returns, and then makes two rounds of TD(λ)."""
     states, steps, returns = episodes.states, episodes.steps, episodes.returns()
     updates = max(130, len(states) // 400)
-    value = StateValue(task, dynamics, states, steps, like=returns, members=1, period=updates)
-    value.fit(returns[:, None], updates)
+    value = StateValue(task, dynamics, states, steps, like=returns, period=updates)
+    value.fit(returns, updates)
     for _ in range(2):
-        value.fit(episodes.returns(value(states, steps), _TRACE)[:, None], updates)
+        value.fit(episodes.returns(value(states, steps), _TRACE), updates)
     return value
 
 

@@ -53,10 +53,18 @@ class Simulator(snt.Module):
 
     def step(self, states: tf.Tensor, actions: tf.Tensor, members: tf.Tensor, uniforms: tf.Tensor | None) -> Step:
         """Takes flat states, who predicts each row `[B]`, and `[B, num_uniforms]` or None for no luck."""
-        outcomes = self._outcomes
-        inputs = outcomes.encode(states, actions)
+        inputs = self._outcomes.encode(states, actions)
+        return self._outcome(states, inputs, mixed(self._ensemble(inputs), members), uniforms)
+
+    def several_draws(self, states: tf.Tensor, actions: tf.Tensor, members: tf.Tensor, uniforms: tf.Tensor) -> Step:
+        """Takes `[B, n, num_uniforms]`, and returns a list of n draws for the price of one pass of the members."""
+        inputs = self._outcomes.encode(states, actions)
         heads = mixed(self._ensemble(inputs), members)
-        targets = heads.means
+        steps = [self._outcome(states, inputs, heads, each) for each in tf.unstack(uniforms, axis=1)]
+        return steps[0]._replace(states=[step.states for step in steps])
+
+    def _outcome(self, states: tf.Tensor, inputs: tf.Tensor, heads: Heads, uniforms: tf.Tensor | None) -> Step:
+        outcomes, targets = self._outcomes, heads.means
         if uniforms is None:
             labels = [tf.argmax(logits, 1) for logits in heads.logits]
         else:

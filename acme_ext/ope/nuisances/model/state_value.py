@@ -18,7 +18,7 @@ from acme_ext.replay import InMemoryBatches
 
 
 class StateValue:
-    """The mean of some small networks, which learn on a fixed set of states from targets that may change."""
+    """A small network, which learns on a fixed set of states from targets that may change."""
 
     def __init__(
         self,
@@ -28,7 +28,6 @@ class StateValue:
         steps: np.ndarray,
         *,
         like: np.ndarray,
-        members: int,
         period: int,
     ) -> None:
         """Starts at the mean of `like`, whose spread sets the scale. The rate is annealed every `period` updates."""
@@ -36,16 +35,16 @@ class StateValue:
         self._rows = self._inputs(chunks.apply(self._columns, states), steps)
         self._offset, self._scale = like.mean(), max(like.std(), task.rounding)
         width = self._rows.shape[1]
-        network = StackedMLP(members, [width, 64, 64], np.zeros(1), np.random.default_rng(task.options.seed))
+        network = StackedMLP(1, [width, 64, 64], np.zeros(1), np.random.default_rng(task.options.seed))
 
         def values(rows: tf.Tensor) -> tf.Tensor:
-            return tf.transpose(network(rows)[..., 0])
+            return network(rows)[0, :, 0]
 
         def loss(batch: Batch) -> tf.Tensor:
             return tf.reduce_mean(tf.square(values(batch.observation) - batch.extras))
 
         self._network = compile_flat(values, [tf.TensorSpec([None, width])])
-        self._batches = InMemoryBatches(self._transitions(np.zeros((len(states), members))))
+        self._batches = InMemoryBatches(self._transitions(np.zeros(len(states))))
         self._learner = SupervisedLearner(
             network,
             loss,
@@ -57,26 +56,22 @@ class StateValue:
         )
 
     def __call__(self, states: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
-        return self.by_member(states, steps).mean(1)
-
-    def by_member(self, states: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
-        """Returns `[B, M]`."""
         return self.of_columns(chunks.apply(self._columns, states), steps)
 
     def of_columns(self, columns: np.ndarray, steps: np.ndarray | int) -> np.ndarray:
-        """Likewise, for states that have been standardised."""
+        """Returns the value of states that have been standardised."""
         steps = np.broadcast_to(steps, len(columns))
         outputs = chunks.apply(lambda pair: self._network([self._inputs(*pair)]), (columns, steps))
         is_counted = steps < (self._task.horizon or np.inf)
-        return (self._offset + self._scale * outputs.astype(float)) * is_counted[:, None]
+        return (self._offset + self._scale * outputs.astype(float)) * is_counted
 
     def fit(self, targets: np.ndarray, updates: int) -> None:
-        """Goes on learning, toward each member's targets `[N, M]`."""
+        """Goes on learning, toward a target for each state."""
         self._task.options.monitor.advance("model", 0.9)
         self._batches.refill(self._transitions(targets))
         self._learner.run(updates)
 
-    def finish(self, shift: float = 0.0) -> None:
+    def finish(self, shift: float) -> None:
         """Frees the rows, and adds `shift` to every value."""
         self._offset += shift
         self._batches.close()

@@ -67,7 +67,7 @@ class QEnsemble(FittedQ):
     def networks(self) -> dict[str, snt.Module]:
         """All take `(observation, action)` in the log's own units, at the full horizon."""
         task = self.system.task
-        modules: dict[str, snt.Module] = {name: _InLogUnits(task, helper) for name, helper in self._helpers.items()}
+        modules: dict[str, snt.Module] = {name: InLogUnits(task, helper) for name, helper in self._helpers.items()}
         modules["value_func"] = _Value(self.system, self.functions)
         for module in modules.values():
             create_variables(module, [task.log.observation_spec, task.log.action_spec])
@@ -75,7 +75,9 @@ class QEnsemble(FittedQ):
         return modules
 
 
-class _InLogUnits(snt.Module):
+class InLogUnits(snt.Module):
+    """Calls a network of the rows on the log's own observations, at the full horizon."""
+
     def __init__(self, task: EvaluationTask, network: snt.Module) -> None:
         super().__init__(name="features")
         self._network, self._schema = network, None if task.options.network else task.log.schema
@@ -93,7 +95,7 @@ class _InLogUnits(snt.Module):
 class _Value(snt.Module):
     def __init__(self, system: BellmanSystem, functions: Sequence[LinearQ]) -> None:
         super().__init__(name="value_func")
-        self._features = [_InLogUnits(system.task, function.features) for function in functions]
+        self._features = [InLogUnits(system.task, function.features) for function in functions]
         self._weight = np.concatenate([q.weight for q in functions])[:, None] * system.rows.scale / len(functions)
         self._offset = system.rows.offset
 

@@ -168,3 +168,12 @@ class Solver:
 
     def _expected(self, observations: Any, choices: np.ndarray) -> np.ndarray:
         return expected(self._features, observations, choices)
+
+
+class OwnWeights(Solver):
+    """Leaves w as its learner left it. LSTD's ω for the same features then shows how far that is from a solution."""
+
+    def exact(self, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray, QOnLog]:
+        design = self._replayable(len(prior))
+        alpha = self._solve(design(), prior)[1]
+        return prior, alpha, self._on_log(self._system, prior, alpha, design())

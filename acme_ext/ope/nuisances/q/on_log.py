@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from acme_ext.errors import InputError
+
 if TYPE_CHECKING:
     from acme_ext.ope.diagnostics.caveat import Caveat
     from acme_ext.ope.task import EvaluationTask
@@ -86,7 +88,7 @@ class FittedQ:
 
     def on(self, part: EvaluationTask) -> QOnLog:
         """Returns the members' mean on another part of the log."""
-        raise NotImplementedError
+        raise InputError("This fit cannot be taken to other episodes, so it has no held-out loss.")
 
     @functools.cached_property
     def consistent(self) -> QOnLog:

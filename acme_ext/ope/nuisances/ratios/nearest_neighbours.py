@@ -29,10 +29,8 @@ def stitched_ratios(task: EvaluationTask) -> np.ndarray:
     """Returns ω `[N]`."""
     (rows, first, onward), rng = _neighbours(task, task.horizon), np.random.default_rng(task.options.seed)
     preference, count = (task.units.weights * propensities.importance_ratios(task))[rows].clip(1e-12, 1e6), len(rows)
-    # A step back along a row's own episode would visit that row again, the more often the less its luck moved it.
-    back = rows[:, None] - rows[onward]
-    is_loop = (back >= 0) & (back <= np.minimum(task.log.steps[rows], _LONGEST_LOOP)[:, None])
-    starts, links = _choose(first, preference[first], rng), _choose(onward, preference[onward] * (1e-9 + ~is_loop), rng)
+    starts = _choose(first, preference[first], rng)
+    links = _choose(onward, preference[onward] * without_loops(task, rows, onward), rng)
     chances, origins = np.repeat(task.carry[rows] / _LINKS, _LINKS), np.arange(0, links.size + 1, _LINKS)
     moves = sparse.csc_array((chances, links.ravel(), origins), (count, count))
     counts = np.repeat(task.units.start_weights[: len(starts)], _LINKS)
@@ -42,6 +40,16 @@ def stitched_ratios(task: EvaluationTask) -> np.ndarray:
         if (weights := moves @ weights).sum() < _NEGLIGIBLE_WEIGHT:
             break
     return np.bincount(rows, total, task.log.num_transitions) * task.log.num_transitions
+
+
+def without_loops(task: EvaluationTask, rows: np.ndarray, onward: np.ndarray) -> np.ndarray:
+    """Returns a factor `[n, K]` that all but rules out a step back along a row's own episode.
+
+    That would visit the row again, the more often the less its luck moved it.
+    """
+    back = rows[:, None] - rows[onward]
+    is_loop = (back >= 0) & (back <= np.minimum(task.log.steps[rows], _LONGEST_LOOP)[:, None])
+    return 1e-9 + ~is_loop
 
 
 def _choose(near: np.ndarray, preference: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -54,10 +62,15 @@ def _choose(near: np.ndarray, preference: np.ndarray, rng: np.random.Generator) 
 @of_the_rows
 @per_log
 def _neighbours(task: EvaluationTask, horizon: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return neighbours_among(task, task.log.steps < (horizon or np.inf), horizon)
+
+
+def neighbours_among(
+    task: EvaluationTask, allowed: np.ndarray, horizon: int | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns the rows to walk `[n]`, and which of them are nearest each start state and each next state `[_, K]`."""
     log, rng = task.log, np.random.default_rng(0)
-    counted = log.steps < (horizon or np.inf)
-    rows = np.flatnonzero(counted & (task.folds(-(-int(counted.sum()) // _MOST_ROWS)) == 0))
+    rows = np.flatnonzero(allowed & (task.folds(-(-int(allowed.sum()) // _MOST_ROWS)) == 0))
     columns = Columns(log.observations, log.schema)
     sample = columns.sample.clip(-5, 5).astype(float)
     axes = np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:]

@@ -79,6 +79,11 @@ class ImportanceWeights:
         return np.bincount(self._rows, arrivals, log.num_transitions) * log.num_transitions / log.num_episodes
 
     @property
+    def of_episodes(self) -> np.ndarray:
+        """The weight of each whole episode, as far as it counts `[E]`."""
+        return self._weights[self._last]
+
+    @property
     def are_enough(self) -> bool:
         """Whether enough episodes keep their weight for an estimate and its interval to mean something."""
         return self.effective_episodes >= FEWEST_EFFECTIVE

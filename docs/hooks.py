@@ -20,6 +20,8 @@ RETURNED = {
     "Caveat": "ope.diagnostics.caveat",
     "Coverage": "ope.diagnostics.coverage",
     "Scores": "ope.inference.truth",
+    "Tuning": "ope.tuning",
+    "EvaluationBatch": "learners.from_loss",
 }
 """Where those classes are that users are handed, and have no need to import."""
 

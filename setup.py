@@ -70,7 +70,7 @@ setuptools.setup(
         "atari": ["ale-py>=0.10"],
         "dm_control": ['dm-control; python_version < "3.13"'],  # It needs labmaze, which has no later wheel.
         "onnx": ["onnx", "onnxruntime"],
-        "ray": ["ray~=2.61.0"],  # Only what is tested: workflows/cluster.py reaches into it, to keep it on loopback.
+        "ray": ["ray~=2.61.0"],  # Only what is tested: we reach into it, to keep it on loopback.
         "reverb": REVERB,
     },
     entry_points={"console_scripts": ["acme-ext = acme_ext.cli.main:main"]},

@@ -5,7 +5,7 @@ Each name is imported when it is first used, so `import acme_ext` loads no Tenso
 
 from typing import TYPE_CHECKING
 
-from acme_ext import lazy
+from acme_ext._utils import lazy
 
 __version__ = "0.1.0"
 
@@ -25,22 +25,22 @@ __all__ = [
 if TYPE_CHECKING:
     from acme_ext.data import Dataset, load_dataset
     from acme_ext.policies import Policy, load_policy
-    from acme_ext.workflows.evaluate import evaluate
-    from acme_ext.workflows.report import Report
-    from acme_ext.workflows.rollout import Rollout, rollout
-    from acme_ext.workflows.train import train
+    from acme_ext.workflows.evaluate.report import Report
+    from acme_ext.workflows.evaluate.workflow import evaluate
+    from acme_ext.workflows.rollout.workflow import Rollout, rollout
+    from acme_ext.workflows.train.workflow import train
 else:  # Hidden from type checkers, which would otherwise accept any misspelt name.
     __getattr__, __dir__ = lazy.exports(
         __name__,
         {
             "Dataset": "data",
             "Policy": "policies",
-            "Report": "workflows.report",
-            "Rollout": "workflows.rollout",
-            "evaluate": "workflows.evaluate",
+            "Report": "workflows.evaluate.report",
+            "Rollout": "workflows.rollout.workflow",
+            "evaluate": "workflows.evaluate.workflow",
             "load_dataset": "data",
             "load_policy": "policies",
-            "rollout": "workflows.rollout",
-            "train": "workflows.train",
+            "rollout": "workflows.rollout.workflow",
+            "train": "workflows.train.workflow",
         },
     )

@@ -22,7 +22,7 @@ import numpy as np
 from scipy import stats
 
 import acme_ext
-from acme_ext import source
+from acme_ext._utils import source
 from benchmarks.tasks import Policy, Task
 
 

@@ -45,7 +45,7 @@ _CLOCKS = ("walltime", "steps_per_second")
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    [f"acme_ext.workflows.{name}" for name in ("train", "evaluate", "training.run", "training.online")]
+    [f"acme_ext.workflows.{name}" for name in ("train.workflow", "evaluate.workflow", "train.online.local")]
     + ["gymnasium", "matplotlib.figure", "tensorflow_probability.python.distributions"]
 )
 

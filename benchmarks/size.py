@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import acme_ext
-from acme_ext.data.stream import row_bytes
+from acme_ext.data.storage.stream import row_bytes
 
 FEATURES, LENGTH, DISCOUNT, MEMORY, PUSH = 20, 100, 0.9, 0.8, 0.5
 

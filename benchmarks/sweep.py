@@ -17,10 +17,10 @@ import numpy as np
 from scipy import stats
 
 import acme_ext
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.workflows.sweep.grid import Plan
 from acme_ext.workflows.sweep.summary import Summary
-from acme_ext.workflows.sweep.sweep import sweep
+from acme_ext.workflows.sweep.workflow import sweep
 from benchmarks.tasks import TASKS, Task
 
 _GRIDS = ("estimators", "networks")

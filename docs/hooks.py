@@ -9,19 +9,19 @@ from typing import Any
 _ROOT = Path(__file__).parents[1]
 
 RETURNED = {
-    "TrainedPolicy": "workflows.training.job",
-    "Selection": "workflows.training.selection",
-    "Trial": "workflows.training.selection",
-    "PolicyReport": "workflows.report",
-    "Comparison": "workflows.report",
-    "SelfCheck": "workflows.report",
+    "TrainedPolicy": "workflows.train.job",
+    "Selection": "workflows.train.offline.selection",
+    "Trial": "workflows.train.offline.selection",
+    "PolicyReport": "workflows.evaluate.report",
+    "Comparison": "workflows.evaluate.report",
+    "SelfCheck": "workflows.evaluate.report",
     "Estimate": "ope.inference.measurement",
     "Balance": "ope.diagnostics.balance",
     "Caveat": "ope.diagnostics.caveat",
     "Coverage": "ope.diagnostics.coverage",
     "Scores": "ope.inference.truth",
     "Tuning": "ope.tuning",
-    "EvaluationBatch": "learners.from_loss",
+    "EvaluationBatch": "learners.evaluation.from_loss",
 }
 """Where those classes are that users are handed, and have no need to import."""
 

@@ -25,9 +25,10 @@ from tasks.ope_benchmark import catalogue, cells, tables
 from tasks.ope_benchmark.cells import CONTROL, Column, Entry
 from tasks.ope_benchmark.problems import LOGS, Problem
 
-from acme_ext import files, ope
+from acme_ext import ope
+from acme_ext._utils import files
 from acme_ext.errors import Error, InputError
-from acme_ext.workflows import cluster
+from acme_ext.workflows.runtime import cluster
 
 flags.DEFINE_list(
     "tasks",

@@ -8,7 +8,7 @@ import time
 import uuid
 from unittest import mock
 
-from acme_ext.workflows import cluster
+from acme_ext.workflows.runtime import cluster
 
 _MARK = "ACME_EXT_TEST_MARK"
 

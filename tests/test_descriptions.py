@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acme_ext.descriptions import read_network
+from acme_ext._utils.descriptions import read_network
 from acme_ext.errors import InputError
 
 NUMBERS = st.integers() | st.floats(allow_nan=False, allow_infinity=False)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.errors import StorageError
 
 

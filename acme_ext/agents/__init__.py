@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from acme_ext import lazy
+from acme_ext._utils import lazy
 from acme_ext.agents.algorithms import register
 from acme_ext.agents.algorithms.base import Algorithm, NetworkAlgorithm
 from acme_ext.agents.building import BuiltAgent, TaskSpec

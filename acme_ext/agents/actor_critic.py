@@ -19,7 +19,8 @@ from acme_ext.agents.building import check_spec
 from acme_ext.agents.hparams import as_dict, join
 from acme_ext.agents.pg import PGAgent
 from acme_ext.errors import InputError, check_range
-from acme_ext.learners import DQNLearner, losses
+from acme_ext.learners import DQNLearner
+from acme_ext.learners.common import losses
 from acme_ext.networks.compiled import compile_flat
 from acme_ext.networks.variables import get_input_signature
 

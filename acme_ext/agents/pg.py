@@ -23,8 +23,8 @@ from acme_ext.agents.hparams import as_dict, join
 from acme_ext.agents.progress import Progress
 from acme_ext.agents.sampling import CategoricalDraws, GaussianDraws
 from acme_ext.errors import InputError, check_range
-from acme_ext.learners.optimizers import LearningRate
-from acme_ext.learners.pg import PGLearner
+from acme_ext.learners.common.optimizers import LearningRate
+from acme_ext.learners.control.pg import PGLearner
 from acme_ext.networks import CategoricalPolicy, PolicyNetwork, QNetwork, create_variables
 from acme_ext.networks.control import GaussianPolicy, state_value
 from acme_ext.replay.n_step import NStepAdder

@@ -7,7 +7,7 @@ from typing import Any
 
 from acme_ext.cli import flags, shared
 from acme_ext.ope.request import Request
-from acme_ext.workflows.evaluate import evaluate
+from acme_ext.workflows.evaluate.workflow import evaluate
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import acme_ext
 from acme_ext import errors
 from acme_ext.cli import console, flags
-from acme_ext.workflows import stopping
+from acme_ext.workflows.runtime import stopping
 
 COMMANDS = {
     "evaluate": "Estimate the value of policies from a log.",

@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 from acme_ext.cli import flags, shared
-from acme_ext.workflows.rollout import rollout
+from acme_ext.workflows.rollout.workflow import rollout
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from acme_ext.cli import flags
 from acme_ext.errors import Error, InputError
 from acme_ext.workflows.sweep import folder
 from acme_ext.workflows.sweep.grid import Command, Plan
-from acme_ext.workflows.sweep.sweep import sweep
+from acme_ext.workflows.sweep.workflow import sweep
 
 _VALUE = re.compile(r"(?:^|,)(?:\[([^\]]*)\](?=,|$)|([^,]*))")
 

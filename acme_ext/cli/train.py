@@ -12,7 +12,7 @@ from typing import Any
 from acme_ext.agents import Algorithm, algorithms
 from acme_ext.cli import flags, shared
 from acme_ext.errors import InputError
-from acme_ext.workflows.train import find_algorithm, train
+from acme_ext.workflows.train.workflow import find_algorithm, train
 
 
 def add_flags(parser: flags.Parser) -> None:

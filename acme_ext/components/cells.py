@@ -11,14 +11,15 @@ import tree
 from numpy.random import Generator
 
 from acme_ext.errors import InputError, check_count, check_range
-from acme_ext.networks import modes, randomness
+from acme_ext.networks import modes
 from acme_ext.networks.builders.checks import Place, with_defaults
 from acme_ext.networks.builders.functions import Function
 from acme_ext.networks.builders.initializers import glorot
 from acme_ext.networks.builders.layers import resolve_keyword
 from acme_ext.networks.builders.specs import Kind
 from acme_ext.networks.builders.weighted import Initializer
-from acme_ext.networks.layers import Seed
+from acme_ext.networks.layers import randomness
+from acme_ext.networks.layers.dense import Seed
 
 _KEEP = ("input_keep_prob", "output_keep_prob", "state_keep_prob")
 _DEFAULTS = {

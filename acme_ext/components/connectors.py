@@ -14,12 +14,12 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import InputError, InputWarning, check_count
-from acme_ext.networks import randomness
 from acme_ext.networks.builders.checks import Place, with_defaults
 from acme_ext.networks.builders.functions import ACTIVATIONS
 from acme_ext.networks.builders.specs import Kind
 from acme_ext.networks.builders.weighted import Dense
-from acme_ext.networks.layers import Seed
+from acme_ext.networks.layers import randomness
+from acme_ext.networks.layers.dense import Seed
 from acme_ext.networks.variables import SavedNames
 
 

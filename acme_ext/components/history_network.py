@@ -9,8 +9,8 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import check_count
-from acme_ext.networks.heads import dueling_sum
-from acme_ext.networks.layers import Seed
+from acme_ext.networks.layers.dense import Seed
+from acme_ext.networks.layers.heads import dueling_sum
 from acme_ext.networks.variables import SavedNames
 
 

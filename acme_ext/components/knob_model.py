@@ -11,11 +11,11 @@ import numpy as np
 import sonnet as snt
 from acme import specs
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.components.checks import check_flag
 from acme_ext.components.knob_networks import Actor, Critic
 from acme_ext.errors import InputError, InputWarning, check_count
-from acme_ext.networks.normalization import Normalizer, read_normalizer
+from acme_ext.networks.layers.normalization import Normalizer, read_normalizer
 from acme_ext.networks.variables import create_variables
 from acme_ext.saving import weights
 

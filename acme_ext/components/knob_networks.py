@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from acme_ext.components.noisy import NoisyLinear
 from acme_ext.errors import check_count
-from acme_ext.networks.layers import Seed
-from acme_ext.networks.normalization import BatchNorm
-from acme_ext.networks.randomness import Dropout
+from acme_ext.networks.layers.dense import Seed
+from acme_ext.networks.layers.normalization import BatchNorm
+from acme_ext.networks.layers.randomness import Dropout
 from acme_ext.networks.variables import trainable_variables
 
 _LEAK = 0.2

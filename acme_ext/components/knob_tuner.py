@@ -15,7 +15,7 @@ from acme import specs, types
 from acme.tf.savers import TFSaveable
 from numpy.typing import ArrayLike
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.agents.exploration import OUProcess, unbatched
 from acme_ext.agents.feed import Feed
 from acme_ext.agents.progress import Progress
@@ -23,9 +23,9 @@ from acme_ext.components.checks import as_numbers, check_flag
 from acme_ext.components.knob_model import KnobModel
 from acme_ext.components.knob_networks import Actor
 from acme_ext.errors import InputError, check_count, check_range
-from acme_ext.learners.bc import BCLearner
-from acme_ext.learners.ddpg import DDPGLearner
-from acme_ext.learners.priorities import rising
+from acme_ext.learners.common.priorities import rising
+from acme_ext.learners.control.bc import BCLearner
+from acme_ext.learners.control.ddpg import DDPGLearner
 from acme_ext.networks.variables import create_variables
 from acme_ext.replay.buffer import ReplayBuffer
 

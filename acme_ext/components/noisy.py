@@ -7,8 +7,8 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import check_count, check_range
-from acme_ext.networks.layers import Seed
-from acme_ext.networks.randomness import next_seed
+from acme_ext.networks.layers.dense import Seed
+from acme_ext.networks.layers.randomness import next_seed
 
 
 class NoisyLinear(snt.Module):

@@ -11,12 +11,14 @@ import numpy as np
 import tree
 from dm_env import specs
 
-from acme_ext.data import matching, validation, writing
-from acme_ext.data.cuts import ALONE, STEP_ARRAYS, CutSteps, Timeline, steps_of
-from acme_ext.data.fingerprint import Fingerprint
+from acme_ext.data import validation
 from acme_ext.data.frozen import FrozenNest, Nest, map_nest, take
 from acme_ext.data.notes import Problem
 from acme_ext.data.schema import Label, ObservationLabels, Schema, as_tuples, infer
+from acme_ext.data.storage import writing
+from acme_ext.data.storage.fingerprint import Fingerprint
+from acme_ext.data.truncation import matching
+from acme_ext.data.truncation.cuts import ALONE, STEP_ARRAYS, CutSteps, Timeline, steps_of
 from acme_ext.errors import InputError
 
 if TYPE_CHECKING:
@@ -288,7 +290,8 @@ class Dataset:
         Batch `i` depends on `(seed, i)` alone. Rewards and discounts are float32; the rest follows the specs.
         Cut steps are among them. A log with durations needs the `discount` that the learner will apply.
         """
-        from acme_ext.data import completion, tf_batches
+        from acme_ext.data import tf_batches
+        from acme_ext.data.truncation import completion
 
         log = completion.complete(self, discount).log
         return tf_batches.from_rows(completion.transitions(log), batch_size, seed, log.sample_weights)

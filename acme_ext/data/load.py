@@ -9,19 +9,20 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from acme_ext.data import limits, parts, saved
+from acme_ext.data import limits
 from acme_ext.data.dataset import Dataset
-from acme_ext.data.episodes import division, verdicts
-from acme_ext.data.episodes.evidence import Evidence
 from acme_ext.data.formats import joining
-from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.common.shard import Shard
 from acme_ext.data.formats.sources import Source
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import ActionType, Columns, Options
-from acme_ext.data.steps import unlisted
-from acme_ext.data.steps.coding import Coding
-from acme_ext.data.steps.column_roles import ColumnRoles
-from acme_ext.data.stream import DatasetStream, row_bytes
+from acme_ext.data.parsing.columns import unlisted
+from acme_ext.data.parsing.columns.coding import Coding
+from acme_ext.data.parsing.episodes import division, verdicts
+from acme_ext.data.parsing.episodes.evidence import Evidence
+from acme_ext.data.parsing.roles.column_roles import ColumnRoles
+from acme_ext.data.storage import parts, saved
+from acme_ext.data.storage.stream import DatasetStream, row_bytes
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError, InputWarning, check_keywords
 

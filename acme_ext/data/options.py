@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from acme_ext.data import limits
 from acme_ext.data.dataset import Dataset
-from acme_ext.data.tables.roles import FILE_COLUMN
+from acme_ext.data.parsing.roles.names import FILE_COLUMN
 from acme_ext.errors import InputError
 
 Columns = Mapping[str, str | Sequence[str]]

@@ -10,7 +10,7 @@ import tree
 
 from acme_ext.data.dataset import Dataset
 from acme_ext.data.notes import Problem, listing
-from acme_ext.data.stream import DatasetStream, in_memory
+from acme_ext.data.storage.stream import DatasetStream, in_memory
 
 
 @dataclasses.dataclass(frozen=True)

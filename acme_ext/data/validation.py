@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tree
 
-from acme_ext.data.cuts import ALONE, SAMPLING_ARRAYS, STEP_ARRAYS, CutSteps
 from acme_ext.data.frozen import Nest, freeze, map_nest
+from acme_ext.data.truncation.cuts import ALONE, SAMPLING_ARRAYS, STEP_ARRAYS, CutSteps
 from acme_ext.errors import InputError
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import dm_env
 
-from acme_ext import source
+from acme_ext._utils import source
 from acme_ext.environments.environment import Environment
 from acme_ext.environments.simulators import Simulator, as_simulator
 from acme_ext.errors import InputError, check_count, suggest

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from acme_ext import lazy
+from acme_ext._utils import lazy
 from acme_ext.networks.builders.functions import get_regularizer
 from acme_ext.networks.builders.initializers import get_initializer
 from acme_ext.networks.builders.layers import get_layer
 from acme_ext.networks.control import CategoricalPolicy, CriticNetwork, GreedyPolicy, PolicyNetwork, QNetwork
-from acme_ext.networks.inputs import Scaling
+from acme_ext.networks.layers.inputs import Scaling
+from acme_ext.networks.layers.normalization import Normalizer
 from acme_ext.networks.nature_dqn import get_net, get_workload
-from acme_ext.networks.normalization import Normalizer
 from acme_ext.networks.value import StateActionFeatures, ValueFunction
 from acme_ext.networks.variables import SavedNames, create_variables, get_input_signature
 

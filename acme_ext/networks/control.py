@@ -12,10 +12,11 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import check_count
-from acme_ext.networks import heads, layers, modes
-from acme_ext.networks.actions import ActionBox, mask_illegal
+from acme_ext.networks import modes
 from acme_ext.networks.described import DescribedLayers, Hidden
-from acme_ext.networks.inputs import Encoder, Scaling
+from acme_ext.networks.layers import dense, heads
+from acme_ext.networks.layers.actions import ActionBox, mask_illegal
+from acme_ext.networks.layers.inputs import Encoder, Scaling
 from acme_ext.networks.variables import SavedNames
 
 
@@ -24,7 +25,7 @@ class _Network(snt.Module):
 
     saved_names = SavedNames(encoder="_encoder", hidden="_hidden", head="_head")
 
-    def __init__(self, hidden_sizes: Hidden, scaling: Scaling | None, seed: layers.Seed, name: str | None) -> None:
+    def __init__(self, hidden_sizes: Hidden, scaling: Scaling | None, seed: dense.Seed, name: str | None) -> None:
         super().__init__(name=name)
         self._rng = np.random.default_rng(seed)
         self._hidden: snt.Module
@@ -33,7 +34,7 @@ class _Network(snt.Module):
         else:
             self._encoder = Encoder(scaling, self._rng)
             sizes = [check_count("A width in hidden_sizes", size) for size in hidden_sizes]
-            self._hidden = layers.hidden_layers(sizes, self._rng, tf.nn.relu)
+            self._hidden = dense.hidden_layers(sizes, self._rng, tf.nn.relu)
 
     def _features(self, observation: Any, *columns: tf.Tensor, is_training: bool) -> tf.Tensor:
         if isinstance(self._hidden, DescribedLayers):
@@ -51,7 +52,7 @@ class QNetwork(_Network):
         *,
         dueling: bool = True,
         scaling: Scaling | None = None,
-        seed: layers.Seed = 0,
+        seed: dense.Seed = 0,
         name: str | None = None,
     ) -> None:
         """`hidden_sizes` is the widths of ReLU layers, or a description as for `get_layer` with short type names only.
@@ -74,7 +75,7 @@ class _BoundedNetwork(_Network):
         hidden_sizes: Hidden = (256, 256),
         *,
         scaling: Scaling | None = None,
-        seed: layers.Seed = 0,
+        seed: dense.Seed = 0,
         name: str | None = None,
     ) -> None:
         """`action_spec` gives the bounds of an action. `hidden_sizes` and `scaling` are as for `QNetwork`."""

@@ -10,14 +10,15 @@ import sonnet as snt
 import tensorflow as tf
 import tree
 
-from acme_ext.descriptions import read_network
+from acme_ext._utils.descriptions import read_network
 from acme_ext.errors import InputError
-from acme_ext.networks import layers, modes
+from acme_ext.networks import modes
 from acme_ext.networks.builders.checks import Place
 from acme_ext.networks.builders.layers import Sequential, build_layer
 from acme_ext.networks.builders.weighted import Dense
-from acme_ext.networks.images import batch_layout, channels_last, is_image
-from acme_ext.networks.inputs import Scaling, embeddings, scaled_arrays
+from acme_ext.networks.layers import dense
+from acme_ext.networks.layers.images import batch_layout, channels_last, is_image
+from acme_ext.networks.layers.inputs import Scaling, embeddings, scaled_arrays
 from acme_ext.networks.variables import SavedNames
 
 Hidden = Sequence[int] | Mapping[str, Any]
@@ -36,7 +37,7 @@ class DescribedLayers(snt.Module):
 
     saved_names = SavedNames(layers="_layers")
 
-    def __init__(self, description: Mapping[str, Any], scaling: Scaling | None, seed: layers.Seed) -> None:
+    def __init__(self, description: Mapping[str, Any], scaling: Scaling | None, seed: dense.Seed) -> None:
         super().__init__(name="described")
         top = build_layer(read_network(description), Place.top(seed, "network", trusted=False))
         self._layers, self._scaling = list(_in_order(top)), scaling

@@ -8,8 +8,8 @@ import numpy as np
 import sonnet as snt
 import tensorflow as tf
 
-from acme_ext.networks.actions import mask_illegal
-from acme_ext.networks.inputs import Scaling, quantile_ramps
+from acme_ext.networks.layers.actions import mask_illegal
+from acme_ext.networks.layers.inputs import Scaling, quantile_ramps
 
 _MOST_FEATURES, _MOST_WEIGHTS = 128, 640
 _RAMPS_PER_COLUMN = 5

@@ -12,10 +12,10 @@ import tensorflow as tf
 import tree
 
 from acme_ext.errors import InputError, check_count
-from acme_ext.networks import heads, layers
-from acme_ext.networks.actions import mask_illegal
-from acme_ext.networks.images import ConvStack, ImageScaling, batch_layout, channels_last, is_image, layout
-from acme_ext.networks.inputs import Encoder, Scaling
+from acme_ext.networks.layers import dense, heads
+from acme_ext.networks.layers.actions import mask_illegal
+from acme_ext.networks.layers.images import ConvStack, ImageScaling, batch_layout, channels_last, is_image, layout
+from acme_ext.networks.layers.inputs import Encoder, Scaling
 from acme_ext.networks.variables import SavedNames, create_variables
 
 _CONVOLUTIONS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Channels, kernel and stride.
@@ -30,7 +30,7 @@ def get_net(
     image_shape: Sequence[int] = (4, 84, 84),
     dtype: Any = "float32",
     *,
-    seed: layers.Seed = 0,
+    seed: dense.Seed = 0,
 ) -> NatureDQN:
     """Returns the built network, which maps frames `[B, *image_shape]` to Q-values `[B, num_actions]`.
 
@@ -55,7 +55,7 @@ def get_workload(
     image_shape: Sequence[int] = (4, 84, 84),
     dtype: Any = "float32",
     *,
-    seed: layers.Seed = 0,
+    seed: dense.Seed = 0,
 ) -> tuple[Callable[[Any], tf.Tensor], dict[str, tf.Variable]]:
     """Returns `get_net` as a `tf.function` of exactly `[batch_size, *image_shape]`, and its variables by name.
 
@@ -110,7 +110,7 @@ class NatureDQN(snt.Module):
         scaling: Scaling | None = None,
         longest_side: int | None = None,
         dtype: tf.DType = tf.float32,
-        seed: layers.Seed = 0,
+        seed: dense.Seed = 0,
         name: str | None = None,
     ) -> None:
         """`scaling` is as for `QNetwork`. A side above `longest_side` is averaged down, to bound the first matrix."""
@@ -119,7 +119,7 @@ class NatureDQN(snt.Module):
         self._scaling, self._longest_side, self._dtype = scaling, longest_side, dtype
         self._encoder = Encoder(scaling)
         self.hidden = [
-            layers.linear(check_count("A width in hidden_sizes", size), self._rng, _RELU_GAIN) for size in hidden_sizes
+            dense.linear(check_count("A width in hidden_sizes", size), self._rng, _RELU_GAIN) for size in hidden_sizes
         ]
         self.head = heads.q_head(num_actions, dueling, self._rng)
 
@@ -169,7 +169,7 @@ class _Torso(snt.Module):
         super().__init__(name="torso")
         self.size = size
         self.convolutions = [
-            snt.Conv2D(channels, kernel, stride, padding="VALID", w_init=layers.SeededNormal(rng, _RELU_GAIN))
+            snt.Conv2D(channels, kernel, stride, padding="VALID", w_init=dense.SeededNormal(rng, _RELU_GAIN))
             for channels, kernel, stride in _CONVOLUTIONS
         ]
 

@@ -11,9 +11,10 @@ import tensorflow as tf
 
 from acme_ext.data import Dataset
 from acme_ext.errors import InputError
-from acme_ext.networks import layers, modes
+from acme_ext.networks import modes
 from acme_ext.networks.described import DescribedLayers, Hidden
-from acme_ext.networks.inputs import InputLayer, Scaling
+from acme_ext.networks.layers import dense
+from acme_ext.networks.layers.inputs import InputLayer, Scaling
 from acme_ext.networks.variables import SavedNames
 
 
@@ -35,7 +36,7 @@ class StateActionFeatures(snt.Module):
         data: Dataset,
         hidden_sizes: Hidden = (64, 64),
         *,
-        seed: layers.Seed = 0,
+        seed: dense.Seed = 0,
         name: str | None = None,
         scaling: Scaling | None = None,
         ramps: bool = True,
@@ -55,15 +56,15 @@ class StateActionFeatures(snt.Module):
         if isinstance(hidden_sizes, Mapping):
             self._described = DescribedLayers(hidden_sizes, scaling, rng)
             self._width = solvable_width(data) + 1
-            self._hidden = layers.hidden_layers([solvable_width(data)], rng)
+            self._hidden = dense.hidden_layers([solvable_width(data)], rng)
             return
         if not hidden_sizes or min(hidden_sizes) < 1:
             raise InputError(f"hidden_sizes is {hidden_sizes}. Give one or more widths above 0, such as (64, 64).")
         self._width = hidden_sizes[-1] + 1
         self.input_layer = InputLayer(scaling, hidden_sizes[0], rng, ramps=ramps)
-        self._hidden = layers.hidden_layers(hidden_sizes[1:], rng)
+        self._hidden = dense.hidden_layers(hidden_sizes[1:], rng)
         if data.num_actions is None:
-            self._action_input = snt.Sequential([self._action_input, layers.linear(hidden_sizes[0], rng, 0.5)])
+            self._action_input = snt.Sequential([self._action_input, dense.linear(hidden_sizes[0], rng, 0.5)])
 
     def feature_dim(self) -> int:
         """Returns the number of features, the constant included."""
@@ -81,7 +82,7 @@ class StateActionFeatures(snt.Module):
         if self.input_layer is None:
             first = self._described(observation, *continuous, is_training=is_training)
         else:
-            first = layers.silu(sum(continuous, self.input_layer(observation)))
+            first = dense.silu(sum(continuous, self.input_layer(observation)))
         if continuous:
             shares = tf.ones_like(first[:, :1])
         elif action.dtype.is_integer:

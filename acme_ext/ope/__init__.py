@@ -5,11 +5,11 @@ Each built-in estimator is imported when it is first used, so this loads no Tens
 
 from typing import TYPE_CHECKING
 
-from acme_ext import lazy
+from acme_ext._utils import lazy
 from acme_ext.ope import nuisances
 from acme_ext.ope.cache import per_log, per_policy
 from acme_ext.ope.estimators import registry
-from acme_ext.ope.estimators.base import Estimator
+from acme_ext.ope.estimators.common.base import Estimator
 from acme_ext.ope.estimators.registry import find, names, register
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.task import EvaluationTask

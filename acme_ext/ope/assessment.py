@@ -10,8 +10,8 @@ from acme_ext.ope.diagnostics import agreement, coverage, feasibility, markov, p
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.diagnostics.coverage import Coverage
 from acme_ext.ope.estimators import registry
-from acme_ext.ope.estimators.base import Estimator
-from acme_ext.ope.estimators.running import measure
+from acme_ext.ope.estimators.common.base import Estimator
+from acme_ext.ope.estimators.common.running import measure
 from acme_ext.ope.inference.bounds import with_bounds
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.nuisances.q import cross_fitted

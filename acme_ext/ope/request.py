@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from acme_ext.errors import InputError
 from acme_ext.ope.diagnostics import answerable
 from acme_ext.ope.estimators import registry
-from acme_ext.ope.estimators.base import Estimator
-from acme_ext.ope.estimators.running import blaming
+from acme_ext.ope.estimators.common.base import Estimator
+from acme_ext.ope.estimators.common.running import blaming
 from acme_ext.ope.task import EvaluationTask
 
 EstimatorSpec = str | Estimator | Sequence[str | Estimator]

@@ -12,9 +12,10 @@ import numpy as np
 import tree
 from dm_env import specs
 
-from acme_ext.data import Dataset, matching
+from acme_ext.data import Dataset
 from acme_ext.data.continuity import breaks
 from acme_ext.data.frozen import Nest
+from acme_ext.data.truncation import matching
 from acme_ext.ope import chunks
 from acme_ext.policies import Policy
 

@@ -13,9 +13,9 @@ from dm_env import specs
 from scipy import special
 
 from acme_ext.data import Dataset
-from acme_ext.data.completion import complete
 from acme_ext.data.frozen import Nest
-from acme_ext.data.stream import DatasetStream, in_memory
+from acme_ext.data.storage.stream import DatasetStream, in_memory
+from acme_ext.data.truncation.completion import complete
 from acme_ext.errors import InputError
 from acme_ext.ope.cache import Cache
 from acme_ext.ope.inference.measurement import Measurement

@@ -13,7 +13,7 @@ import numpy as np
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.ope.cache import per_policy
 from acme_ext.ope.estimators import registry
-from acme_ext.ope.estimators.base import Estimator
+from acme_ext.ope.estimators.common.base import Estimator
 from acme_ext.ope.nuisances.logger import models
 from acme_ext.ope.request import objection
 from acme_ext.ope.task import EvaluationTask

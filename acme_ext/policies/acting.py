@@ -11,7 +11,7 @@ from scipy import special
 from acme_ext.data.frozen import Nest
 from acme_ext.environments.spaces import half_range, legal_actions
 from acme_ext.errors import check_range
-from acme_ext.policies.outputs import draw
+from acme_ext.policies.io.outputs import draw
 from acme_ext.policies.policy import Policy
 from acme_ext.policies.special import UniformPolicy
 

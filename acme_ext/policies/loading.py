@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from acme_ext import source
+from acme_ext._utils import source
 from acme_ext.errors import InputError, check_choice
-from acme_ext.policies import onnx_models, sklearn_models
-from acme_ext.policies.outputs import PolicyOutput
+from acme_ext.policies.adapters import onnx_models, sklearn_models
+from acme_ext.policies.io.outputs import PolicyOutput
 from acme_ext.policies.policy import Policy, PolicyInput
 from acme_ext.policies.special import ColumnPolicy, ConstantPolicy, LoggedPolicy, UniformPolicy
 
@@ -143,7 +143,7 @@ def _from_object(found: Any, name: str, policy_output: PolicyOutput | None, poli
     if inspect.isclass(found):
         raise InputError(f"Policy {name!r} is a class. Give an instance of it, or a function.")
     if _is_tensorflow_model(found):
-        from acme_ext.policies import tensorflow_models
+        from acme_ext.policies.adapters import tensorflow_models
 
         return tensorflow_models.as_policy(found, name, policy_output)
     if sklearn_models.matches(found):
@@ -160,7 +160,7 @@ def _is_tensorflow_model(found: Any) -> bool:
 
 def _from_folder(folder: Path, policy_output: PolicyOutput | None) -> Policy:
     snapshot = _find_snapshot(folder)
-    from acme_ext.policies import tensorflow_models
+    from acme_ext.policies.adapters import tensorflow_models
 
     name = folder.parents[1].name if folder.parts[-2:] == ("snapshots", "policy") else folder.name
     return tensorflow_models.as_policy(tensorflow_models.load_saved_model(snapshot), name or "policy", policy_output)

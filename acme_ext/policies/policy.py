@@ -15,13 +15,13 @@ import numpy as np
 import tree
 from dm_env import specs
 
+from acme_ext._utils.source import describe_exception, has_parameter
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
 from acme_ext.data.schema import LEGAL, Label, Schema, infer
 from acme_ext.errors import InputError, InputWarning, check_choice
-from acme_ext.policies import batches, columns, memory, outputs
-from acme_ext.policies.naming import Naming, keep_legal
-from acme_ext.source import describe_exception, has_parameter
+from acme_ext.policies.io import batches, columns, memory, outputs
+from acme_ext.policies.io.naming import Naming, keep_legal
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,14 +10,14 @@ import pandas as pd
 
 from acme_ext.data.frozen import Nest
 from acme_ext.data.notes import Notes, listing
+from acme_ext.data.parsing.columns import features, legal
+from acme_ext.data.parsing.roles.names import assign_roles
 from acme_ext.data.schema import LEGAL, Feature, Label, Schema
-from acme_ext.data.steps import features, legal
-from acme_ext.data.tables.roles import assign_roles
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
-from acme_ext.policies import columns
-from acme_ext.policies.naming import keep_legal
-from acme_ext.policies.outputs import OutputError
+from acme_ext.policies.io import columns
+from acme_ext.policies.io.naming import keep_legal
+from acme_ext.policies.io.outputs import OutputError
 
 if TYPE_CHECKING:
     from acme_ext.policies.policy import Policy

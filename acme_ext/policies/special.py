@@ -16,8 +16,8 @@ from acme_ext.data.notes import listing
 from acme_ext.data.schema import Label, Schema
 from acme_ext.environments.spaces import legal_actions
 from acme_ext.errors import InputError
-from acme_ext.policies import batches, columns
-from acme_ext.policies.outputs import PolicyOutput, as_probabilities
+from acme_ext.policies.io import batches, columns
+from acme_ext.policies.io.outputs import PolicyOutput, as_probabilities
 from acme_ext.policies.policy import CONTINUOUS_DRAWS, Policy
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ import numpy as np
 import tree
 from acme import adders, specs, types
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.errors import InputError, ReplayError, check_count
-from acme_ext.networks.images import layout
+from acme_ext.networks.layers.images import layout
 from acme_ext.replay.base import Replay, Sample, SampleInfo, conform, describe
 from acme_ext.replay.frames import Frames
 from acme_ext.replay.n_step import NStepAdder

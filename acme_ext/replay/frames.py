@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from acme_ext.networks.images import layout
+from acme_ext.networks.layers.images import layout
 
 
 class Frames:

@@ -10,9 +10,9 @@ import tensorflow as tf
 import tree
 from acme import types
 
-from acme_ext.data import completion
 from acme_ext.data.continuity import logged_next_actions
 from acme_ext.data.dataset import Dataset
+from acme_ext.data.truncation import completion
 from acme_ext.data.validation import check_some_weight
 from acme_ext.errors import InputError
 

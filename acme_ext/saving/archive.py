@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.errors import InputError, StorageError
 
 _NEWEST_VERSION = 2

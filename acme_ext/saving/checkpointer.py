@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.errors import InputError, InputWarning, StorageError
 from acme_ext.saving import archive, migration
 from acme_ext.saving.inventory import Inventory, Key, on_creation

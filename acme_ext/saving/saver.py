@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Self
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.errors import InputError
 
 

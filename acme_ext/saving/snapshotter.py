@@ -16,7 +16,7 @@ from typing import Any
 import sonnet as snt
 import tensorflow as tf
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.errors import InputError, StorageError
 from acme_ext.networks.variables import get_input_signature
 from acme_ext.saving.export import Export

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.errors import InputError, StorageError
 from acme_ext.saving import archive
 from acme_ext.saving.inventory import Inventory

@@ -10,15 +10,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from acme_ext import files
-from acme_ext.data.formats import delimited, joining
-from acme_ext.data.formats.file import File
+from acme_ext._utils import files
+from acme_ext.data.formats import joining
+from acme_ext.data.formats.common.file import File
 from acme_ext.data.formats.sources import Source
+from acme_ext.data.formats.text import delimited
 from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 from acme_ext.policies import load_policy
+from acme_ext.policies.io.outputs import PolicyOutput
 from acme_ext.policies.loading import PolicySpec
-from acme_ext.policies.outputs import PolicyOutput
 from acme_ext.policies.policy import PolicyInput
 
 

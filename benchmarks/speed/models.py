@@ -9,7 +9,7 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext import networks
-from acme_ext.networks import layers
+from acme_ext.networks.layers import dense
 from benchmarks.speed import work as shared
 
 
@@ -35,7 +35,7 @@ class Features(snt.Module):
 
     def __init__(self, work: shared.Work, seed: int) -> None:
         super().__init__()
-        self._network, self._size = layers.hidden_layers(work.hidden, seed, tf.nn.relu), work.hidden[-1] + 1
+        self._network, self._size = dense.hidden_layers(work.hidden, seed, tf.nn.relu), work.hidden[-1] + 1
 
     def feature_dim(self) -> int:
         return self._size

@@ -14,7 +14,7 @@ import dm_env
 import numpy as np
 from dm_env import specs
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.errors import InputError, check_count
 from tasks.postgres import COUNTERS, Cluster, Measurement, ServerError, Settings
 

@@ -4,7 +4,8 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import InputError
-from acme_ext.networks import create_variables, get_rnn_cell, randomness
+from acme_ext.networks import create_variables, get_rnn_cell
+from acme_ext.networks.layers import randomness
 from acme_ext.saving import Snapshotter
 
 X = tf.constant(np.random.default_rng(0).normal(size=(3, 32)), tf.float32)

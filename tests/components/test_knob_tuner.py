@@ -9,7 +9,7 @@ from acme import types
 
 from acme_ext.agents import DDPG
 from acme_ext.errors import InputError, StorageError
-from acme_ext.learners.priorities import Priorities, rising
+from acme_ext.learners.common.priorities import Priorities, rising
 from acme_ext.networks import NoisyLinear, Normalizer
 from acme_ext.saving import Checkpointer, Snapshotter
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from acme_ext import load_dataset
 from acme_ext.cli.main import main
-from acme_ext.data import stream, stream_dataset
+from acme_ext.data import stream_dataset
+from acme_ext.data.storage import stream
 from acme_ext.data.tables import table
 from acme_ext.errors import InputError
 

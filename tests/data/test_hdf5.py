@@ -9,8 +9,9 @@ import pytest
 import tree
 
 from acme_ext import load_dataset
-from acme_ext.data.formats import arrays, file_format
-from acme_ext.data.formats.file import File
+from acme_ext.data.formats import file_format
+from acme_ext.data.formats.common import arrays
+from acme_ext.data.formats.common.file import File
 from acme_ext.errors import InputError, InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error::acme_ext.errors.InputWarning")

@@ -9,7 +9,8 @@ import pytest
 
 from acme_ext import Dataset, load_dataset
 from acme_ext.cli.main import main
-from acme_ext.data import stream, stream_dataset
+from acme_ext.data import stream_dataset
+from acme_ext.data.storage import stream
 from acme_ext.errors import InputError, InputWarning
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "log_v3.parquet"

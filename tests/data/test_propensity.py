@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from acme_ext import load_dataset
-from acme_ext.data import stream, stream_dataset
+from acme_ext.data import stream_dataset
+from acme_ext.data.storage import stream
 from acme_ext.errors import InputError, InputWarning
 
 LOGGERS = {

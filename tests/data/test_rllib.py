@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_st
 
 from acme_ext import load_dataset
-from acme_ext.data.formats import pickled
+from acme_ext.data.formats.rllib import pickled
 from acme_ext.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error::acme_ext.errors.InputWarning")

@@ -8,7 +8,8 @@ import pytest
 
 from acme_ext import load_dataset
 from acme_ext.cli.main import main
-from acme_ext.data import stream, stream_dataset, summarize
+from acme_ext.data import stream_dataset, summarize
+from acme_ext.data.storage import stream
 from acme_ext.errors import InputError, InputWarning
 
 BY_STORE = {"cluster": "store"}

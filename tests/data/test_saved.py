@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from acme_ext import Dataset, load_dataset
-from acme_ext.data import CutSteps, summarize, writing
+from acme_ext.data import CutSteps, summarize
 from acme_ext.data.frozen import map_nest
+from acme_ext.data.storage import writing
 from acme_ext.errors import InputError, InputWarning
 from tests import logs
 

@@ -10,10 +10,11 @@ import pytest
 from hypothesis import strategies as st
 
 from acme_ext import load_dataset
-from acme_ext.data import DatasetStream, formats, load, stream, stream_dataset, summarize
-from acme_ext.data.concatenation import concatenate
-from acme_ext.data.formats import parquet
-from acme_ext.data.parts import NotStreamableError
+from acme_ext.data import DatasetStream, load, stream_dataset, summarize
+from acme_ext.data.formats import parquet, registry
+from acme_ext.data.storage import stream
+from acme_ext.data.storage.concatenation import concatenate
+from acme_ext.data.storage.parts import NotStreamableError
 from acme_ext.errors import InputError, InputWarning
 from tests import logs
 
@@ -158,8 +159,8 @@ def test_learning_the_size_of_a_log_costs_no_pass(tmp_path, monkeypatch, large, 
     (tmp_path / "README").write_text("Not data.")
     if resaved:
         load_dataset(path).save(path)
-    whole, opened, read = load_dataset(tmp_path), [], formats.Format.read
-    monkeypatch.setattr(formats.Format, "read", lambda self, file: opened.append(file) or read(self, file))
+    whole, opened, read = load_dataset(tmp_path), [], registry.Format.read
+    monkeypatch.setattr(registry.Format, "read", lambda self, file: opened.append(file) or read(self, file))
     monkeypatch.setattr(load, "_LARGE_ROWS", 100 if large else 300)
     log = load.open_log(tmp_path)
     assert (isinstance(log, DatasetStream), len(opened)) == (large, passes)

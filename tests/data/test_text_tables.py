@@ -19,8 +19,9 @@ from hypothesis import strategies as st
 
 from acme_ext import load_dataset
 from acme_ext.data import limits, summarize
-from acme_ext.data.formats import delimited, file_format, text
-from acme_ext.data.formats.file import File
+from acme_ext.data.formats import file_format
+from acme_ext.data.formats.common.file import File
+from acme_ext.data.formats.text import decoding, delimited
 from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 
@@ -40,7 +41,7 @@ def read(tmp_path_factory):
 
     def load(content, block=1 << 20, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with mock.patch.object(text, "SHARD_BYTES", block):
+        with mock.patch.object(decoding, "SHARD_BYTES", block):
             return load_dataset(path, **options)
 
     return load
@@ -156,7 +157,7 @@ def test_errors_name_the_true_row(read, block):
 
 @pytest.mark.parametrize("line", ["1,2\n", '{"a": 1}\n'])
 def test_shards_are_small_and_numbered(tmp_path, monkeypatch, line):
-    monkeypatch.setattr(text, "SHARD_BYTES", 1000)
+    monkeypatch.setattr(decoding, "SHARD_BYTES", 1000)
     header = "a,b\n" * ("," in line)
     (tmp_path / "log").write_text(header + line * 2000)
     file = File(tmp_path / "log")

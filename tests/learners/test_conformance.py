@@ -19,7 +19,8 @@ from dm_env import specs
 from acme_ext import learners
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.learners import BCLearner, CQLLearner, DDPGLearner, DQNLearner, FQELearner, PGLearner, TD3BCLearner
-from acme_ext.networks import CriticNetwork, PolicyNetwork, QNetwork, StateActionFeatures, ValueFunction, layers
+from acme_ext.networks import CriticNetwork, PolicyNetwork, QNetwork, StateActionFeatures, ValueFunction
+from acme_ext.networks.layers import dense
 from acme_ext.networks.variables import all_variables
 from acme_ext.replay import InMemoryBatches
 from tests.learners.problems import coin, dfiv, random_log
@@ -60,7 +61,7 @@ def q_networks(hidden=()):
 def make_ddpg(data, **options):
     networks = [kind(BOX, []) for _ in range(2) for kind in (PolicyNetwork, CriticNetwork)]
     optimizer = snt.optimizers.Adam(0.01)
-    return DDPGLearner(*networks, 0.9, 2, data, layers.linear(2, 0), critic_optimizer=optimizer, **options)
+    return DDPGLearner(*networks, 0.9, 2, data, dense.linear(2, 0), critic_optimizer=optimizer, **options)
 
 
 def make_td3_bc(data, **options):
@@ -89,7 +90,7 @@ LEARNERS = {
     "asem": functools.partial(make_game, learners.ASEMLearner),
     "brm": lambda data, **options: learners.BRMLearner(ValueFunction(features()), coin, 0.9, data, **options),
     "deep_iv": make_deep_iv,
-    "bc": lambda data, **options: BCLearner(snt.Sequential([layers.linear(2, 0)]), data, **options),
+    "bc": lambda data, **options: BCLearner(snt.Sequential([dense.linear(2, 0)]), data, **options),
     "dqn": lambda data, **options: DQNLearner(*q_networks(), 0.9, 0.4, 0.01, 2, data, **options),
     "cql": lambda data, **options: CQLLearner(*q_networks(), 0.9, data, target_update_period=2, **options),
     "ddpg": make_ddpg,

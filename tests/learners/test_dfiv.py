@@ -5,7 +5,8 @@ import tensorflow as tf
 from acme import types
 
 from acme_ext.errors import DivergenceError, InputError
-from acme_ext.networks import ValueFunction, layers
+from acme_ext.networks import ValueFunction
+from acme_ext.networks.layers import dense
 from acme_ext.replay import InMemoryBatches
 from tests.learners.problems import VARIANTS, Fixed, coin, dfiv, random_log
 
@@ -39,7 +40,7 @@ class UserFeature(snt.Module):
 
     def __init__(self, size, seed):
         super().__init__()
-        self._net = snt.Sequential([layers.linear(size, seed), tf.tanh])
+        self._net = snt.Sequential([dense.linear(size, seed), tf.tanh])
         self._size = size
 
     def feature_dim(self):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from acme_ext.learners import moment_losses
+from acme_ext.learners.evaluation import moment_losses
 
 DELTA = tf.constant([3.0, -1, 3, -1])  # Its mean is 1, and its mean square 5.
 

@@ -3,8 +3,8 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.learners import Adam
-from acme_ext.learners.optimizers import annealed
-from acme_ext.learners.soap import Soap
+from acme_ext.learners.common.optimizers import annealed
+from acme_ext.learners.common.soap import Soap
 
 
 def test_adam_follows_sonnets():

@@ -10,7 +10,8 @@ from acme.tf import variable_utils
 
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.learners import BCLearner, CQLLearner, DQNLearner
-from acme_ext.networks import GreedyPolicy, create_variables, layers
+from acme_ext.networks import GreedyPolicy, create_variables
+from acme_ext.networks.layers import dense
 from tests.learners.problems import OLT, PLAIN, Replay, linear
 
 RNG = np.random.default_rng(0)
@@ -90,7 +91,7 @@ def test_dqn_finds_the_optimal_values_of_a_chain_in_float64_with_xla():
 
 def test_a_convolutional_target_is_copied_each_period_and_actors_get_the_weights():
     def convolutional(seed):
-        return snt.Sequential([snt.Conv2D(2, 2, w_init=layers.SeededNormal(seed)), snt.Flatten(), layers.linear(3, 0)])
+        return snt.Sequential([snt.Conv2D(2, 2, w_init=dense.SeededNormal(seed)), snt.Flatten(), dense.linear(3, 0)])
 
     images = RNG.normal(size=(12, 3, 3, 1)).astype(np.float32)
     online, target, actor = convolutional(0), convolutional(1), GreedyPolicy(convolutional(2))

@@ -3,7 +3,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext.learners.ridge import Ridge, mean_product
+from acme_ext.learners.evaluation.ridge import Ridge, mean_product
 
 
 def fit(x, y, penalty):

@@ -17,8 +17,8 @@ from acme_ext.networks import (
     Scaling,
     modes,
 )
-from acme_ext.networks.actions import ActionBox
-from acme_ext.networks.heads import DuelingHead
+from acme_ext.networks.layers.actions import ActionBox
+from acme_ext.networks.layers.heads import DuelingHead
 
 OLT = collections.namedtuple("OLT", "observation legal_actions terminal")
 RNG = np.random.default_rng(0)

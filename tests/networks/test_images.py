@@ -4,8 +4,8 @@ import tensorflow as tf
 from dm_env import specs
 
 from acme_ext.networks import QNetwork, Scaling
-from acme_ext.networks.images import is_image, thumbnail, thumbnails
-from acme_ext.networks.inputs import Encoder
+from acme_ext.networks.layers.images import is_image, thumbnail, thumbnails
+from acme_ext.networks.layers.inputs import Encoder
 
 
 def frames(*shape):

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from acme_ext.networks import Scaling
-from acme_ext.networks.inputs import InputLayer
+from acme_ext.networks.layers.inputs import InputLayer
 
 SIGNAL = np.random.default_rng(0).normal(size=200)
 STANDARD = (SIGNAL - SIGNAL.mean()) / SIGNAL.std()

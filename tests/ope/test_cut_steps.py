@@ -6,7 +6,8 @@ import pytest
 import tree
 
 from acme_ext import Dataset, evaluate, load_dataset, train
-from acme_ext.data import CutSteps, DatasetStream, stream
+from acme_ext.data import CutSteps, DatasetStream
+from acme_ext.data.storage import stream
 from acme_ext.errors import InputError, InputWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")

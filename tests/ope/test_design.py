@@ -6,7 +6,8 @@ import pytest
 from scipy import optimize
 
 import acme_ext
-from acme_ext.data import load, stream
+from acme_ext.data import load
+from acme_ext.data.storage import stream
 from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.ope.inference.sensitivity import breaking_point
 from tests.ope.processes import Process

@@ -8,7 +8,7 @@ import signal
 import time
 
 from acme_ext.learners import FQELearner, Learner
-from acme_ext.workflows.training import online
+from acme_ext.workflows.train.online import local
 from tests.agents.worlds import Doors
 
 
@@ -35,7 +35,7 @@ def hang_in_step(number):
 def raise_in_step(number, long_episode=False):
     _before_call(Doors, "step", number, lambda: 1 / 0)
     if long_episode:
-        online._SECONDS_WORTH_KEEPING = 0
+        local._SECONDS_WORTH_KEEPING = 0
 
 
 def die_before_replacing(name, number=1):

@@ -5,7 +5,7 @@ import pytest
 
 from acme_ext import load_dataset
 from acme_ext.ope import EvaluationTask
-from acme_ext.workflows.evaluating import candidates
+from acme_ext.workflows.evaluate import candidates
 
 STATES, NOISE = np.random.default_rng(0).standard_normal((2, 5000, 1))
 EVEN = np.random.default_rng(1).uniform(-1, 1, STATES.shape)

@@ -9,7 +9,7 @@ from acme_ext.ope import EvaluationTask, Measurement
 from acme_ext.ope.assessment import Assessment
 from acme_ext.ope.diagnostics.coverage import Coverage
 from acme_ext.ope.inference import verdicts
-from acme_ext.workflows.evaluating import answers
+from acme_ext.workflows.evaluate import answers
 from tests import logs
 
 TASK, NOISE = EvaluationTask.create(logs.corridor(), discount=0.9), np.resize([1.0, -1.0], 40)

@@ -3,7 +3,7 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.networks import create_variables
-from acme_ext.workflows.training.best_policy import BestPolicy
+from acme_ext.workflows.train.online.best_policy import BestPolicy
 
 
 def test_keeps_the_weights_of_the_best_test_and_always_tries_the_last_step():

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from acme_ext.workflows.metrics import MetricsLogger
+from acme_ext.workflows.runtime.metrics import MetricsLogger
 from benchmarks.kills import Command, differences, outcome
 from tests import logs
 from tests.workflows import faulty

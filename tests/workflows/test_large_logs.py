@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import acme_ext
-from acme_ext.data import DatasetStream, load, stream
+from acme_ext.data import DatasetStream, load
+from acme_ext.data.storage import stream
 from tests import logs
 
 CHANCES = [[0.2, 0.8], [0.9, 0.1]]

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acme_ext.errors import StorageError
-from acme_ext.workflows.metrics import MetricsLogger
+from acme_ext.workflows.runtime.metrics import MetricsLogger
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "run_v1" / "metrics.csv"
 

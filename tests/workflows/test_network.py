@@ -10,7 +10,7 @@ import yaml
 
 import acme_ext
 from acme_ext.errors import InputError
-from acme_ext.workflows.page.command import reproduce
+from acme_ext.workflows.evaluate.page.command import reproduce
 from tests import logs
 from tests.networks.builders.specs import NOISY, sequence
 

@@ -20,10 +20,10 @@ from acme_ext.data import summarize
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.diagnostics.coverage import Coverage
 from acme_ext.policies.loading import name_policies
-from acme_ext.workflows.page import plots
-from acme_ext.workflows.page.command import reproduce
-from acme_ext.workflows.page.render import render
-from acme_ext.workflows.report import Estimate, PolicyReport, SelfCheck
+from acme_ext.workflows.evaluate.page import plots
+from acme_ext.workflows.evaluate.page.command import reproduce
+from acme_ext.workflows.evaluate.page.render import render
+from acme_ext.workflows.evaluate.report import Estimate, PolicyReport, SelfCheck
 
 BROWSER = next(filter(None, map(shutil.which, ["chromium-headless-shell", "chromium", "google-chrome"])), None)
 ODD_NAMES = [

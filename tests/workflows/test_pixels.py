@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import acme_ext
 from acme_ext.errors import InputError, InputWarning
-from acme_ext.workflows.training.best_policy import rollout_size
+from acme_ext.workflows.train.online.best_policy import rollout_size
 from tests.environments.test_atari import needs_atari
 
 PONG = "gymnasium:ALE/Pong-v5"

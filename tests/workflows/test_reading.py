@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from acme_ext import load_dataset
-from acme_ext.workflows.reading import read_log
+from acme_ext.workflows.runtime.reading import read_log
 
 ROWS = np.arange(600)
 

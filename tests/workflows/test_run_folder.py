@@ -11,8 +11,8 @@ import pytest
 
 import acme_ext
 from acme_ext.errors import InputError, InputWarning, StorageError
-from acme_ext.workflows.provenance import describe_environment
-from acme_ext.workflows.run_folder import RunFolder
+from acme_ext.workflows.runtime.provenance import describe_environment
+from acme_ext.workflows.runtime.run_folder import RunFolder
 from tests import logs
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "run_v1"

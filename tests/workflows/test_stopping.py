@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from acme_ext.workflows import stopping
+from acme_ext.workflows.runtime import stopping
 
 
 @pytest.fixture(autouse=True)

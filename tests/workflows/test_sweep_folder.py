@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.errors import InputError, StorageError
-from acme_ext.workflows import cluster
+from acme_ext.workflows.runtime import cluster
 from acme_ext.workflows.sweep import folder, inputs, task
 from acme_ext.workflows.sweep.grid import Plan, Trial
-from acme_ext.workflows.sweep.sweep import sweep
+from acme_ext.workflows.sweep.workflow import sweep
 
 GOLDEN = pathlib.Path(__file__).parents[1] / "golden" / "sweep_v1"
 OUT = pathlib.Path("sweep")

@@ -6,10 +6,11 @@ import pytest
 import tensorflow as tf
 
 import acme_ext
-from acme_ext.data import stream, stream_dataset
+from acme_ext.data import stream_dataset
+from acme_ext.data.storage import stream
 from acme_ext.errors import InputError, InputWarning
 from acme_ext.replay import InMemoryBatches
-from acme_ext.workflows.training import cross_validation, offline
+from acme_ext.workflows.train.offline import cross_validation, fitting
 
 SAFE, RISKY = 0, 1
 
@@ -69,13 +70,13 @@ def test_episodes_without_weight_cannot_be_learnt_from():
 
 @pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
 def test_the_splits_keep_clusters_whole(path, monkeypatch):
-    seen, train_offline = [], offline.train_offline
+    seen, train_offline = [], fitting.train_offline
 
     def watched(run, algorithm, log, *rest):
         seen.append(log)
         return train_offline(run, algorithm, log, *rest)
 
-    monkeypatch.setattr(offline, "train_offline", watched)
+    monkeypatch.setattr(fitting, "train_offline", watched)
     monkeypatch.setattr(cross_validation, "train_offline", watched)
     acme_ext.train("auto", data=path, columns={"cluster": "store"}, steps=2, hidden_sizes=(4,), progress=False)
     sizes = gambles().store.value_counts()

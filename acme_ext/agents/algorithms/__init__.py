@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from dm_env import specs
 
-from acme_ext import source
+from acme_ext._utils import source
 from acme_ext.agents.algorithms import actor_critic, auto, bc, cql, crr, ddpg, dqn, fpi, iql, pg, td3_bc
 from acme_ext.agents.algorithms.base import Actions, Algorithm
 from acme_ext.errors import InputError, check_choice, check_keywords

@@ -7,8 +7,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from acme_ext._utils.descriptions import Network, read_network
 from acme_ext.agents.building import BuiltAgent, TaskSpec
-from acme_ext.descriptions import Network, read_network
 from acme_ext.errors import InputError, check_count, check_range
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from acme_ext.agents.agent import Agent
     from acme_ext.data import Dataset
-    from acme_ext.learners.optimizers import LearningRate
+    from acme_ext.learners.common.optimizers import LearningRate
     from acme_ext.replay import InMemoryBatches
 
 Actions = Literal["discrete", "continuous", "any"]
@@ -151,7 +151,7 @@ class NetworkAlgorithm(Algorithm):
         """Returns a rate that has fallen almost to 0 by the last update, so that the final policy has settled."""
         import tensorflow as tf
 
-        from acme_ext.learners.optimizers import annealed
+        from acme_ext.learners.common.optimizers import annealed
 
         updates = self._updates(task)
         rate = annealed(self.learning_rate, updates + 1)
@@ -163,7 +163,7 @@ class NetworkAlgorithm(Algorithm):
         return InMemoryBatches(rows, self.batch_size)
 
     def prepare(self, rows: types.Transition) -> types.Transition:
-        from acme_ext.networks.images import thumbnails
+        from acme_ext.networks.layers.images import thumbnails
 
         return thumbnails(rows) if self.reads_thumbnails else rows
 

@@ -36,7 +36,7 @@ class FPI(Cautious):
         return None
 
     def build(self, task: TaskSpec, dataset: Any, **options: Any) -> BuiltAgent:
-        from acme_ext.learners.fpi import FPILearner
+        from acme_ext.learners.control.fpi import FPILearner
         from acme_ext.networks import GreedyPolicy
         from acme_ext.networks.linear import LinearQ
 

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.common.shard import Shard
 from acme_ext.data.notes import listing
+from acme_ext.data.parsing.roles.names import FILE_COLUMN
 from acme_ext.data.tables import cells
-from acme_ext.data.tables.roles import FILE_COLUMN
 from acme_ext.data.tables.table import Column, Table
 from acme_ext.errors import InputError
 

@@ -13,11 +13,11 @@ from typing import IO
 import numpy as np
 
 from acme_ext.data import limits
-from acme_ext.data.formats import arrays
-from acme_ext.data.formats.arrays import Stored
-from acme_ext.data.formats.damage import explaining
-from acme_ext.data.formats.file import DAMAGE, File
-from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.common import arrays
+from acme_ext.data.formats.common.arrays import Stored
+from acme_ext.data.formats.common.damage import explaining
+from acme_ext.data.formats.common.file import DAMAGE, File
+from acme_ext.data.formats.common.shard import Shard
 from acme_ext.data.notes import listing
 from acme_ext.errors import InputError
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from acme_ext.data import limits
-from acme_ext.data.formats import rllib
-from acme_ext.data.formats.file import File
-from acme_ext.data.formats.shard import SHARD_BYTES, Shard, reader
+from acme_ext.data.formats.common.file import File
+from acme_ext.data.formats.common.shard import SHARD_BYTES, Shard, reader
+from acme_ext.data.formats.rllib import sample_batches
 
 _PAGE_BUFFER = 1 << 18
 
@@ -35,8 +35,8 @@ def read(file: File) -> Iterator[Shard]:
         groups = (parquet.iter_batches(batch_size, [index]) for index in range(len(sizes)))
         for batch in itertools.chain.from_iterable(groups):
             shard = Shard(file.name, pa.Table.from_batches([batch]), first_row)
-            rllib.refuse_episodes(shard)
-            yield from rllib.from_table(shard) if rllib.has_columns(batch.schema.names) else [shard]
+            sample_batches.refuse_episodes(shard)
+            yield from sample_batches.from_table(shard) if sample_batches.has_columns(batch.schema.names) else [shard]
             first_row += batch.num_rows
 
 

@@ -13,10 +13,12 @@ from collections.abc import Generator, Iterable, Iterator
 
 import pyarrow as pa
 
-from acme_ext.data import formats, limits
-from acme_ext.data.formats import npz, rllib, totals, workbook
-from acme_ext.data.formats.file import File, unpacking
-from acme_ext.data.formats.shard import Shard
+from acme_ext.data import limits
+from acme_ext.data.formats import npz, registry, workbook
+from acme_ext.data.formats.common import totals
+from acme_ext.data.formats.common.file import File, unpacking
+from acme_ext.data.formats.common.shard import Shard
+from acme_ext.data.formats.rllib import sample_batches
 from acme_ext.data.notes import Notes, count, listing
 from acme_ext.data.tables import cells
 from acme_ext.data.tables.table import check_distinct
@@ -95,8 +97,8 @@ def _read_shards(location: str, sheet: str | None, notes: Notes) -> Generator[Sh
 
 def _shards_by_file(location: str, sheet: str | None, notes: Notes) -> Iterator[tuple[str, Iterable[Shard]]]:
     """Yields the name and the shards of each file, and of each folder that has a format of its own."""
-    for path in rllib.without_repeats(_find(location, notes), _shards_of, notes):
-        if path.is_dir() and (whole := formats.folder_format(path)):
+    for path in sample_batches.without_repeats(_find(location, notes), _shards_of, notes):
+        if path.is_dir() and (whole := registry.folder_format(path)):
             yield str(path), whole.read(path)
             continue
         for file in _unpack(File(path, sheet=sheet), notes):
@@ -104,13 +106,13 @@ def _shards_by_file(location: str, sheet: str | None, notes: Notes) -> Iterator[
 
 
 def _shards_of(file: File) -> Iterable[Shard]:
-    return formats.file_format(file).read(file) if file.head.strip() else ()
+    return registry.file_format(file).read(file) if file.head.strip() else ()
 
 
 def _find(location: str, notes: Notes) -> list[pathlib.Path]:
     path = pathlib.Path(location).expanduser()
     try:
-        if path.is_dir() and not formats.folder_format(path):
+        if path.is_dir() and not registry.folder_format(path):
             return [path / name for name in _shard_names([x.relative_to(path).as_posix() for x in _walk(path)], notes)]
         if path.exists():
             return [path]
@@ -124,7 +126,7 @@ def _find(location: str, notes: Notes) -> list[pathlib.Path]:
 
 def _walk(folder: pathlib.Path) -> Iterator[pathlib.Path]:
     for path in folder.iterdir():
-        if not path.is_dir() or formats.folder_format(path):
+        if not path.is_dir() or registry.folder_format(path):
             yield path
         elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):  # It would never end.
             yield from _walk(path)

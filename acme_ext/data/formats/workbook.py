@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from acme_ext.data import limits
-from acme_ext.data.formats import delimited
-from acme_ext.data.formats.file import File, unpacking
-from acme_ext.data.formats.shard import Shard
+from acme_ext.data.formats.common.file import File, unpacking
+from acme_ext.data.formats.common.shard import Shard
+from acme_ext.data.formats.text import delimited
 from acme_ext.data.notes import listing
 from acme_ext.errors import InputError
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from acme_ext.errors import InputError, suggest
-from acme_ext.networks.layers import Seed
+from acme_ext.networks.layers.dense import Seed
 
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", types.NoneType: "null"}
 

@@ -9,9 +9,9 @@ from typing import Any
 import tensorflow as tf
 
 from acme_ext.errors import check_range
-from acme_ext.networks import layers
 from acme_ext.networks.builders.checks import Place
 from acme_ext.networks.builders.specs import Kind
+from acme_ext.networks.layers import dense
 
 Function = Callable[[tf.Tensor], tf.Tensor]
 
@@ -96,8 +96,8 @@ ACTIVATIONS = Kind(
         **{name: getattr(tf.nn, name) for name in ("relu", "relu6", "elu", "selu", "gelu", "tanh", "sigmoid")},
         **{name: getattr(tf.nn, name) for name in ("softplus", "softsign", "softmax", "log_softmax")},
         "leaky_relu": leaky_relu,
-        "silu": layers.silu,
-        "swish": layers.silu,
+        "silu": dense.silu,
+        "swish": dense.silu,
         "identity": tf.identity,
         "linear": tf.identity,
     },

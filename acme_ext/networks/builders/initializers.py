@@ -14,7 +14,7 @@ from numpy.random import Generator
 from acme_ext.errors import check_range
 from acme_ext.networks.builders.checks import Place
 from acme_ext.networks.builders.specs import Kind
-from acme_ext.networks.layers import Seed
+from acme_ext.networks.layers.dense import Seed
 
 _Shape = tuple[int, ...]
 _Mode = Literal["fan_in", "fan_out", "fan_avg", "FAN_IN", "FAN_OUT", "FAN_AVG"]

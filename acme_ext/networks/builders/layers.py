@@ -11,14 +11,15 @@ import tensorflow as tf
 from numpy.random import Generator
 
 from acme_ext.errors import InputError
-from acme_ext.networks import modes, randomness
+from acme_ext.networks import modes
 from acme_ext.networks.builders import functions, shapes, weighted
 from acme_ext.networks.builders.checks import Place, check_type
 from acme_ext.networks.builders.functions import Function
 from acme_ext.networks.builders.initializers import INITIALIZERS
 from acme_ext.networks.builders.specs import Kind
-from acme_ext.networks.layers import Seed
-from acme_ext.networks.normalization import BatchNorm
+from acme_ext.networks.layers import randomness
+from acme_ext.networks.layers.dense import Seed
+from acme_ext.networks.layers.normalization import BatchNorm
 
 
 def get_layer(hparams: Any, *, seed: Seed = 0) -> snt.Module:

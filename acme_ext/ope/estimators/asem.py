@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any
 
 from acme_ext.learners import ASEMLearner
-from acme_ext.ope.estimators.game import Game
+from acme_ext.ope.estimators.common.game import Game
 
 
 @dataclasses.dataclass(kw_only=True)

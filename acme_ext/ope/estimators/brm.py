@@ -11,7 +11,7 @@ from acme import types
 from acme_ext.errors import check_range
 from acme_ext.learners import BRMLearner
 from acme_ext.networks import ValueFunction
-from acme_ext.ope.estimators.neural import NeuralMethod
+from acme_ext.ope.estimators.common.neural import NeuralMethod
 from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
 from acme_ext.ope.nuisances.neural.features import new_features
 from acme_ext.ope.nuisances.neural.least_squares import LeastSquaresSolver

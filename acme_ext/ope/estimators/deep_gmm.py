@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from acme_ext.learners import DeepGMMLearner
-from acme_ext.ope.estimators.game import Game
+from acme_ext.ope.estimators.common.game import Game
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -11,10 +11,10 @@ import numpy as np
 
 from acme_ext.errors import InputError, check_choice, check_count, check_range
 from acme_ext.learners import DFIVLearner, JackknifeDFIVLearner
-from acme_ext.learners.dfiv import Stage1Target
+from acme_ext.learners.evaluation.dfiv import Stage1Target
 from acme_ext.networks import ValueFunction
+from acme_ext.ope.estimators.common.neural import TwoEndings, check_sizes
 from acme_ext.ope.estimators.fqe import FQE
-from acme_ext.ope.estimators.neural import TwoEndings, check_sizes
 from acme_ext.ope.nuisances.neural.cycles import Plan
 from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
 from acme_ext.ope.nuisances.neural.features import narrow_share, new_features

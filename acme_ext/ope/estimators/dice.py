@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from acme_ext.errors import check_range
-from acme_ext.learners.dice import DensityRatio, DICELearner
-from acme_ext.learners.optimizers import annealed
+from acme_ext.learners.common.optimizers import annealed
+from acme_ext.learners.evaluation.dice import DensityRatio, DICELearner
 from acme_ext.networks import ValueFunction
 from acme_ext.ope.diagnostics import held_out
 from acme_ext.ope.diagnostics.caveat import Caveat
-from acme_ext.ope.estimators.neural import Trained
+from acme_ext.ope.estimators.common.neural import Trained
 from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.nuisances.neural.cycles import Cycles

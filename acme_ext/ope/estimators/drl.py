@@ -6,7 +6,7 @@ import dataclasses
 
 from acme_ext.ope.auto import q_choice, ratio_choice
 from acme_ext.ope.cache import per_policy
-from acme_ext.ope.estimators.base import Configurable
+from acme_ext.ope.estimators.common.base import Configurable
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.nuisances.history import state
 from acme_ext.ope.nuisances.history.selection import findings as history_of

@@ -7,9 +7,9 @@ from typing import Any
 
 from acme_ext.errors import check_range
 from acme_ext.learners import FQELearner
-from acme_ext.learners.targets import update_target
+from acme_ext.learners.common.targets import update_target
 from acme_ext.networks import ValueFunction
-from acme_ext.ope.estimators.neural import TwoEndings
+from acme_ext.ope.estimators.common.neural import TwoEndings
 from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
 from acme_ext.ope.nuisances.neural.features import new_features
 from acme_ext.ope.nuisances.neural.system import BellmanSystem

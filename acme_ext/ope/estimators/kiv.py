@@ -11,7 +11,7 @@ from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
 from acme_ext.errors import check_count
 from acme_ext.ope import chunks
-from acme_ext.ope.estimators.base import DirectMethod
+from acme_ext.ope.estimators.common.base import DirectMethod
 from acme_ext.ope.nuisances.features.columns import Columns
 from acme_ext.ope.nuisances.q import lstd
 from acme_ext.ope.nuisances.q.lstd import LinearFit, LinearSystem

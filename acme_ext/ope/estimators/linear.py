@@ -7,7 +7,7 @@ import dataclasses
 import numpy as np
 
 from acme_ext.errors import check_count
-from acme_ext.ope.estimators.base import DirectMethod
+from acme_ext.ope.estimators.common.base import DirectMethod
 from acme_ext.ope.nuisances.features.basis import MOST_FEATURES, Basis
 from acme_ext.ope.nuisances.linear.design import Design
 from acme_ext.ope.nuisances.linear.system import System

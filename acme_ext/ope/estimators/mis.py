@@ -6,7 +6,7 @@ import dataclasses
 
 import numpy as np
 
-from acme_ext.ope.estimators.base import Configurable
+from acme_ext.ope.estimators.common.base import Configurable
 from acme_ext.ope.estimators.fqe import FQE
 from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.measurement import Measurement

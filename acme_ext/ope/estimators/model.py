@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from acme_ext.ope.estimators.base import DirectMethod
+from acme_ext.ope.estimators.common.base import DirectMethod
 from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.nuisances.model import dynamics, suitability

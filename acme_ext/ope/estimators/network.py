@@ -11,13 +11,13 @@ from typing import Any
 import sonnet as snt
 import tensorflow as tf
 
-from acme_ext import source
+from acme_ext._utils import source
 from acme_ext.data import Dataset
 from acme_ext.data.continuity import logged_next_actions
 from acme_ext.errors import InputError, check_range
-from acme_ext.learners.from_loss import EvaluationBatch, Losses, LossLearner
+from acme_ext.learners.evaluation.from_loss import EvaluationBatch, Losses, LossLearner
 from acme_ext.networks import StateActionFeatures, ValueFunction, create_variables
-from acme_ext.ope.estimators.neural import NeuralMethod
+from acme_ext.ope.estimators.common.neural import NeuralMethod
 from acme_ext.ope.nuisances.neural.ensemble import QEnsemble
 from acme_ext.ope.nuisances.neural.features import narrow_share, new_features
 from acme_ext.ope.nuisances.neural.system import BellmanSystem

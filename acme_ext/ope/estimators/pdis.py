@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from acme_ext.ope.estimators.reweighting import Reweighting
+from acme_ext.ope.estimators.common.reweighting import Reweighting
 from acme_ext.ope.inference.measurement import Measurement
 from acme_ext.ope.nuisances.q.on_log import FittedQ
 from acme_ext.ope.nuisances.ratios.trajectory import ImportanceWeights

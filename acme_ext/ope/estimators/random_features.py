@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from acme_ext.networks import create_variables
-from acme_ext.ope.estimators.base import DirectMethod
-from acme_ext.ope.estimators.neural import check_sizes
+from acme_ext.ope.estimators.common.base import DirectMethod
+from acme_ext.ope.estimators.common.neural import check_sizes
 from acme_ext.ope.nuisances.neural.ensemble import LinearQ, QEnsemble
 from acme_ext.ope.nuisances.neural.features import narrow_share, new_features
 from acme_ext.ope.nuisances.neural.system import BellmanSystem, Solver

@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from acme_ext import source
+from acme_ext._utils import source
 from acme_ext.errors import InputError, suggest
-from acme_ext.ope.estimators.base import DirectMethod, Estimator
+from acme_ext.ope.estimators.common.base import DirectMethod, Estimator
 from acme_ext.ope.nuisances.q.on_log import QOnLog
 from acme_ext.ope.task import EvaluationTask
 

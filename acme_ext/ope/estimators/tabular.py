@@ -12,7 +12,7 @@ from scipy.sparse import linalg
 from acme_ext.data.frozen import Nest
 from acme_ext.ope import chunks
 from acme_ext.ope.cache import of_the_rows, per_log
-from acme_ext.ope.estimators.base import DirectMethod
+from acme_ext.ope.estimators.common.base import DirectMethod
 from acme_ext.ope.nuisances.q.on_log import FittedQ, QOnLog
 from acme_ext.ope.task import EvaluationTask
 

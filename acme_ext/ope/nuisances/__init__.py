@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from acme_ext import lazy
+from acme_ext._utils import lazy
 
 __all__ = ["importance_ratios", "logging_policy", "q_function", "stitched_ratios"]
 

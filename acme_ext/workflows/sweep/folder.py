@@ -11,7 +11,7 @@ from typing import Any
 
 import filelock
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.agents import algorithms
 from acme_ext.errors import InputError, StorageError
 from acme_ext.workflows.sweep.grid import Plan, spell

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import acme_ext
-from acme_ext import source
+from acme_ext._utils import source
 from acme_ext.workflows.sweep import folder
 
 _NOT_THE_USERS = ("-packages", "__autograph_generated")  # TensorFlow imports temporary files that it has written.

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from acme_ext.workflows.page.plots import Scale
+from acme_ext.workflows.evaluate.page.plots import Scale
 from acme_ext.workflows.sweep.summary import Labels, Setting, Summary
 
 _INK, _MUTED, _GRID, _BLUE = "#1c2430", "#5d6877", "#e3e7ec", "#2160a8"

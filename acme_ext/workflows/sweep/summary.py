@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.ope.diagnostics.caveat import GRAVE
-from acme_ext.workflows.report import decimals, table
+from acme_ext.workflows.evaluate.report import decimals, table
 from acme_ext.workflows.sweep import folder, ranking
 from acme_ext.workflows.sweep.folder import Outcome
 from acme_ext.workflows.sweep.grid import Plan, Trial, spell
@@ -100,7 +100,7 @@ class Summary:
 
     def write_csv(self, path: Path) -> None:
         """Writes one line for each trial and policy."""
-        from acme_ext.workflows.metrics import MetricsLogger  # It loads Acme.
+        from acme_ext.workflows.runtime.metrics import MetricsLogger  # It loads Acme.
 
         setting_of = {row: setting for setting in self.settings for row in setting.rows}
         with files.atomic_file(path) as partial:

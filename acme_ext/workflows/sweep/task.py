@@ -18,7 +18,7 @@ from typing import Any
 import filelock
 
 import acme_ext
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.errors import Error, InputError
 from acme_ext.workflows.sweep import folder, inputs
 from acme_ext.workflows.sweep.folder import Outcome

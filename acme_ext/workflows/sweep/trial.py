@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import acme_ext
-from acme_ext import errors, source
-from acme_ext.workflows import stopping
+from acme_ext import errors
+from acme_ext._utils import source
+from acme_ext.workflows.runtime import stopping
 from acme_ext.workflows.sweep import inputs
 from acme_ext.workflows.sweep.folder import Outcome
 from acme_ext.workflows.sweep.grid import Command

@@ -16,7 +16,8 @@ from typing import Any
 import pandas as pd
 import threadpoolctl
 
-from acme_ext import files, ope
+from acme_ext import ope
+from acme_ext._utils import files
 from acme_ext.errors import InputError
 from tasks.ope_benchmark import catalogue
 from tasks.ope_benchmark.problems import TUNING, Problem

@@ -12,7 +12,7 @@ import numpy as np
 from dm_env import specs
 
 import acme_ext
-from acme_ext import files
+from acme_ext._utils import files
 from acme_ext.environments import make_environment
 from acme_ext.errors import InputError
 from tasks.ope_benchmark import catalogue

@@ -7,8 +7,8 @@ import sonnet as snt
 import tensorflow as tf
 
 from acme_ext.errors import InputError
-from acme_ext.learners import losses
-from acme_ext.learners.optimizers import make_optimizer
+from acme_ext.learners.common import losses
+from acme_ext.learners.common.optimizers import make_optimizer
 from acme_ext.networks import get_initializer, get_layer, get_regularizer
 from tests.networks.builders.specs import sequence, spec
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from acme_ext.data import Dataset
-from acme_ext.data.completion import borrow_again
 from acme_ext.data.frozen import Nest
+from acme_ext.data.truncation.completion import borrow_again
 from acme_ext.ope.cache import per_log
 from acme_ext.ope.nuisances.history.memory import Memory
 from acme_ext.ope.nuisances.history.selection import Finding, findings, reward_residuals

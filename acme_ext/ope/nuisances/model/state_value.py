@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 from acme import types
 
-from acme_ext.learners.batches import Batch
-from acme_ext.learners.optimizers import annealed
-from acme_ext.learners.supervised import SupervisedLearner
+from acme_ext.learners.common.batches import Batch
+from acme_ext.learners.common.optimizers import annealed
+from acme_ext.learners.evaluation.supervised import SupervisedLearner
 from acme_ext.networks.compiled import compile_flat
 from acme_ext.networks.stacked import StackedMLP
 from acme_ext.ope import chunks

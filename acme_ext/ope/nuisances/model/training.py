@@ -12,9 +12,9 @@ import tensorflow as tf
 import tree
 from acme import types
 
-from acme_ext.learners.optimizers import annealed
-from acme_ext.learners.supervised import SupervisedLearner
-from acme_ext.learners.targets import update_target
+from acme_ext.learners.common.optimizers import annealed
+from acme_ext.learners.common.targets import update_target
+from acme_ext.learners.evaluation.supervised import SupervisedLearner
 from acme_ext.ope.nuisances.neural import checkpoints
 from acme_ext.ope.options import SHARED
 from acme_ext.ope.task import EvaluationTask

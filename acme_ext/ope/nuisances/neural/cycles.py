@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from acme_ext.errors import InputError
 from acme_ext.learners import Learner
-from acme_ext.learners.optimizers import LearningRate, annealed
+from acme_ext.learners.common.optimizers import LearningRate, annealed
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.diagnostics.convergence import not_converged
 from acme_ext.ope.nuisances.neural import checkpoints

@@ -10,8 +10,8 @@ import tree
 
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
-from acme_ext.data.stream import row_bytes
-from acme_ext.networks import images
+from acme_ext.data.storage.stream import row_bytes
+from acme_ext.networks.layers import images
 from acme_ext.ope.cache import per_log
 from acme_ext.ope.nuisances.features.columns import in_name_order
 from acme_ext.ope.task import EvaluationTask

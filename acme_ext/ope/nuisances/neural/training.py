@@ -11,8 +11,8 @@ import sonnet as snt
 
 from acme_ext.errors import InputWarning
 from acme_ext.networks import ValueFunction
-from acme_ext.networks.normalization import BatchNorm
-from acme_ext.networks.randomness import Dropout
+from acme_ext.networks.layers.normalization import BatchNorm
+from acme_ext.networks.layers.randomness import Dropout
 from acme_ext.ope.nuisances.logger.propensities import mix
 from acme_ext.ope.nuisances.neural.cycles import Cycles, Plan
 from acme_ext.ope.nuisances.neural.ensemble import LinearQ, QEnsemble

@@ -1,0 +1,1 @@
+"""RLlib's sample batches, as JSON or as Parquet."""

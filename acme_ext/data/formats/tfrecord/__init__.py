@@ -1,0 +1,1 @@
+"""TFRecord, in the layouts of RLDS and RL Unplugged."""

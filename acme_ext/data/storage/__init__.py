@@ -1,0 +1,1 @@
+"""Saved logs, streams and fingerprints."""

@@ -1,0 +1,1 @@
+"""Steps that were cut off before their next observation, and how they are completed."""

@@ -1,0 +1,143 @@
+"""A log as estimators and learners take it: nothing but whole transitions, each with a discount of its own.
+
+Whether a step is cut does not depend on where it led. So a cut step went where other steps went that had the same
+observation and action and did not terminate either, and it borrows its next observation from one of those.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+import tree
+
+from acme_ext.data.dataset import Dataset
+from acme_ext.data.frozen import Nest, map_nest, seal, take
+from acme_ext.data.truncation import matching
+from acme_ext.data.truncation.cuts import SAMPLING_ARRAYS, CutSteps
+from acme_ext.errors import InputError
+
+_MOST_DONORS, _MOST_NUMBERS = 200_000, 2**24
+
+
+class Completed(NamedTuple):
+    """A log with no cut steps, tail rewards or durations.
+
+    Attributes:
+      log: The episodes, and after them one for each cut step that was alone.
+      sources: The row whose outcome each row has `[N]`: its own, or the one that it borrowed from.
+    """
+
+    log: Dataset
+    sources: np.ndarray
+
+
+def complete(log: Dataset, discount: float | None = None, spare: Dataset | None = None) -> Completed:
+    """Makes transitions of the cut steps, and discounts of the durations.
+
+    Args:
+      log: Any log.
+      discount: The γ by which each step's discount will be multiplied. Only a log with durations needs it.
+      spare: A log to borrow from, if no step of this one shows where an episode goes on.
+    """
+    sources = np.arange(log.num_transitions)
+    lender = log if spare is None or log.num_transitions > log.terminated.sum() else spare
+    if log.tail_rewards is not None:
+        log = _with_tails_as_steps(log, lender)
+    if log.cut_steps is not None:
+        following, donors = _borrow(log.cut_steps, lender, _donors(lender))
+        line = log.timeline()
+        tree.map_structure(
+            lambda leaf, own: leaf.__setitem__(line.cut, own), line.arrays["next_observations"], following
+        )
+        sources = np.arange(len(line.cut))
+        if lender is not spare:
+            sources[line.cut] = np.flatnonzero(~line.cut)[donors]
+        arrays = map_nest(seal, line.arrays)
+        log = dataclasses.replace(
+            log, **arrays, episode_lengths=line.lengths, terminated=line.terminated, cut_steps=None
+        )
+    if log.durations is not None:
+        if discount is None:
+            raise InputError(
+                "The log's steps differ in duration, so their discounts depend on the learner's. Pass discount=."
+            )
+        own = (discount or 1) ** (log.durations - 1) * (1 if log.step_discounts is None else log.step_discounts)
+        log = dataclasses.replace(log, step_discounts=own, durations=None)
+    return Completed(log, sources)
+
+
+def borrow_again(log: Dataset, cut_rows: np.ndarray, further: np.ndarray) -> Nest:
+    """Returns a completed log's next observations, with lenders that are alike in `further` columns `[N, M]` too."""
+    arrays = {name: take(getattr(log, name), cut_rows) for name in ("observations", "actions", "rewards")}
+    cut, rows = CutSteps(episodes=log.episode_indices[cut_rows], **arrays), np.setdiff1d(_donors(log), cut_rows)
+    borrowed, _ = _borrow(cut, log, rows, (further[rows], further[cut_rows]))
+    following = map_nest(np.array, log.next_observations)
+    tree.map_structure(lambda leaf, own: leaf.__setitem__(cut_rows, own), following, borrowed)
+    return following
+
+
+def transitions(log: Dataset, discount: float | None = None, spare: Dataset | None = None) -> tuple[Any, ...]:
+    """Returns a completed log as the fields of an `acme.types.Transition`, whose import is slow."""
+    log = complete(log, discount, spare).log
+    return log.observations, log.actions, log.rewards.astype(np.float32), log.discounts, log.next_observations
+
+
+def _donors(log: Dataset) -> np.ndarray:
+    """Returns the rows that went on, or as many as are worth searching."""
+    rows = np.delete(np.arange(log.num_transitions), log.last_rows[log.terminated])
+    if not rows.size:
+        raise InputError(
+            "No row of the log shows where an episode goes on to: every one terminates or is cut. Add next "
+            "observations, or if each row is a whole episode, set `terminated` on all of them."
+        )
+    width = sum(leaf[0].size for leaf in tree.flatten(log.observations))
+    most = min(_MOST_DONORS, max(256, _MOST_NUMBERS // width))
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def _borrow(
+    cut: CutSteps, log: Dataset, rows: np.ndarray, further: tuple[np.ndarray, np.ndarray] | None = None
+) -> tuple[Nest, np.ndarray]:
+    """Returns a next observation for each cut step, and which of the log's `rows` it came from.
+
+    Those rows and the cut steps may have `further` columns in which to be alike.
+    """
+
+    def causes(steps: CutSteps | Dataset, rows: np.ndarray | slice) -> np.ndarray:
+        arrays = steps.observations, None if log.num_actions else steps.actions, steps.durations
+        return matching.flat([take(array, rows) for array in arrays])
+
+    known, asked = causes(log, rows), causes(cut, slice(None))
+    if further is not None:
+        known, asked = np.hstack([known, further[0]]), np.hstack([asked, further[1]])
+    kinds = (log.actions[rows], cut.actions) if log.num_actions else None
+    episodes = log.episode_indices[rows], np.where(cut.alone, np.arange(len(cut)), cut.episodes)
+    categories = log.schema.category_columns(log.observations)
+    matches = matching.nearest(known, asked, kinds, episodes, categories)
+    values = matching.adjusted(known, matching.flat(take(log.next_observations, rows)), asked, matches, categories)
+    like = tree.flatten(cut.observations)
+    parts = np.split(values, np.cumsum([leaf[0].size for leaf in like])[:-1], axis=1)
+    leaves = [part.reshape(leaf.shape) for part, leaf in zip(parts, like, strict=True)]
+    return tree.unflatten_as(cut.observations, leaves), rows[matches]
+
+
+def _with_tails_as_steps(log: Dataset, lender: Dataset) -> Dataset:
+    """Gives each tail reward the action of a step with a like observation and reward, which makes it a cut step."""
+    assert log.tail_rewards is not None
+    episodes = np.flatnonzero(log.truncated & ~np.isnan(log.tail_rewards))
+    if not episodes.size:
+        return dataclasses.replace(log, tail_rewards=None)
+    own = {"observations": take(log.next_observations, log.last_rows[episodes]), "rewards": log.tail_rewards[episodes]}
+    rows = _donors(lender)
+    known = matching.flat({name: take(getattr(lender, name), rows) for name in own})
+    owners = lender.episode_indices[rows], episodes
+    categories = lender.schema.category_columns(lender.observations)
+    donors = rows[matching.nearest(known, matching.flat(own), episodes=owners, categories=categories)]
+    arrays = {name: take(getattr(lender, name), donors) for name in log.step_arrays} | own
+    for name in (*SAMPLING_ARRAYS, "times"):
+        arrays[name] = take(getattr(log, name), log.last_rows[episodes])
+    tails = CutSteps(episodes=episodes, positions=log.episode_lengths[episodes], **arrays)
+    joined = CutSteps.join([tails] if log.cut_steps is None else [log.cut_steps, tails], log.step_arrays)
+    return dataclasses.replace(log, cut_steps=joined, tail_rewards=None)

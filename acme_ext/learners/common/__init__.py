@@ -1,0 +1,1 @@
+"""What all learners share: the base class, its loops, losses, optimisers and target networks."""

@@ -1,0 +1,1 @@
+"""Learners that value a fixed policy."""

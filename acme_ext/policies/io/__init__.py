@@ -1,0 +1,1 @@
+"""What goes into a policy and what comes out: columns by name, and actions by name."""

@@ -1,0 +1,1 @@
+"""`evaluate`: from a log and some policies to a report."""

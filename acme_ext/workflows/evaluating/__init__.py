@@ -1,1 +1,0 @@
-"""The work behind `evaluate`: an `Evaluation` runs `fits` on several `threads`, and turns them into `answers`."""

@@ -1,0 +1,1 @@
+"""`rollout`: the true value of a policy, and the log that it writes."""

@@ -1,0 +1,1 @@
+"""`train`: from a log or an environment to a policy."""

@@ -1,0 +1,1 @@
+"""Training on a log, and the choice among algorithms."""

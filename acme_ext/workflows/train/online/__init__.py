@@ -1,0 +1,1 @@
+"""Training in an environment, in this process or with actors on Ray."""

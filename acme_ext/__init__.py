@@ -6,8 +6,7 @@ Each name is imported when it is first used, so `import acme_ext` loads no Tenso
 from typing import TYPE_CHECKING
 
 from acme_ext._utils import lazy
-
-__version__ = "0.1.0"
+from acme_ext._utils.version import __version__
 
 __all__ = [
     "Dataset",

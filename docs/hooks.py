@@ -59,5 +59,8 @@ def _api_page(module: str, entries: list[tuple[str, ...]]) -> str:
     for name, method, _, attributes in entries:
         members.setdefault(name, []).extend(filter(None, [method, *attributes.split(", ")]))
     homes = {name: f"acme_ext.{RETURNED[name]}" if name in RETURNED else module for name in members}
-    parts = (f"::: {homes[name]}.{name}\n    options: {{members: {members[name]}}}" for name in members)
+    parts = (
+        f"::: {homes[name]}.{name}\n    options: {{members: {members[name]}, inherited_members: true}}"
+        for name in members
+    )
     return "\n\n".join([f"# {module}", *parts])

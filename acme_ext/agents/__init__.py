@@ -24,8 +24,9 @@ __all__ = [
 
 if TYPE_CHECKING:
     from acme_ext.agents.actor_critic import ActorCriticAgent
-    from acme_ext.agents.agent import Agent, make_agent
+    from acme_ext.agents.agent import Agent
     from acme_ext.agents.exploration import OUProcess
+    from acme_ext.agents.making import make_agent
     from acme_ext.agents.pg import PGAgent
     from acme_ext.components.deep_q_network import DeepQNetwork
     from acme_ext.components.knob_tuner import DDPG
@@ -39,6 +40,6 @@ else:
             "DeepQNetwork": ".components.deep_q_network",
             "OUProcess": "exploration",
             "PGAgent": "pg",
-            "make_agent": "agent",
+            "make_agent": "making",
         },
     )

@@ -11,9 +11,7 @@ import tensorflow as tf
 import tree
 from acme import specs
 
-from acme_ext.agents import algorithms
-from acme_ext.agents.agent import Agent, make_agent
-from acme_ext.agents.algorithms.actor_critic import ActorCritic
+from acme_ext.agents.agent import Agent
 from acme_ext.agents.algorithms.dqn import DQN
 from acme_ext.agents.building import check_spec
 from acme_ext.agents.hparams import as_dict, join
@@ -60,7 +58,8 @@ class ActorCriticAgent(Agent):
         check_spec(environment_spec)
         spec, defaults = environment_spec, self.default_hparams()
         chosen = defaults | join("ActorCriticAgent", defaults, as_dict("hparams", hparams), {})
-        algorithms.check_actions(ActorCritic, spec.actions, online=True)
+        if not isinstance(spec.actions, specs.DiscreteArray):
+            raise InputError("ActorCriticAgent needs discrete actions, and these are continuous. Use PGAgent or ddpg.")
         actor_recipe = _recipe("actor", actor, actor_kwargs, chosen)
         critic_recipe = _recipe("critic", critic, critic_kwargs, chosen)
         if actor is not None and not isinstance(actor, PGAgent):
@@ -184,4 +183,7 @@ def _build_critic(spec: specs.EnvironmentSpec, hparams: Mapping[str, Any], keywo
     }
     given = join("critic", defaults, hparams, keywords)
     discount = check_range("discount_factor", given.pop("discount_factor", defaults["discount_factor"]), 0, 1)
-    return make_agent("dqn", spec, discount=discount, **given)
+    replay = given.pop("replay", defaults["replay"])
+    options = {name: given.pop(name, None) for name in ("counter", "logger")}
+    settings = {name: value for name, value in given.items() if value is not None}
+    return DQN(discount=discount, **DQN.complete(settings, spec.observations)).make_agent(spec, replay, **options)

@@ -11,12 +11,9 @@ import sonnet as snt
 from acme import specs
 from acme.agents import agent
 from acme.tf.savers import TFSaveable
-from acme.utils import counting, loggers
 
-from acme_ext.agents import algorithms
 from acme_ext.agents.actor import ExploringActor
-from acme_ext.agents.algorithms.base import WithReplay
-from acme_ext.agents.building import BuiltAgent, check_spec
+from acme_ext.agents.building import BuiltAgent
 from acme_ext.agents.progress import Progress
 from acme_ext.learners import Learner
 from acme_ext.replay import Replay
@@ -65,14 +62,28 @@ class Agent(acme.Actor, acme.VariableSource, TFSaveable):
 class ReplayAgent(agent.Agent, Agent):
     """An actor that explores and writes to replay, and a learner that draws from it."""
 
-    def __init__(self, built: BuiltAgent, replay: Replay, spec: specs.EnvironmentSpec, settings: WithReplay) -> None:
+    def __init__(
+        self,
+        built: BuiltAgent,
+        replay: Replay,
+        spec: specs.EnvironmentSpec,
+        *,
+        discount: float,
+        n_step: int,
+        min_observations: int,
+        observations_per_step: float,
+        seed: int,
+    ) -> None:
         """Use `make_agent`."""
         assert built.exploration is not None
-        adder = replay.adder(settings.n_step, settings.discount)
-        actor = ExploringActor(built.exploration, adder, spec.actions, settings.min_observations, settings.seed)
-        super().__init__(actor, built.learner, settings.min_observations, settings.observations_per_step)
-        self.actor, self.replay, self.learner, self.policy = actor, replay, built.learner, built.policy
-        self.environment_spec, self.discount = spec, settings.discount
+        adder = replay.adder(n_step, discount)
+        self.actor = ExploringActor(built.exploration, adder, spec.actions, min_observations, seed)
+        super().__init__(self.actor, built.learner, min_observations, observations_per_step)
+        self.replay = replay
+        self.learner = built.learner
+        self.policy = built.policy
+        self.environment_spec = spec
+        self.discount = discount
 
     @property
     def state(self) -> dict[str, Any]:
@@ -87,29 +98,3 @@ class ReplayAgent(agent.Agent, Agent):
 
     def close(self) -> None:
         self.replay.close()
-
-
-def make_agent(
-    algorithm: algorithms.AlgorithmSpec,
-    environment_spec: specs.EnvironmentSpec,
-    *,
-    replay: str = "memory",
-    counter: counting.Counter | None = None,
-    logger: loggers.Logger | None = None,
-    **settings: Any,
-) -> Agent:
-    """Builds the agent that `acme_ext.train` runs. It writes no files.
-
-    Args:
-      algorithm: One that learns online: `dqn`, `ddpg`, `pg` or `actor_critic`.
-      environment_spec: From `acme.make_environment_spec`.
-      replay: `memory`, `reverb` to start a server, or the `HOST:PORT` of one. `pg` has none.
-      counter: Counts the learner's steps.
-      logger: Gets the learner's losses.
-      **settings: Hyperparameters, as for `acme_ext.train`. Exploration and the learning rate fall over `steps`.
-    """
-    kind = algorithms.find(algorithm)
-    check_spec(environment_spec)
-    chosen = algorithms.configure(kind, settings, online=True, observations=environment_spec.observations)
-    algorithms.check_actions(kind, environment_spec.actions, online=True)
-    return chosen.make_agent(environment_spec, replay, counter=counter, logger=logger)

@@ -15,7 +15,7 @@ from acme.utils import counting, loggers
 
 from acme_ext.agents.actor import ExploringActor
 from acme_ext.agents.agent import Agent
-from acme_ext.agents.algorithms.pg import PG
+from acme_ext.agents.algorithms.base import NetworkAlgorithm
 from acme_ext.agents.building import TaskSpec, check_spec
 from acme_ext.agents.exploration import Exploration
 from acme_ext.agents.feed import Feed
@@ -60,7 +60,8 @@ class PGAgent(Agent):
         self.name, self.discount = chosen["name"], check_range("discount_factor", chosen["discount_factor"], 0, 1)
         shared = {name: chosen[name] for name in ("learning_rate", "batch_size", "steps", "seed", "network")}
         shared["hidden_sizes"] = (chosen if chosen["network"] is None else given).get("hidden_sizes")
-        settings = PG(**PG.complete({name: x for name, x in shared.items() if x is not None}, None))
+        shared = {name: x for name, x in shared.items() if x is not None}
+        settings = NetworkAlgorithm(**NetworkAlgorithm.complete(shared, None))
         task, rng = TaskSpec.of_environment(spec), np.random.default_rng(settings.seed)
         options: dict[str, Any] = {"scaling": task.scaling, "seed": rng}
         self.policy, network, draws = _policies(spec, policy, settings.hidden, options)

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import tree
 
+from acme_ext.data.episodes import Episodes
 from acme_ext.data.frozen import Nest
-
-if TYPE_CHECKING:
-    from acme_ext.data.dataset import Dataset
 
 _BLOCK_BYTES = 2**20
 
@@ -29,7 +25,7 @@ def breaks(observations: Nest, next_observations: Nest) -> np.ndarray:
     return differs
 
 
-def logged_next_actions(log: Dataset) -> dict[str, np.ndarray]:
+def logged_next_actions(log: Episodes) -> dict[str, np.ndarray]:
     """Returns, as a batch's extras, the action that follows each row and whether the log shows one.
 
     It shows none after an episode's last row, or before a gap. The row's own action then holds the place.

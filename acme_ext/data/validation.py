@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tree
 
+from acme_ext.data.episodes import Episodes
 from acme_ext.data.frozen import Nest, freeze, map_nest
 from acme_ext.data.truncation.cuts import ALONE, SAMPLING_ARRAYS, STEP_ARRAYS, CutSteps
 from acme_ext.errors import InputError
-
-if TYPE_CHECKING:
-    from acme_ext.data.dataset import Dataset
 
 _FLOATS = ("rewards", "action_probs", "durations", "step_discounts", "sample_weights", "times", "tail_rewards")
 _INTEGERS = ("episode_lengths", "episodes", "positions", "ids", "clusters")
@@ -41,7 +39,7 @@ def first_change(values: np.ndarray, last_rows: np.ndarray) -> int | None:
     return int(changes.argmax()) + 1 if changes.any() else None
 
 
-def converted(steps: Dataset | CutSteps, num_actions: int | None) -> dict[str, Any]:
+def converted(steps: Episodes | CutSteps, num_actions: int | None) -> dict[str, Any]:
     """Returns the plain arrays frozen in their types, and refuses to round any to whole numbers."""
     dtypes: dict[str, Any] = dict.fromkeys(_FLOATS, np.float64) | dict.fromkeys(_INTEGERS, np.int64)
     dtypes |= {"actions": np.float32 if num_actions is None else np.int32, "terminated": np.bool_}
@@ -60,7 +58,7 @@ def converted(steps: Dataset | CutSteps, num_actions: int | None) -> dict[str, A
     return arrays
 
 
-def check(data: Dataset) -> None:
+def check(data: Episodes) -> None:
     """Refuses arrays that do not fit together, and impossible values."""
     lengths = data.episode_lengths
     if not lengths.size:
@@ -100,7 +98,7 @@ def check(data: Dataset) -> None:
         )
 
 
-def checked_cuts(cut: CutSteps, data: Dataset) -> CutSteps:
+def checked_cuts(cut: CutSteps, data: Episodes) -> CutSteps:
     """Returns cut steps that fit the dataset, with their positions and in their order."""
     unused: dict[str, Any] = {name: None for name in STEP_ARRAYS if getattr(data, name) is None}
     cut = dataclasses.replace(cut, **converted(cut, data.num_actions) | unused)
@@ -126,7 +124,7 @@ def _layout(nest: Nest, rows: int | None = None) -> Nest:
     return None if nest is None else map_nest(spell, nest)
 
 
-def _check_values(steps: Dataset | CutSteps, num_actions: int | None, prefix: str = "") -> None:
+def _check_values(steps: Episodes | CutSteps, num_actions: int | None, prefix: str = "") -> None:
     for name in (*STEP_ARRAYS, "next_observations", "tail_rewards"):
         for leaf in tree.flatten(getattr(steps, name, None)):
             if leaf is not None and (index := first_nonfinite(leaf, name in _MAY_BE_BLANK)):

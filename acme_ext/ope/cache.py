@@ -7,12 +7,9 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from acme_ext.ope.task import EvaluationTask
 
 _T = TypeVar("_T")
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
@@ -63,9 +60,9 @@ def of_the_rows(fit: _Fit) -> _Fit:
     return cast(_Fit, functools.wraps(fit)(lambda task, *arguments: fit(task.origin or task, *arguments)))
 
 
-def _cached(fit: _Fit, cache_of: Callable[[EvaluationTask], Cache]) -> _Fit:
+def _cached(fit: _Fit, cache_of: Callable[[Any], Cache]) -> _Fit:
     @functools.wraps(fit)
-    def cached(task: EvaluationTask, *arguments: Hashable) -> Any:
+    def cached(task: Any, *arguments: Hashable) -> Any:
         return cache_of(task).get((fit, *arguments), lambda: fit(task, *arguments))
 
     return cast(_Fit, cached)

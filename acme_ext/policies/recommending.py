@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -19,11 +19,19 @@ from acme_ext.policies.io import columns
 from acme_ext.policies.io.naming import keep_legal
 from acme_ext.policies.io.outputs import OutputError
 
-if TYPE_CHECKING:
-    from acme_ext.policies.policy import Policy
+
+class Recommender(Protocol):
+    """What a policy knows of the tables that it can answer for."""
+
+    schema: Schema | None
+    actions: Sequence[Label] | None
+    takes_table: bool
+    goes_by_position: bool
 
 
-def observations(policy: Policy, frame: pd.DataFrame, names: Sequence[str] | None) -> tuple[Nest, np.ndarray | None]:
+def observations(
+    policy: Recommender, frame: pd.DataFrame, names: Sequence[str] | None
+) -> tuple[Nest, np.ndarray | None]:
     """Returns the rows as the policy takes them, and the actions that each allows if the table says."""
     table, schema = Table.from_frame(frame), policy.schema
     if lacking := [name for name in names or () if name not in table.columns]:
@@ -60,7 +68,7 @@ def joined(results: Sequence[np.ndarray], rows: int) -> np.ndarray:
 
 
 def as_series(
-    policy: Policy, choices: np.ndarray, labels: Sequence[Label] | None, draws: bool, frame: pd.DataFrame
+    policy: Recommender, choices: np.ndarray, labels: Sequence[Label] | None, draws: bool, frame: pd.DataFrame
 ) -> pd.Series:
     """Returns indices as the labels that they stand for, and several numbers a row as a tuple."""
     values: Any = choices[:, 0] if choices.shape[1:] == (1,) else choices

@@ -273,7 +273,16 @@ class WithReplay(WithTargets):
             memory = stack.enter_context(make_replay(replay, spec, seed=self.seed, **sizes))
             options["replay_client"] = memory if self.priority_exponent else None
             built = self.built(TaskSpec.of_environment(spec), memory.dataset(self.batch_size), **options)
-            agent = ReplayAgent(built, memory, spec, self)
+            agent = ReplayAgent(
+                built,
+                memory,
+                spec,
+                discount=self.discount,
+                n_step=self.n_step,
+                min_observations=self.min_observations,
+                observations_per_step=self.observations_per_step,
+                seed=self.seed,
+            )
             stack.pop_all()
         return agent
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import tree
 
-from acme_ext.data.dataset import EPISODE_ARRAYS, Dataset
+from acme_ext.data.dataset import Dataset
+from acme_ext.data.episodes import EPISODE_ARRAYS
 from acme_ext.data.frozen import map_nest, seal
 from acme_ext.data.truncation.cuts import ALONE, CutSteps
 

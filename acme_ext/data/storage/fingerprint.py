@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import collections
 import hashlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tree
 
-if TYPE_CHECKING:
-    from acme_ext.data.dataset import Dataset
+from acme_ext.data.episodes import Episodes
 
 _COVERED = (
     *("observations", "actions", "rewards", "next_observations", "episode_lengths", "terminated", "action_probs"),
@@ -24,7 +23,7 @@ class Fingerprint:
     def __init__(self) -> None:
         self._digests: dict[str, Any] = collections.defaultdict(hashlib.sha256)
 
-    def add(self, part: Dataset) -> Fingerprint:
+    def add(self, part: Episodes) -> Fingerprint:
         """Takes the next episodes."""
         contents = {name: getattr(part, name) for name in _COVERED}
         # Run folders hold this digest, so it covers no more of a log than it always has. Of the cut steps, that is

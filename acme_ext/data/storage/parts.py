@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from acme_ext.data import limits
-from acme_ext.data.dataset import Dataset, Reading
+from acme_ext.data.dataset import Dataset
+from acme_ext.data.episodes import Reading
 from acme_ext.data.formats import joining
 from acme_ext.data.formats.common.shard import Shard
 from acme_ext.data.formats.sources import Source

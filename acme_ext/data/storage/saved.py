@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from acme_ext._utils import files
-from acme_ext.data.dataset import Dataset, Reading
+from acme_ext.data.dataset import Dataset
+from acme_ext.data.episodes import Reading
 from acme_ext.data.formats.common.shard import Shard
 from acme_ext.data.frozen import Nest, seal
 from acme_ext.data.notes import Notes, Problem

@@ -11,7 +11,8 @@ import numpy as np
 import tree
 from dm_env import specs
 
-from acme_ext.data.dataset import Dataset, selected
+from acme_ext.data.dataset import Dataset
+from acme_ext.data.episodes import selected
 from acme_ext.data.frozen import Nest
 from acme_ext.data.schema import Schema
 from acme_ext.data.storage import writing

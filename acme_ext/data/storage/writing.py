@@ -9,7 +9,7 @@ import urllib.parse
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +17,11 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from acme_ext._utils import files
+from acme_ext.data.episodes import Episodes
 from acme_ext.data.frozen import Nest
 from acme_ext.data.tables import cells
 from acme_ext.data.truncation.cuts import Timeline, steps_of
 from acme_ext.errors import InputError, InputWarning
-
-if TYPE_CHECKING:
-    from acme_ext.data.dataset import Dataset
 
 FORMAT_VERSION = 3
 _PLAIN_VERSION = 2  # Version 3 only adds coded categories, weights and clusters, which an older reader would misread.
@@ -62,12 +60,12 @@ def check_destination(path: files.PathLike, observations: Nest) -> Path:
     return target
 
 
-def optional_arrays(data: Dataset) -> set[str]:
+def optional_arrays(data: Episodes) -> set[str]:
     """Returns what a log holds that other parts of it may do without."""
     return {x for x in ("cut_steps", "tail_rewards", "durations", "step_discounts") if getattr(data, x) is not None}
 
 
-def write(data: Dataset, parts: Iterable[Dataset], path: files.PathLike, held: set[str]) -> None:
+def write(data: Episodes, parts: Iterable[Episodes], path: files.PathLike, held: set[str]) -> None:
     """Writes the parts of a log atomically, in the format that the path asks for.
 
     `data` shows what they are like, and `held` has the `optional_arrays` of them all.
@@ -93,7 +91,7 @@ def _is_csv(path: Path) -> bool:
     return path.suffix.lower() == ".csv"
 
 
-def _write_parquet(data: Dataset, like: Columns, groups: Iterable[pa.Table], path: Path) -> None:
+def _write_parquet(data: Episodes, like: Columns, groups: Iterable[pa.Table], path: Path) -> None:
     is_plain = not data.schema.has_codes and data.sample_weights is None and data.clusters is None
     header = {
         "format_version": _PLAIN_VERSION if is_plain else FORMAT_VERSION,
@@ -183,7 +181,7 @@ def _groups(parts: Iterable[Columns], names: list[str]) -> Iterator[pa.Table]:
             yield pa.Table.from_arrays([cells.from_numbers(columns[x][start : start + size]) for x in names], names)
 
 
-def _lost_in_csv(data: Dataset) -> list[str]:
+def _lost_in_csv(data: Episodes) -> list[str]:
     lost = []
     if data.observations.ndim != 2:
         lost.append(f"the observations' shape {list(data.observations.shape[1:])}, as each is read back flat")

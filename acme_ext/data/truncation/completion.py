@@ -7,21 +7,24 @@ observation and action and did not terminate either, and it borrows its next obs
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import tree
 
-from acme_ext.data.dataset import Dataset
+from acme_ext.data.episodes import Episodes
 from acme_ext.data.frozen import Nest, map_nest, seal, take
 from acme_ext.data.truncation import matching
 from acme_ext.data.truncation.cuts import SAMPLING_ARRAYS, CutSteps
 from acme_ext.errors import InputError
 
-_MOST_DONORS, _MOST_NUMBERS = 200_000, 2**24
+_Log = TypeVar("_Log", bound=Episodes)
+
+_MOST_DONORS = 200_000
+_MOST_NUMBERS = 2**24
 
 
-class Completed(NamedTuple):
+class Completed(NamedTuple, Generic[_Log]):
     """A log with no cut steps, tail rewards or durations.
 
     Attributes:
@@ -29,11 +32,11 @@ class Completed(NamedTuple):
       sources: The row whose outcome each row has `[N]`: its own, or the one that it borrowed from.
     """
 
-    log: Dataset
+    log: _Log
     sources: np.ndarray
 
 
-def complete(log: Dataset, discount: float | None = None, spare: Dataset | None = None) -> Completed:
+def complete(log: _Log, discount: float | None = None, spare: _Log | None = None) -> Completed[_Log]:
     """Makes transitions of the cut steps, and discounts of the durations.
 
     Args:
@@ -68,7 +71,7 @@ def complete(log: Dataset, discount: float | None = None, spare: Dataset | None 
     return Completed(log, sources)
 
 
-def borrow_again(log: Dataset, cut_rows: np.ndarray, further: np.ndarray) -> Nest:
+def borrow_again(log: Episodes, cut_rows: np.ndarray, further: np.ndarray) -> Nest:
     """Returns a completed log's next observations, with lenders that are alike in `further` columns `[N, M]` too."""
     arrays = {name: take(getattr(log, name), cut_rows) for name in ("observations", "actions", "rewards")}
     cut, rows = CutSteps(episodes=log.episode_indices[cut_rows], **arrays), np.setdiff1d(_donors(log), cut_rows)
@@ -78,13 +81,13 @@ def borrow_again(log: Dataset, cut_rows: np.ndarray, further: np.ndarray) -> Nes
     return following
 
 
-def transitions(log: Dataset, discount: float | None = None, spare: Dataset | None = None) -> tuple[Any, ...]:
+def transitions(log: Episodes, discount: float | None = None, spare: Episodes | None = None) -> tuple[Any, ...]:
     """Returns a completed log as the fields of an `acme.types.Transition`, whose import is slow."""
     log = complete(log, discount, spare).log
     return log.observations, log.actions, log.rewards.astype(np.float32), log.discounts, log.next_observations
 
 
-def _donors(log: Dataset) -> np.ndarray:
+def _donors(log: Episodes) -> np.ndarray:
     """Returns the rows that went on, or as many as are worth searching."""
     rows = np.delete(np.arange(log.num_transitions), log.last_rows[log.terminated])
     if not rows.size:
@@ -98,14 +101,14 @@ def _donors(log: Dataset) -> np.ndarray:
 
 
 def _borrow(
-    cut: CutSteps, log: Dataset, rows: np.ndarray, further: tuple[np.ndarray, np.ndarray] | None = None
+    cut: CutSteps, log: Episodes, rows: np.ndarray, further: tuple[np.ndarray, np.ndarray] | None = None
 ) -> tuple[Nest, np.ndarray]:
     """Returns a next observation for each cut step, and which of the log's `rows` it came from.
 
     Those rows and the cut steps may have `further` columns in which to be alike.
     """
 
-    def causes(steps: CutSteps | Dataset, rows: np.ndarray | slice) -> np.ndarray:
+    def causes(steps: CutSteps | Episodes, rows: np.ndarray | slice) -> np.ndarray:
         arrays = steps.observations, None if log.num_actions else steps.actions, steps.durations
         return matching.flat([take(array, rows) for array in arrays])
 
@@ -123,7 +126,7 @@ def _borrow(
     return tree.unflatten_as(cut.observations, leaves), rows[matches]
 
 
-def _with_tails_as_steps(log: Dataset, lender: Dataset) -> Dataset:
+def _with_tails_as_steps(log: _Log, lender: Episodes) -> _Log:
     """Gives each tail reward the action of a step with a like observation and reward, which makes it a cut step."""
     assert log.tail_rewards is not None
     episodes = np.flatnonzero(log.truncated & ~np.isnan(log.tail_rewards))

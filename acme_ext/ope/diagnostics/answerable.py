@@ -6,7 +6,7 @@ import numpy as np
 import tree
 
 from acme_ext.data import Dataset
-from acme_ext.data.dataset import present_values
+from acme_ext.data.episodes import present_values
 from acme_ext.ope.target import loose_ends
 
 _MOST_GAPS = 0.002

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from acme_ext.data.dataset import present_values
+from acme_ext.data.episodes import present_values
 from acme_ext.ope.diagnostics import answerable
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.inference.measurement import Measurement

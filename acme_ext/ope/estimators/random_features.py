@@ -10,10 +10,11 @@ import numpy as np
 from acme_ext.networks import create_variables
 from acme_ext.ope.estimators.common.base import DirectMethod
 from acme_ext.ope.estimators.common.neural import check_sizes
+from acme_ext.ope.log_task import FOLDS
 from acme_ext.ope.nuisances.neural.ensemble import LinearQ, QEnsemble
 from acme_ext.ope.nuisances.neural.features import narrow_share, new_features
 from acme_ext.ope.nuisances.neural.system import BellmanSystem, Solver
-from acme_ext.ope.task import FOLDS, EvaluationTask
+from acme_ext.ope.task import EvaluationTask
 
 
 @dataclasses.dataclass(kw_only=True)

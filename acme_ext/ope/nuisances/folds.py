@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from acme_ext.ope.task import EvaluationTask
+from acme_ext.ope.log_task import LogTask
 
 COUNT = 5
 """As Chernozhukov et al. (2018) advise: each fit then has most of the log."""
@@ -28,7 +26,7 @@ class Folds:
       count: How many there are. A log of one unit has one, and is then fitted to itself.
     """
 
-    def __init__(self, task: EvaluationTask) -> None:
+    def __init__(self, task: LogTask) -> None:
         self._units = task.units
         self.count = min(COUNT, len(task.units))
         self.of_rows = task.folds(self.count)

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from acme_ext.data import limits
-from acme_ext.data.dataset import Dataset, Reading
+from acme_ext.data.dataset import Dataset
+from acme_ext.data.episodes import Reading
 from acme_ext.data.notes import Notes, listing
 from acme_ext.data.options import Options
 from acme_ext.data.parsing.columns import actions, blanks, clock, features, legal

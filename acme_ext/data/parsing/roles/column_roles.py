@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from acme_ext.data.dataset import Reading
+from acme_ext.data.episodes import Reading
 from acme_ext.data.notes import Notes
 from acme_ext.data.options import Options
 from acme_ext.data.parsing.roles import infos, proposal

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,9 @@ from acme_ext.data.frozen import Nest
 from acme_ext.data.schema import LEGAL
 from acme_ext.ope import chunks
 from acme_ext.ope.cache import of_the_rows, per_log
+from acme_ext.ope.log_task import LogTask
 from acme_ext.ope.nuisances.features.columns import WIDEST_ARRAY, Columns
 from acme_ext.ope.nuisances.history.memory import Memory
-
-if TYPE_CHECKING:
-    from acme_ext.ope.task import EvaluationTask
 
 _MOST_FLAGS = 16  # A category with more levels would crowd the other features out of a basis.
 
@@ -108,14 +106,14 @@ class Encoding:
 
 @of_the_rows
 @per_log
-def encoding_of(task: EvaluationTask) -> Encoding:
+def encoding_of(task: LogTask) -> Encoding:
     """Returns that of the task's log."""
     return Encoding(task.log, task.units.of_rows, task.memory)
 
 
 @of_the_rows
 @per_log
-def encoded(task: EvaluationTask, encoding: Encoding) -> tuple[Encoded, Encoded]:
+def encoded(task: LogTask, encoding: Encoding) -> tuple[Encoded, Encoded]:
     """Returns the log's observations and its next ones. A terminal one may hold anything, so it is replaced."""
     remembered = (None, None) if task.memory is None else (task.memory.now, task.memory.following)
     now, following = map(encoding, (task.log.observations, task.log.next_observations), remembered)
@@ -124,7 +122,7 @@ def encoded(task: EvaluationTask, encoding: Encoding) -> tuple[Encoded, Encoded]
     return now, following
 
 
-def drift(task: EvaluationTask) -> np.ndarray:
+def drift(task: LogTask) -> np.ndarray:
     """Returns 1 for each quantity that the question carries above the log, -1 for one carried below, or else 0 `[D]`.
 
     That is one which moves at most steps and never back, as an age does, in episodes that the question outlasts.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -12,14 +12,12 @@ from scipy import optimize, special
 from acme_ext.data.frozen import Nest
 from acme_ext.data.schema import LEGAL
 from acme_ext.ope import chunks
+from acme_ext.ope.log_task import LogTask
 from acme_ext.ope.nuisances import boosting
 from acme_ext.ope.nuisances.features import levels
 from acme_ext.ope.nuisances.features.columns import FARTHEST, Columns, Ramps, curved_columns
 from acme_ext.ope.nuisances.features.encoding import Encoded, encoded, encoding_of
 from acme_ext.ope.nuisances.folds import SURE_OF_SEVERAL, Folds
-
-if TYPE_CHECKING:
-    from acme_ext.ope.task import EvaluationTask
 
 _STRENGTHS = (0.01, 0.1, 1.0, 10.0, 100.0)  # scikit-learn's C, tried in turn while the held-out loss falls.
 _MOST_RAMPS = 32
@@ -39,7 +37,7 @@ class Classifier:
       cross_fitted: The chance of each action in each of that log's rows, from the other folds `[N, A]`.
     """
 
-    def __init__(self, task: EvaluationTask) -> None:
+    def __init__(self, task: LogTask) -> None:
         self.log = log = task.log
         self._task, self._folds, self._encoding = task, Folds(task), encoding_of(task)
         counts = np.bincount(log.actions, task.units.weights, log.num_actions or 0)

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from acme_ext.data.frozen import Nest
 from acme_ext.ope import chunks
+from acme_ext.ope.log_task import LogTask
 from acme_ext.ope.nuisances.features.columns import Columns, Ramps
 from acme_ext.ope.nuisances.mlp import MLP
-
-if TYPE_CHECKING:
-    from acme_ext.ope.task import EvaluationTask
 
 _LEAST_NOISE = 0.03  # As a share of the actions' spread. A deterministic logger would have an infinite density.
 _MOST_ROWS = 200_000
@@ -32,7 +29,7 @@ class Gaussian:
       held_out: The rows of that log that it was not trained on.
     """
 
-    def __init__(self, task: EvaluationTask) -> None:
+    def __init__(self, task: LogTask) -> None:
         self.log = log = task.log
         rng = np.random.default_rng(task.options.seed)
         rows = rng.permutation(log.num_transitions)[:_MOST_ROWS]

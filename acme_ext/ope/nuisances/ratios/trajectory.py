@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from acme_ext.data.dataset import present_values
+from acme_ext.data.episodes import present_values
 from acme_ext.ope.cache import per_policy
 from acme_ext.ope.diagnostics import answerable
 from acme_ext.ope.inference.measurement import Measurement

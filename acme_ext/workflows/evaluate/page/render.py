@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-import acme_ext
+from acme_ext._utils.version import __version__
 from acme_ext.data.summary import Summary
 from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.ope.options import SHARED
@@ -65,7 +65,7 @@ def render(
         scale=plots.value_scale(estimates),
         estimators={name: titles.get(name, "") for policy in ranked for name in policy.estimates},
         warned={caveat.code for policy in ranked for caveat in policy.warnings},
-        version=acme_ext.__version__,
+        version=__version__,
     )
 
 

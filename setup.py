@@ -11,6 +11,7 @@ README = ROOT / "README.md"
 CORE = [
     "absl-py",
     "bsuite",
+    "chardet>=7",
     "dm-acme==0.2.2",  # Later releases pin Launchpad or fail to import beside an installable JAX.
     "dm-env",
     "dm-sonnet>=2.0.2",
@@ -23,6 +24,7 @@ CORE = [
     "lz4",
     "matplotlib",
     "numpy>=1.26",
+    "openpyxl>=3.1",
     "pandas>=2.2",
     "pillow",
     "protobuf>=4.22",
@@ -56,7 +58,7 @@ REVERB = [
 
 setuptools.setup(
     name="acme-ext",
-    version=re.findall(r'__version__ = "(.+)"', (ROOT / "acme_ext/__init__.py").read_text(encoding="utf-8"))[0],
+    version=re.findall(r'__version__ = "(.+)"', (ROOT / "acme_ext/_utils/version.py").read_text(encoding="utf-8"))[0],
     description="Offline reinforcement learning and policy evaluation on TensorFlow and Acme.",
     long_description=README.read_text(encoding="utf-8") if README.exists() else "",
     long_description_content_type="text/markdown",
@@ -68,6 +70,7 @@ setuptools.setup(
     extras_require={
         "acme": ["gym", "trfl"],  # For acme.wrappers and acme.tf.networks, which we do not use ourselves.
         "atari": ["ale-py>=0.10"],
+        "delta": ["deltalake>=1"],
         "dm_control": ['dm-control; python_version < "3.13"'],  # It needs labmaze, which has no later wheel.
         "onnx": ["onnx", "onnxruntime"],
         "ray": ["ray~=2.61.0"],  # Only what is tested: we reach into it, to keep it on loopback.

@@ -20,6 +20,7 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _METAVARS = {
     "metrics": "COLUMN",
     "by": "COLUMN",
+    "policy_actions": "ACTION",
     "baseline": "NAME",
     "out": "DIR",
     "start_from": "DIR",

@@ -44,8 +44,6 @@ class Dataset(Episodes):
       ids: A number for the id of each step's episode `[N]`, by which another export of it is recognised.
       extras: Further columns `[N, ...]` by name, which play no part in the steps. A category is its number.
       cut_steps: The steps that are no transitions, because the log does not say where they led.
-      tail_rewards: The reward of a cut step after each episode's last transition `[E]`, or NaN, where the action is
-        lost too. Version 1 of the saved log holds cut steps in this way.
       schema: What the numbers stand for. By default, and where it does not fit them, they are unnamed.
       reading: How the log was read.
     """

@@ -17,7 +17,7 @@ from acme_ext.data.truncation import matching
 from acme_ext.data.truncation.cuts import ALONE, STEP_ARRAYS, CutSteps, Timeline, steps_of
 from acme_ext.errors import InputError
 
-EPISODE_ARRAYS = ("episode_lengths", "terminated", "tail_rewards")
+EPISODE_ARRAYS = ("episode_lengths", "terminated")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +59,6 @@ class Episodes:
     ids: np.ndarray | None = None
     extras: Nest = FrozenNest(optional=True)  # noqa: RUF009
     cut_steps: CutSteps | None = None
-    tail_rewards: np.ndarray | None = None
     schema: Schema = None  # type: ignore[assignment]
     reading: Reading = Reading()
 
@@ -82,8 +81,7 @@ class Episodes:
     @property
     def num_cut_steps(self) -> int:
         """How many steps have no next observation."""
-        tails = 0 if self.tail_rewards is None else np.count_nonzero(self.truncated & ~np.isnan(self.tail_rewards))
-        return len(self.cut_steps or ()) + int(tails)
+        return len(self.cut_steps or ())
 
     @property
     def truncated(self) -> np.ndarray:
@@ -154,8 +152,6 @@ class Episodes:
         durations, own = line.arrays.get("durations"), line.arrays.get("step_discounts")
         weights = present_values(steps, discount, durations, own) * (steps < (horizon or np.inf))
         totals = np.add.reduceat(weights * line.arrays["rewards"], ends - line.lengths)
-        if line.tail_rewards is not None:
-            totals += weights[ends - 1] * discount * np.nan_to_num(line.tail_rewards) * (line.lengths != horizon)
         return totals[: self.num_episodes]
 
     def timeline(self, names: Sequence[str] | None = None) -> Timeline:
@@ -163,7 +159,7 @@ class Episodes:
         arrays = {name: getattr(self, name) for name in names or (*self.step_arrays, "next_observations")}
         rows = np.zeros(self.num_transitions, bool)
         if (cut := self.cut_steps) is None:
-            return Timeline(arrays, rows, self.episode_lengths, self.terminated, self.tail_rewards)
+            return Timeline(arrays, rows, self.episode_lengths, self.terminated)
         places = np.where(cut.alone, self.num_transitions, self.first_rows[cut.episodes] + cut.positions)
 
         def insert(whole: np.ndarray, own: np.ndarray | bool) -> np.ndarray:
@@ -177,7 +173,6 @@ class Episodes:
             insert(rows, True),
             extend(self.episode_lengths + np.bincount(cut.episodes[~cut.alone], minlength=self.num_episodes), 1),
             extend(self.terminated, False),
-            None if self.tail_rewards is None else extend(self.tail_rewards, np.nan),
         )
 
     def select(self, indices: Sequence[int] | np.ndarray) -> Self:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 import warnings
 from collections.abc import Mapping
@@ -13,9 +12,9 @@ from acme_ext.data import limits
 from acme_ext.data.dataset import Dataset
 from acme_ext.data.formats import joining
 from acme_ext.data.formats.common.shard import Shard
-from acme_ext.data.formats.sources import Source
+from acme_ext.data.formats.sources import Paths, Source, is_files
 from acme_ext.data.notes import Notes
-from acme_ext.data.options import ActionType, Columns, Options
+from acme_ext.data.options import ActionType, Columns, Options, ResetRows
 from acme_ext.data.parsing.columns import unlisted
 from acme_ext.data.parsing.columns.coding import Coding
 from acme_ext.data.parsing.episodes import division, verdicts
@@ -23,14 +22,16 @@ from acme_ext.data.parsing.episodes.evidence import Evidence
 from acme_ext.data.parsing.roles.column_roles import ColumnRoles
 from acme_ext.data.storage import parts, saved
 from acme_ext.data.storage.stream import DatasetStream, row_bytes
+from acme_ext.data.tables import cells
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError, InputWarning, check_keywords
 
-_LARGE_ROWS, _LARGE_BYTES = 1_000_000, 2**30
+_LARGE_ROWS = 1_000_000
+_LARGE_BYTES = 2**30
 
 
 def load_dataset(
-    data: str | os.PathLike[str] | Mapping[str, Any] | Dataset | Any,
+    data: Paths | Mapping[str, Any] | Dataset | Any,
     *,
     columns: Columns | None = None,
     time_limit: int | None = None,
@@ -38,13 +39,15 @@ def load_dataset(
     num_actions: int | None = None,
     date_format: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    reset_rows: ResetRows | None = None,
 ) -> Dataset:
     """Reads a log with one row a step.
 
     Args:
-      data: The log: a file, a folder of shards or a glob. It may be CSV, TSV, a workbook, JSON Lines, Parquet or NPZ,
-        or come from Minari, D4RL, d3rlpy, robomimic, RLlib, RLDS or RL Unplugged. From Python also a DataFrame, a dict
-        of arrays or a Dataset.
+      data: The log: a file, a folder of shards or a glob. It may be CSV, TSV, a workbook, JSON Lines, Parquet,
+        Feather, Stata, a Delta table or NPZ, or come from Minari, D4RL, d3rlpy, robomimic, RLlib, RLDS or RL Unplugged.
+        From Python also a list of files, a DataFrame, any table that exports Arrow, a dict of arrays or a Dataset.
       columns: The columns that fill a role, where their names do not say, as in observation=x,x_dot. The roles are
         episode, episode_start, step, time, observation, action, action_prob, action_log_prob, treatment_prob,
         legal_actions, reward, duration, step_discount, terminated, truncated, done, next_observation, sample_weight,
@@ -56,6 +59,9 @@ def load_dataset(
       num_actions: The number of discrete actions, if the log does not take them all.
       date_format: How the dates are spelt, as in %d/%m/%Y, where they do not show it themselves.
       sheet: The sheet to read in a workbook that has several, by its name or its number from 1.
+      encoding: That of a text file, such as cp1251 or shift_jis, where the one that was detected is wrong.
+      reset_rows: Whether to drop or to keep the rows that a vector environment spends on its resets. You are asked
+        if the log seems to have them.
 
     Returns:
       The log's episodes. `summarize` says how they were read.
@@ -63,31 +69,32 @@ def load_dataset(
     Raises:
       InputError: The log cannot be read, or can be read in two ways. The message names the row and the remedy.
     """
-    options = Options(columns, time_limit, action_type, num_actions, date_format, sheet)
+    options = Options(columns, time_limit, action_type, num_actions, date_format, sheet, encoding, reset_rows)
     if isinstance(data, Dataset):
         options.check_idle(data)
         return data
-    if not isinstance(data, str | os.PathLike):
+    if not is_files(data):
         return _load(data, options, Notes())
-    with contextlib.closing(Source(os.fspath(data), sheet)) as source:
+    with contextlib.closing(_source(data, options)) as source:
         return _load(source, options, source.notes)
 
 
-def stream_dataset(data: str | os.PathLike[str], **options: Any) -> DatasetStream:
+def stream_dataset(data: Paths, **options: Any) -> DatasetStream:
     """Opens a log that need not fit in memory. Each episode's rows must lie together.
 
     Args:
-      data: A file, a folder of shards or a glob.
+      data: A file, a folder of shards, a glob, or a list of those.
       **options: Those of `load_dataset`.
 
     Raises:
       InputError: The log cannot be read, or only as a whole.
     """
     check_keywords(options, load_dataset)
-    if not isinstance(data, str | os.PathLike):
+    if not is_files(data):
         raise InputError(f"Only files can stream, and this is a {type(data).__name__}. Use load_dataset.")
-    with contextlib.closing(Source(os.fspath(data), options.get("sheet"))) as source:
-        return _stream(source, Options(**options))
+    checked = Options(**options)
+    with contextlib.closing(_source(data, checked)) as source:
+        return _stream(source, checked)
 
 
 def open_log(data: Any, *, keep_unlisted: bool = False, **options: Any) -> Dataset | DatasetStream:
@@ -100,7 +107,7 @@ def open_log(data: Any, *, keep_unlisted: bool = False, **options: Any) -> Datas
         return data
     if isinstance(data, Dataset):
         log: Dataset | DatasetStream = load_dataset(data, **options)
-    elif isinstance(data, str | os.PathLike):
+    elif is_files(data):
         log = _open_files(data, options, keep_unlisted)
     else:
         log = _load(data, Options(**options, keep_unlisted=keep_unlisted), Notes())
@@ -113,13 +120,25 @@ def _is_large(rows: int, size: int) -> bool:
     return rows > _LARGE_ROWS or size > _LARGE_BYTES
 
 
-def _open_files(
-    path: str | os.PathLike[str], options: Mapping[str, Any], keep_unlisted: bool
-) -> Dataset | DatasetStream:
+def _proves_large(source: Source) -> bool:
+    rows = size = 0
+    for shard in source.peek():
+        rows += shard.rows.num_rows
+        size += shard.rows.nbytes
+        if _is_large(rows, size):
+            return True
+    return False
+
+
+def _source(paths: Any, options: Options) -> Source:
+    return Source(paths, options.sheet, options.encoding)
+
+
+def _open_files(path: Paths, options: Mapping[str, Any], keep_unlisted: bool) -> Dataset | DatasetStream:
     """Reads ahead until the log ends or proves large, and then goes on from there."""
-    checked, rows, size = Options(**options, keep_unlisted=keep_unlisted), 0, 0
-    with contextlib.closing(Source(os.fspath(path), checked.sheet)) as source:
-        if not any(_is_large(rows := rows + x.rows.num_rows, size := size + x.rows.nbytes) for x in source.peek()):
+    checked = Options(**options, keep_unlisted=keep_unlisted)
+    with contextlib.closing(_source(path, checked)) as source:
+        if not _proves_large(source):
             return _load(source, checked, source.notes)
         try:
             return _stream(source, checked)
@@ -182,4 +201,9 @@ def _as_table(data: Any) -> Table:
         return Table.from_arrays(data)
     if (pandas := sys.modules.get("pandas")) and isinstance(data, pandas.DataFrame):
         return Table.from_frame(data)
-    raise InputError(f"A log is a path, a DataFrame, a dict of arrays or a Dataset, not a {type(data).__name__}.")
+    if cells.exports_arrow(data):
+        return Table.from_arrow(data)
+    raise InputError(
+        "A log is a path, a list of paths, a DataFrame, a table that exports Arrow, a dict of arrays or a Dataset, "
+        f"not a {type(data).__name__}.{' Call its collect().' if hasattr(type(data), 'collect') else ''}"
+    )

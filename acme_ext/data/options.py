@@ -10,10 +10,11 @@ from typing import Any, Literal
 from acme_ext.data import limits
 from acme_ext.data.dataset import Dataset
 from acme_ext.data.parsing.roles.names import FILE_COLUMN
-from acme_ext.errors import InputError
+from acme_ext.errors import InputError, check_choice
 
 Columns = Mapping[str, str | Sequence[str]]
 ActionType = Literal["discrete", "continuous"]
+ResetRows = Literal["drop", "keep"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Options:
     num_actions: int | None = None
     date_format: str | None = None
     sheet: str | None = None
+    encoding: str | None = None
+    reset_rows: ResetRows | None = None
     action_labels: tuple[Any, ...] | None = None  # Only a file gives them.
     keep_unlisted: bool = False  # Only a job asks for it.
 
@@ -38,6 +41,9 @@ class Options:
         limits.check_actions(self.num_actions or 0)
         if self.date_format is not None and "%" not in str(self.date_format):
             raise InputError(f"--date_format spells a date as in %d/%m/%Y, but is {self.date_format!r}.")
+        check_encoding(self.encoding)
+        if self.reset_rows is not None:
+            check_choice("reset_rows", self.reset_rows, ResetRows)
         if self.action_type not in (None, "discrete", "continuous"):
             raise InputError(f"--action_type must be discrete or continuous, but is {self.action_type!r}.")
         if self.action_type == "continuous" and self.num_actions is not None:
@@ -65,6 +71,8 @@ class Options:
             or self.time_limit
             or self.date_format
             or self.sheet
+            or self.encoding
+            or self.reset_rows
             or self.action_type not in (None, _action_type(log))
             or self.num_actions not in (None, log.num_actions)
         ):
@@ -84,6 +92,14 @@ class Options:
                 "Leave it out: the log marks its cuts."
             )
         return dataclasses.replace(log, num_actions=self.num_actions) if self.num_actions else log
+
+
+def check_encoding(name: str | None) -> None:
+    """Refuses a name under which Python knows no encoding of text."""
+    try:
+        "a".encode("utf-8" if name is None else name)
+    except (LookupError, TypeError):
+        raise InputError(f"--encoding is {name!r}. Give one such as utf-8, cp1252, cp1251 or shift_jis.") from None
 
 
 def _action_type(log: Dataset) -> ActionType:

@@ -13,9 +13,9 @@ from acme_ext.data.frozen import Nest, freeze, map_nest
 from acme_ext.data.truncation.cuts import ALONE, SAMPLING_ARRAYS, STEP_ARRAYS, CutSteps
 from acme_ext.errors import InputError
 
-_FLOATS = ("rewards", "action_probs", "durations", "step_discounts", "sample_weights", "times", "tail_rewards")
+_FLOATS = ("rewards", "action_probs", "durations", "step_discounts", "sample_weights", "times")
 _INTEGERS = ("episode_lengths", "episodes", "positions", "ids", "clusters")
-_MAY_BE_BLANK = ("observations", "next_observations", "tail_rewards", "extras")
+_MAY_BE_BLANK = ("observations", "next_observations", "extras")
 
 
 def first_nonfinite(array: np.ndarray, allow_blanks: bool = False) -> tuple[int, ...] | None:
@@ -72,7 +72,7 @@ def check(data: Episodes) -> None:
             "For discrete ones, give `num_actions`."
         )
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys((*_FLOATS, "ids", "clusters"), (rows,))
-    shapes |= {"terminated": lengths.shape, "tail_rewards": lengths.shape}
+    shapes["terminated"] = lengths.shape
     shapes["actions"] = (rows,) if data.num_actions is not None else (rows, data.actions.shape[1])
     for name, shape in shapes.items():
         if (array := getattr(data, name)) is not None and array.shape != shape:
@@ -125,7 +125,7 @@ def _layout(nest: Nest, rows: int | None = None) -> Nest:
 
 
 def _check_values(steps: Episodes | CutSteps, num_actions: int | None, prefix: str = "") -> None:
-    for name in (*STEP_ARRAYS, "next_observations", "tail_rewards"):
+    for name in (*STEP_ARRAYS, "next_observations"):
         for leaf in tree.flatten(getattr(steps, name, None)):
             if leaf is not None and (index := first_nonfinite(leaf, name in _MAY_BE_BLANK)):
                 raise InputError(f"`{prefix}{name}` holds {leaf[index]} in row {index[0]}. Every value must be finite.")

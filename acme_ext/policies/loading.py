@@ -7,11 +7,12 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-from acme_ext._utils import source
+from acme_ext._utils import files, source
+from acme_ext.data.schema import Label, as_tuples
 from acme_ext.errors import InputError, check_choice
 from acme_ext.policies.adapters import onnx_models, sklearn_models
 from acme_ext.policies.io.outputs import PolicyOutput
@@ -36,22 +37,40 @@ _FORMS = (
 
 
 def load_policy(
-    spec: PolicySpec, *, policy_output: PolicyOutput | None = None, policy_input: PolicyInput = "array"
+    spec: PolicySpec,
+    *,
+    policy_output: PolicyOutput | None = None,
+    policy_input: PolicyInput = "array",
+    policy_actions: Sequence[str] | None = None,
 ) -> Policy:
     """Loads a policy. One that is named by a file or a module runs that code.
 
     Args:
-      spec: A function, a scikit-learn model or a Sonnet module, `file.py:name`, `package.module:name`, a snapshot or
-        a run folder, `file.onnx` or `file.onnx:OUTPUT`, `column:NAME`, `always:ACTION`, `uniform`, or `logged` for
+      spec: A function, a model of scikit-learn, LightGBM or XGBoost, a Sonnet module, `file.py:name`,
+        `package.module:name`, a snapshot or a run folder,
+        `file.onnx` or `file.onnx:OUTPUT`, `column:NAME`, `always:ACTION`, `uniform`, or `logged` for
         the policy that wrote the log. A `Policy` is returned as it is.
       policy_output: What an output `[B, A]` is, if not probabilities: `logits` to draw from their softmax, or
         `q_values` to take the largest. `labels` or `indices` says how numbers name the actions.
       policy_input: Whether a function takes NumPy arrays, or a DataFrame of the log's own columns.
+      policy_actions: The actions that a model's classes 0, 1, ... stand for. One with names of its own keeps those.
 
     Raises:
       InputError: If `spec` names no policy.
     """
     check_choice("policy_input", policy_input, PolicyInput)
+    policy = _load(spec, policy_output, policy_input)
+    return policy if policy_actions is None else policy.with_actions(_checked_actions(policy_actions))
+
+
+def _checked_actions(given: Any) -> tuple[Label, ...]:
+    names = () if isinstance(given, str) or not isinstance(given, Iterable) else as_tuples(files.jsonable(list(given)))
+    if len(names) < 2 or len(set(names)) < len(names):
+        raise InputError(f"policy_actions is {given!r}. Give a list with a different action for each class.")
+    return names
+
+
+def _load(spec: PolicySpec, policy_output: PolicyOutput | None, policy_input: PolicyInput) -> Policy:
     if not isinstance(spec, str | os.PathLike):
         return _from_object(spec, _name_of(spec), policy_output, policy_input)
     if spec == "uniform":

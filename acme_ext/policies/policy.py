@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
+import pyarrow as pa
 import tree
 from dm_env import specs
 
@@ -19,9 +20,10 @@ from acme_ext._utils.source import describe_exception, has_parameter
 from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest
 from acme_ext.data.schema import LEGAL, Label, Schema, infer
+from acme_ext.data.tables import cells
 from acme_ext.errors import InputError, InputWarning, check_choice
 from acme_ext.policies.io import batches, columns, memory, outputs
-from acme_ext.policies.io.naming import Naming, keep_legal
+from acme_ext.policies.io.naming import Naming, are_bare_numbers, check_classes, keep_legal, name_classes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,6 +53,7 @@ class Policy:
       is_logged: Whether this stands for the policy that wrote the log, which has no function to run.
       remembers: Whether its actions depend on earlier observations too.
       goes_by_position: Whether it may take one of the log's columns for another.
+      is_classifier: Whether its actions are the classes of another library's model, which may be bare numbers.
       is_exported: Whether it is a model that another framework wrote, whose actions may be in other units.
       is_vouched_for: Whether the user has said that its output is the log's actions.
       column_types: The pandas types that its table's columns had in the user's own.
@@ -58,7 +61,12 @@ class Policy:
       log_columns: The columns that it needs of a log, beyond those with a role.
     """
 
-    is_logged = remembers = goes_by_position = is_exported = is_vouched_for = False
+    is_logged = False
+    remembers = False
+    goes_by_position = False
+    is_classifier = False
+    is_exported = False
+    is_vouched_for = False
     input_width: int | None = None
     log_columns: tuple[str, ...] = ()
 
@@ -75,10 +83,13 @@ class Policy:
     ) -> None:
         if policy_output is not None:
             check_choice("policy_output", policy_output, outputs.PolicyOutput)
-        self.name, self.schema, self.training_episodes = name, schema, training_episodes
+        self.name = name
+        self.schema = schema
+        self.training_episodes = training_episodes
         self.actions = actions if schema is None else schema.actions
         self.takes_table = check_choice("policy_input", policy_input, PolicyInput) == "table"
-        self._function, self._policy_output = function, policy_output
+        self._function = function
+        self._policy_output = policy_output
         self._takes = {parameter for parameter in ("rng", LEGAL) if has_parameter(function, parameter)}
         self._naming = Naming(self.actions, None, policy_output)
         self.column_types: Mapping[str, Any] = {}
@@ -101,14 +112,30 @@ class Policy:
         policy.name = name
         return policy
 
+    def with_actions(self, names: Sequence[Label]) -> Self:
+        """Returns the policy with its classes 0, 1, ... standing for these actions, unless it has names of its own."""
+        classes = self.actions or range(len(names))
+        if self.schema is not None or not are_bare_numbers(classes):
+            return self
+        policy = copy.copy(self)
+        with self._explaining():
+            policy.actions = name_classes(classes, names)
+        policy.is_classifier = False
+        policy._naming = Naming(policy.actions, None, self._policy_output)
+        return policy
+
     def for_log(self, schema: Schema) -> Policy:
         """Returns the same policy for the observations and the actions of a log, or of an environment."""
+        if self.is_classifier and self.actions and schema.actions:
+            with self._explaining():
+                check_classes(self.actions, schema.actions)
         policy = copy.copy(self)
         by_order = self.goes_by_position and not self.takes_table and not self.is_exported  # A snapshot of format 1.
         kind: Any = (
             "indices" if by_order and self.actions and schema.actions == tuple(range(len(self.actions))) else None
         )
-        policy._log, policy._naming = schema, Naming(self.actions, schema.actions, kind or self._policy_output)
+        policy._log = schema
+        policy._naming = Naming(self.actions, schema.actions, kind or self._policy_output)
         policy._naming.refuses_flags = self.takes_table and isinstance((schema.actions or [0])[0], str)
         if self.is_exported and (columns.is_generic(schema) or len(schema.features) < 2):
             policy.goes_by_position = False
@@ -143,8 +170,10 @@ class Policy:
         """
         from acme_ext.policies import recommending  # It imports pandas.
 
+        if not _is_frame(table) and cells.exports_arrow(table):
+            table = cells.without_views(pa.table(table)).to_pandas()
         if not (_is_frame(table) and len(table)):
-            raise InputError("recommend takes a pandas DataFrame with at least one row.")
+            raise InputError("recommend takes a DataFrame, or a table that exports Arrow, with at least one row.")
         rng, rows = np.random.default_rng(seed), range(len(table))
         with self._explaining():
             observations, legal = recommending.observations(self, table, columns)

@@ -15,6 +15,7 @@ from acme_ext.data.formats import joining
 from acme_ext.data.formats.common.file import File
 from acme_ext.data.formats.sources import Source
 from acme_ext.data.formats.text import delimited
+from acme_ext.data.options import check_encoding
 from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 from acme_ext.policies import load_policy
@@ -30,9 +31,11 @@ def recommend(
     *,
     columns: Sequence[str] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
     seed: int = 0,
     policy_input: PolicyInput = "array",
     policy_output: PolicyOutput | None = None,
+    policy_actions: Sequence[str] | None = None,
 ) -> pd.Series:
     """Writes a table as CSV, with the policy's action in a last column, and returns those actions.
 
@@ -42,16 +45,19 @@ def recommend(
       out: The CSV file.
       columns: The features in order, for a policy that knows no names.
       sheet: The sheet to read in a workbook that has several.
+      encoding: That of a text file, where the one that was detected is wrong.
       seed: Decides the draws of a random policy.
       policy_input: Whether a function takes NumPy arrays, or the table as a DataFrame.
       policy_output: What the policy returns, where that does not show.
+      policy_actions: The actions that a model's classes 0, 1, ... stand for, where it has no names for them.
     """
     target, source = Path(out).expanduser(), Path(data).expanduser()
     if target.is_dir() or target.resolve() == source.resolve():
         raise InputError(f"--out={os.fspath(out)} is a folder, or the table itself. Name a new CSV file.")
-    table = _read(os.fspath(data), sheet)
-    texts = _as_written(source, table)
-    loaded = load_policy(policy, policy_input=policy_input, policy_output=policy_output)
+    check_encoding(encoding)
+    table = _read(Source(data, sheet, encoding))
+    texts = _as_written(File(source, given_encoding=encoding), table)
+    loaded = load_policy(policy, policy_input=policy_input, policy_output=policy_output, policy_actions=policy_actions)
     for feature in loaded.schema.features if loaded.schema else ():
         if feature.categories and feature.name in table:  # Alone, a code such as NA looks like a blank.
             table[feature.name] = texts[feature.name].where(
@@ -69,8 +75,8 @@ def recommend(
     return actions
 
 
-def _read(location: str, sheet: str | None) -> pd.DataFrame:
-    with contextlib.closing(Source(location, sheet)) as source:
+def _read(source: Source) -> pd.DataFrame:
+    with contextlib.closing(source):
         table = joining.join(list(source))
     frame = pd.DataFrame({name: cells.plain(column).to_pandas() for name, column in table.columns.items()})
     for name, column in frame.items():  # Where a file has thousands separators, its numbers are still text.
@@ -84,10 +90,10 @@ def _read(location: str, sheet: str | None) -> pd.DataFrame:
     return frame
 
 
-def _as_written(source: Path, table: pd.DataFrame) -> pd.DataFrame:
+def _as_written(file: File, table: pd.DataFrame) -> pd.DataFrame:
     """Returns the cells to copy into the result. An id such as `12E3` must not come back as a number."""
-    if source.is_file() and source.suffix.lower() in (".csv", ".tsv", ".txt"):
-        texts = delimited.as_written(File(source)).to_pandas().dropna(how="all").reset_index(drop=True)
+    if file.path.is_file() and file.path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        texts = delimited.as_written(file).to_pandas().dropna(how="all").reset_index(drop=True)
         if len(texts) == len(table) and list(texts) == list(table):
             return texts
     return table.convert_dtypes(convert_string=False)

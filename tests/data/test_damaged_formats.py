@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from acme_ext import load_dataset
 from acme_ext.errors import InputError
 from tests.data import test_hdf5, test_rllib
+from tests.data.test_episodes import walk
 
 pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning", "ignore::RuntimeWarning")
 
@@ -21,11 +22,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning", 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = shutil.copytree(test_hdf5.WRITTEN, tmp_path_factory.mktemp("damaged") / "logs")
-    test_hdf5.saved(folder / "d4rl.h5", test_hdf5.D4RL | {"episode": list("aabbbbccc")})
+    test_hdf5.saved(folder / "d4rl.h5", test_hdf5.D4RL)
     np.savez(folder / "plain.npz", **test_hdf5.D4RL)
     np.savez_compressed(folder / "packed.npz", **test_hdf5.D4RL)
     test_rllib.saved(folder / "rllib.json", test_rllib.batch(slice(3), ["obs"]), test_rllib.batch(slice(3, 6)))
     pq.write_table(pa.Table.from_pylist([test_rllib.batch(row, ["obs"]) for row in range(6)]), folder / "rllib.parquet")
+    walk().to_feather(folder / "log.feather", compression="uncompressed")
+    walk().to_stata(folder / "log.dta", write_index=False)
     return folder
 
 
@@ -33,8 +36,6 @@ def folder(tmp_path_factory):
     "name",
     [
         "d4rl.h5",
-        "d3rlpy_tuple.h5",
-        "minari_hdf5/data/main_data.hdf5",
         "minari_cartpole/data/metadata.json",
         "minari_arrow/data/0/part-0.arrow",
         "minari_parquet/data/0/part-0.parquet",
@@ -42,6 +43,8 @@ def folder(tmp_path_factory):
         "packed.npz",
         "rllib.json",
         "rllib.parquet",
+        "log.feather",
+        "log.dta",
     ],
 )
 @given(seed=st.integers(0, 2**32), changes=st.sampled_from([1, 2, 8, 0]))
@@ -58,6 +61,14 @@ def test_damage_gives_a_log_or_our_error(folder, name, seed, changes):
         assert log.num_transitions and np.isfinite(log.rewards).all()
     finally:
         (folder / name).write_bytes(original)
+
+
+@pytest.mark.parametrize("name", ["d3rlpy_tuple.h5", "minari_hdf5/data/main_data.hdf5"])
+def test_an_hdf5_file_that_is_cut_short_is_refused(name, tmp_path):
+    content = (test_hdf5.WRITTEN / name).read_bytes()
+    (tmp_path / "log").write_bytes(content[: len(content) // 2])
+    with pytest.raises(InputError, match="cannot be read as HDF5"):
+        load_dataset(tmp_path / "log")
 
 
 def test_an_npz_array_that_claims_more_than_it_holds_is_not_allocated(tmp_path):

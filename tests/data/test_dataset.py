@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
+from tree import map_structure as map_nest
 
 from acme_ext import Dataset
-from acme_ext.data import summarize
+from acme_ext.data import CutSteps, summarize
 from acme_ext.errors import InputError
 
 
@@ -51,8 +52,14 @@ def test_a_derived_dataset_shares_memory():
     assert other.fingerprint() != data.fingerprint()
 
 
+def with_a_cut_step():
+    data = make()
+    arrays = {name: map_nest(lambda leaf: leaf[-1:], getattr(data, name)) for name in data.step_arrays}
+    return make(cut_steps=CutSteps(episodes=[1], **arrays | {"rewards": [32]}))
+
+
 def test_returns():
-    data = make(tail_rewards=[0, 32])
+    data = with_a_cut_step()
     assert data.returns().tolist() == [7, 56]
     assert data.returns(0.5).tolist() == [3, 24]
     assert data.returns(horizon=2).tolist() == [3, 24]
@@ -62,7 +69,7 @@ def test_returns():
 
 
 def test_select():
-    data = make(tail_rewards=[0, 32])
+    data = with_a_cut_step()
     chosen = data.select([1, 0, 1])
     assert chosen.observations["arm"]["angle"][:, 0].tolist() == [3, 4, 0, 1, 2, 3, 4]
     assert chosen.discounts.tolist() == [1, 1, 1, 1, 0, 1, 1]

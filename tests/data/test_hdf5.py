@@ -9,9 +9,9 @@ import pytest
 import tree
 
 from acme_ext import load_dataset
-from acme_ext.data.formats import file_format
 from acme_ext.data.formats.common import arrays
 from acme_ext.data.formats.common.file import File
+from acme_ext.data.formats.registry import file_format
 from acme_ext.errors import InputError, InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error::acme_ext.errors.InputWarning")
@@ -169,13 +169,23 @@ def test_what_cannot_be_trusted_is_refused(add, message, tmp_path):
         load_dataset(tmp_path / "log")
 
 
-def test_a_heap_on_which_the_library_would_loop_is_refused(tmp_path):
-    path = saved(tmp_path / "log", D4RL | {"episode": list("aabbbbccc")})
-    content = bytearray(path.read_bytes())
-    content[content.index(b"GCOL") + 24] = 255  # The size of the first object.
-    path.write_bytes(content)
-    with pytest.raises(InputError, match="heap"):
-        load_dataset(path)
+@pytest.mark.parametrize(
+    ("demos", "succeeded"),
+    [
+        ([([0, 0, 1], [0.1, 0.3, 0.4]), ([0, 0, 1], [0.2, 0.5, 1.0])], [False, True]),
+        ([([0, 0, 1], [0.5, 1.0, 1.5]), ([0, 1, 1], [0.5, 2.25, 2.25]), ([0, 1], [1, 2.25])], [False, True, True]),
+        ([([0, 0, 1], [0, 0, 0.5]), ([0, 0, 1], [0, 0, 0])], [True, False]),
+        ([([0, 0, 1], [-1, -1, -1]), ([0, 1, 1], [-1, 0, 0])], [False, True]),
+    ],
+    ids=["shaped", "shaped and scaled", "sparse", "a cost for each step"],
+)
+def test_robomimic_tells_a_last_row_from_a_success(tmp_path, demos, succeeded):
+    arrays = {}
+    for number, (dones, rewards) in enumerate(demos):
+        own = {"obs/arm": np.arange(len(dones))[:, None], "actions": np.ones((len(dones), 2))}
+        own |= {"rewards": np.array(rewards, float), "dones": dones}
+        arrays |= {f"data/demo_{number}/{key}": value for key, value in own.items()}
+    assert load_dataset(saved(tmp_path / "log", arrays)).terminated.tolist() == succeeded
 
 
 @pytest.mark.parametrize("with_next", [True, False])

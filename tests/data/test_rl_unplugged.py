@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from acme_ext import load_dataset
 from acme_ext.data.formats.common.file import File
-from acme_ext.data.formats.tfrecord import records, rl_unplugged, stretches
+from acme_ext.data.formats.tfrecord import rl_unplugged, stretches
 from acme_ext.errors import InputError
 from tests.data.tfrecords import DAMAGE, check_read_or_refused, damaged, example, feature, pngs, said, write
 

@@ -48,7 +48,6 @@ def datasets(draw):
         num_actions=3 if discrete else None,
         action_labels=draw(st.sampled_from([None, ("=up", "é", "1"), (-1, 0.5, 2.0)])) if discrete else None,
         observation_labels=draw(st.sampled_from([None, (("observation", ("x", "gear=é")),)])),
-        tail_rewards=array("float64", len(lengths)) if draw(st.booleans()) else None,
         durations=array("uint8", rows) if draw(st.booleans()) else None,
         step_discounts=array("uint8", rows) / 256 if draw(st.booleans()) else None,
     )
@@ -69,7 +68,13 @@ def example():
         action_probs=[0.5, 0.25, 1.0],
         num_actions=3,
         action_labels=("down", "stay", "up"),
-        tail_rewards=[0.0, 7.0],
+        cut_steps=CutSteps(
+            episodes=[1],
+            observations={"camera": {"left": pixels[2:] + 1}, "speed": [0.5]},
+            actions=[0],
+            rewards=[7.0],
+            action_probs=[1.0],
+        ),
     )
 
 
@@ -159,7 +164,8 @@ def test_csv_says_what_it_loses(tmp_path):
         example().save(tmp_path / "log.csv")
     images = np.zeros((3, 2, 2), bool)
     with pytest.warns(InputWarning, match=r"shape \[2, 2\].*--num_actions=3.*labels"):
-        dataclasses.replace(example(), observations=images, next_observations=images).save(tmp_path / "log.csv")
+        flat = dataclasses.replace(example(), observations=images, next_observations=images, cut_steps=None)
+        flat.save(tmp_path / "log.csv")
     assert load_dataset(tmp_path / "log.csv", num_actions=3).observations.shape == (3, 4)
 
 

@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 
 from acme_ext import load_dataset
 from acme_ext.data import limits, summarize
-from acme_ext.data.formats import file_format
 from acme_ext.data.formats.common.file import File
+from acme_ext.data.formats.registry import file_format
 from acme_ext.data.formats.text import decoding, delimited
 from acme_ext.data.tables import cells
 from acme_ext.errors import InputError

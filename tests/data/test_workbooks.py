@@ -1,5 +1,7 @@
 """Workbooks, and the rows of totals that people put below a table."""
 
+import re
+
 import pandas as pd
 import pytest
 
@@ -62,3 +64,41 @@ def test_a_category_called_total_is_kept(tmp_path):
         "obs,action,reward,terminated\ntotal,0,1,1\npartial,1,1,1\ntotal,1,2,1\naverage day,0,3,1\n"
     )
     assert load_dataset(tmp_path / "log.csv").num_transitions == 4
+
+
+@pytest.mark.parametrize("text", ["1.234,50", "0,5", "1,234.50"])
+def test_typed_numbers_keep_their_values_beside_any_text(text, tmp_path):
+    log = LOG.assign(reward=LOG.reward + 1.125)
+    path = workbook(tmp_path / "log.xlsx", Log=log.assign(invoice=text))
+    assert load_dataset(path).fingerprint() == load_dataset(log).fingerprint()
+
+
+def test_typed_numbers_and_european_text_in_one_column(tmp_path):
+    rewards = [1.125, "2,5", "1.234,75", *[3.0] * (len(LOG) - 3)]
+    path = workbook(tmp_path / "log.xlsx", Log=LOG.assign(reward=rewards))
+    assert load_dataset(path).rewards[:4].tolist() == [1.125, 2.5, 1234.75, 3]
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    LOG.assign(step=LOG.groupby("episode").cumcount()).set_index(["episode", "step"]).to_excel(tmp_path / "log.xlsx")
+    log = load_dataset(tmp_path / "log.xlsx")
+    assert log.fingerprint() == CLEAN
+    assert "merged cells of 'episode'" in str(log.reading.notes)
+
+
+def test_a_merged_reward_may_be_a_total(tmp_path):
+    frame = LOG.drop(columns="reward").assign(profit=LOG.episode + 1, step=LOG.groupby("episode").cumcount())
+    frame.set_index(["profit", "step"]).to_excel(tmp_path / "log.xlsx")
+    with pytest.raises(InputError, match="'profit' has cells that are merged"):
+        load_dataset(tmp_path / "log.xlsx", columns={"reward": "profit"})
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#REF!", "#NAME?"])
+@pytest.mark.parametrize("name", ["log.csv", "log.xlsx"])
+@pytest.mark.parametrize("usual", [0.5, "basic"])
+def test_the_error_of_a_formula_is_neither_a_blank_nor_a_category(error, name, usual, tmp_path):
+    frame = LOG.assign(plan=[usual, error, *[usual] * (len(LOG) - 2)])
+    (frame.to_csv if name == "log.csv" else frame.to_excel)(tmp_path / name, index=False)
+    with pytest.raises(InputError, match=re.escape(error)):
+        load_dataset(tmp_path / name, columns={"observation": "plan", "next_observation": ""})
+    assert load_dataset(tmp_path / name).fingerprint() == CLEAN

@@ -1,5 +1,7 @@
 """Logs that stop before their episodes do, or whose steps are irregular, against values that are known."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,12 +83,17 @@ def test_missing_rows_bias_no_value_and_rule_out_reweighting():
         value(frame, estimator="wis")
 
 
-def test_cut_steps_whose_actions_were_lost_are_corrected_too():
+@pytest.mark.parametrize("name", ["log.parquet", "log.csv"])
+def test_cut_steps_whose_actions_were_lost_are_corrected_too(name, tmp_path):
     """This is all that version 1 of the saved log kept of them."""
     log = load_dataset(customers("limit"))
-    tails = np.zeros(log.num_episodes)
-    tails[log.cut_steps.episodes] = log.cut_steps.rewards
-    assert_right(value(Dataset(**vars(log) | {"cut_steps": None, "tail_rewards": tails})), true_value(np.eye(2)))
+    dataclasses.replace(log, cut_steps=None).save(tmp_path / "whole.parquet")
+    rows = pd.read_parquet(tmp_path / "whole.parquet").assign(tail_reward=0.0)
+    rows.loc[log.last_rows[log.cut_steps.episodes], "tail_reward"] = log.cut_steps.rewards
+    (rows.to_csv if name == "log.csv" else rows.to_parquet)(tmp_path / name, index=False)
+    old = load_dataset(tmp_path / name)
+    assert old.returns(0.9) == pytest.approx(log.returns(0.9))
+    assert_right(value(old), true_value(np.eye(2)))
 
 
 def test_a_stream_counts_its_cut_steps(monkeypatch):

@@ -57,8 +57,16 @@ def join(shards: Sequence[Shard], name_files: bool = False) -> Table:
 
     changes = [start for start, a, b in zip(starts[1:], shards, shards[1:], strict=False) if a.name != b.name]
     file_ends = tuple(row - 1 for start in changes if 0 < (row := bisect.bisect_left(kept, start)) < len(kept))
-    typed, files = all(shard.typed for shard in shards), tuple(dict.fromkeys(shard.name for shard in shards))
-    return Table(_Columns(columns), len(kept), locate, typed, file_ends, files, int(starts[-1]) - len(kept))
+    return Table(
+        _Columns(columns),
+        len(kept),
+        locate,
+        typed=all(shard.typed for shard in shards),
+        file_ends=file_ends,
+        files=tuple(by_file),
+        empty_rows=int(starts[-1]) - len(kept),
+        merged=frozenset(name for shard in shards for name in shard.merged),
+    )
 
 
 def cut(shards: Sequence[Shard], rows: int) -> tuple[list[Shard], list[Shard]]:

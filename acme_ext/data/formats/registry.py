@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import pyarrow as pa
 
-from acme_ext.data.formats import npz, parquet, workbook
+from acme_ext.data.formats import feather, lakehouse, npz, parquet, stata, workbook
 from acme_ext.data.formats.common.file import File
 from acme_ext.data.formats.common.shard import Shard
 from acme_ext.data.formats.hdf5 import layouts, minari
@@ -47,12 +47,15 @@ class Format(Generic[_Source]):
 
 
 FOLDER_FORMATS: list[Format[Path]] = [  # Any other folder is one of shards.
+    Format("a versioned table", lakehouse.matches_folder, lakehouse.read_folder),
     Format("Minari", minari.matches_folder, minari.read_folder),
     Format("RLDS", rlds.matches_folder, rlds.read_folder),
 ]
 
 FORMATS: list[Format[File]] = [  # The first match wins.
     Format("Parquet", parquet.matches, parquet.read),
+    Format("Feather", feather.matches, feather.read),
+    Format("Stata", stata.matches, stata.read),
     Format("NPZ", npz.matches, npz.read),
     Format("a workbook", workbook.matches, workbook.read),
     Format("HDF5", layouts.matches, layouts.read),

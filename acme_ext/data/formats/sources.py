@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import glob
+import os
 import pathlib
 import re
 import urllib.parse
 import zipfile
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
 from acme_ext.data import limits
-from acme_ext.data.formats import npz, registry, workbook
+from acme_ext.data.formats import lakehouse, npz, registry, tail_rewards, workbook
 from acme_ext.data.formats.common import totals
 from acme_ext.data.formats.common.file import File, unpacking
 from acme_ext.data.formats.common.shard import Shard
@@ -24,23 +26,39 @@ from acme_ext.data.tables import cells
 from acme_ext.data.tables.table import check_distinct
 from acme_ext.errors import InputError
 
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
 _NOT_DATA = re.compile(r"(^|/)([._]|(readme|licen[cs]e|notice)[^/]*$)|\.md$", re.IGNORECASE)
 
 
+def is_files(data: object) -> bool:
+    """Returns whether a log is given as a path, or as a list of them."""
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(path, str | os.PathLike) for path in paths)
+
+
 class Source:
-    """A file, a folder of shards or a glob. Each loop over it is a pass through its rows, in the order of the names.
+    """Files, folders of shards or globs. Each loop over it is a pass through their rows.
 
     The first pass goes on from what `peek` has read, and it alone adds to the notes.
 
-    Attributes:
-      location: The path or the glob.
+    Args:
+      paths: One path, or several in the order in which to read them. A folder's files go by their names.
       sheet: The sheet to read in each workbook, by its name or its number from 1.
-      notes: What has been decided about this log.
+      encoding: That of each text file, if it is known.
+
+    Attributes:
+      location: What messages call the log.
+      notes: What has been decided about it.
     """
 
-    def __init__(self, location: str, sheet: str | None = None) -> None:
-        self.location, self.sheet, self.notes = location, sheet, Notes()
-        self._first_pass = _read_shards(location, sheet, self.notes)
+    def __init__(self, paths: Paths, sheet: str | None = None, encoding: str | None = None) -> None:
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        self._locations = [os.fspath(path) for path in listed]
+        self._open = functools.partial(File, sheet=sheet, given_encoding=encoding)
+        self.location = self._locations[0] if len(listed) == 1 else listing(self._locations, 3)
+        self.notes = Notes()
+        self._first_pass = self._read(self.notes)
         self._ahead: collections.deque[Shard] = collections.deque()
         self._has_begun = False
 
@@ -53,7 +71,7 @@ class Source:
 
     def __iter__(self) -> Iterator[Shard]:
         if self._has_begun:
-            yield from _read_shards(self.location, self.sheet, Notes())
+            yield from self._read(Notes())
             return
         self._has_begun = True
         while self._ahead:
@@ -67,42 +85,53 @@ class Source:
         self._ahead.clear()
         self._first_pass.close()
 
+    def _read(self, notes: Notes) -> Generator[Shard, None, None]:
+        if not all(self._locations):
+            raise InputError("The path of the log is empty. Give a log file, a folder of shards or a glob.")
+        empty: list[str] = []
+        said: set[str] = set()
+        total = 0
+        for location, name, shards in self._by_file(notes):
+            before = total
+            for shard in map(tail_rewards.as_cut_steps, map(totals.without_totals, shards)):
+                _pass_on(shard, notes, said)
+                if shard.rows.num_rows:
+                    total += shard.rows.num_rows
+                    _check_schema(shard)
+                    yield _with_partitions(shard, location)
+                    pa.default_memory_pool().release_unused()  # Left alone, it keeps several times what is in use.
+            if total == before:
+                empty.append(name)
+        pa.default_memory_pool().release_unused()
+        if not total:
+            raise InputError(f"The log {self.location} is empty. It needs at least one row, for one step.")
+        if empty:
+            notes.warn(f"Skipped {count(len(empty), 'file')} with no rows: {listing(empty, 3)}.")
 
-def _read_shards(location: str, sheet: str | None, notes: Notes) -> Generator[Shard, None, None]:
-    if not location:
-        raise InputError("The path of the log is empty. Give a log file, a folder of shards or a glob.")
-    empty, said, total = [], set(), 0
-    for name, shards in _shards_by_file(location, sheet, notes):
-        before = total
-        for shard in map(totals.without_totals, shards):
-            for note in [note for note in (*shard.notes, *shard.warnings) if note not in said]:
-                said.add(note)
-                (notes.warn if note in shard.warnings else notes.add)(note)
-            for problem in [problem for problem in shard.problems if problem.kind not in said]:
-                said.add(problem.kind)
-                notes.record(problem)
-            if shard.rows.num_rows:
-                total += shard.rows.num_rows
-                _check_schema(shard)
-                yield _with_partitions(shard, location)
-                pa.default_memory_pool().release_unused()  # Left alone, it keeps several times what is in use.
-        if total == before:
-            empty.append(name)
-    pa.default_memory_pool().release_unused()
-    if not total:
-        raise InputError(f"The log {location} is empty. It needs at least one row, for one step.")
-    if empty:
-        notes.warn(f"Skipped {count(len(empty), 'file')} with no rows: {listing(empty, 3)}.")
+    def _by_file(self, notes: Notes) -> Iterator[tuple[str, str, Iterable[Shard]]]:
+        """Yields the given path, the name and the shards of each file, and of each folder with a format of its own."""
+        locations = {path: location for location in self._locations for path in _find(location, notes)}
+        lakehouse.refuse_parts(
+            path for path in locations if len(locations) > 1 or path != pathlib.Path(locations[path])
+        )
+        for path in sample_batches.without_repeats(list(locations), _shards_of, notes):
+            if path.is_dir() and (whole := registry.folder_format(path)):
+                yield locations[path], str(path), whole.read(path)
+                continue
+            for file in _unpack(self._open(path), notes):
+                yield locations[path], file.name, _shards_of(file)
 
 
-def _shards_by_file(location: str, sheet: str | None, notes: Notes) -> Iterator[tuple[str, Iterable[Shard]]]:
-    """Yields the name and the shards of each file, and of each folder that has a format of its own."""
-    for path in sample_batches.without_repeats(_find(location, notes), _shards_of, notes):
-        if path.is_dir() and (whole := registry.folder_format(path)):
-            yield str(path), whole.read(path)
-            continue
-        for file in _unpack(File(path, sheet=sheet), notes):
-            yield file.name, _shards_of(file)
+def _pass_on(shard: Shard, notes: Notes, said: set[str]) -> None:
+    """Adds to the notes what a shard's reader had to say, unless that has been said."""
+    for note in (*shard.notes, *shard.warnings):
+        if note not in said:
+            said.add(note)
+            (notes.warn if note in shard.warnings else notes.add)(note)
+    for problem in shard.problems:
+        if problem.kind not in said:
+            said.add(problem.kind)
+            notes.record(problem)
 
 
 def _shards_of(file: File) -> Iterable[Shard]:
@@ -153,6 +182,7 @@ def _unpack(file: File, notes: Notes) -> Iterator[File]:
         return
     with unpacking(file.name), zipfile.ZipFile(file.path) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/")]
+    lakehouse.refuse_archive(file.name, names)
     yield from (dataclasses.replace(file, member=name) for name in _shard_names(names, notes))
 
 

@@ -15,7 +15,7 @@ from acme_ext.data.frozen import map_nest, seal
 from acme_ext.data.truncation.cuts import ALONE, CutSteps
 
 _SHARED = ("num_actions", "action_labels", "observation_labels", "schema", "reading")
-_IF_ABSENT = {"durations": 1.0, "step_discounts": 1.0, "sample_weights": 1.0, "tail_rewards": np.nan}
+_ONE_IF_ABSENT = ("durations", "step_discounts", "sample_weights")
 
 
 def concatenate(parts: Sequence[Dataset]) -> Dataset:
@@ -31,10 +31,10 @@ def drain(parts: list[Dataset]) -> Dataset:
     def allocate(*leaves: np.ndarray) -> np.ndarray:
         return np.empty((sum(map(len, leaves)), *leaves[0].shape[1:]), leaves[0].dtype)
 
-    absent = [name for name in _IF_ABSENT if any(getattr(part, name) is not None for part in parts)]
+    absent = [name for name in _ONE_IF_ABSENT if any(getattr(part, name) is not None for part in parts)]
     parts[:] = [_filled(part, absent) for part in parts]
     per_step = [name for name in parts[0].step_arrays if all(name in part.step_arrays for part in parts)]
-    names = [*per_step, "next_observations", *(x for x in EPISODE_ARRAYS if getattr(parts[0], x) is not None)]
+    names = [*per_step, "next_observations", *EPISODE_ARRAYS]
     fields = {name: map_nest(allocate, *(getattr(part, name) for part in parts)) for name in names}
     shared = {name: getattr(parts[0], name) for name in _SHARED}
     rows, episodes = len(fields["rewards"]), len(fields["terminated"])
@@ -55,9 +55,8 @@ def _filled(part: Dataset, names: Sequence[str]) -> Dataset:
     """Spells out the named arrays, where the part does without them."""
     if not (lacking := [name for name in names if getattr(part, name) is None]):
         return part
-    sizes = {name: part.num_episodes if name in EPISODE_ARRAYS else part.num_transitions for name in lacking}
-    fields: dict[str, Any] = {name: np.full(size, _IF_ABSENT[name]) for name, size in sizes.items()}
+    fields: dict[str, Any] = {name: np.ones(part.num_transitions) for name in lacking}
     if cut := part.cut_steps:
-        ones: dict[str, Any] = {name: np.ones(len(cut)) for name in lacking if name not in EPISODE_ARRAYS}
+        ones: dict[str, Any] = {name: np.ones(len(cut)) for name in lacking}
         fields["cut_steps"] = dataclasses.replace(cut, **ones)
     return dataclasses.replace(part, **fields)

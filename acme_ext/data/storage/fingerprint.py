@@ -28,7 +28,7 @@ class Fingerprint:
         contents = {name: getattr(part, name) for name in _COVERED}
         # Run folders hold this digest, so it covers no more of a log than it always has. Of the cut steps, that is
         # the final rewards.
-        tails = np.zeros(part.num_episodes) if part.tail_rewards is None else np.nan_to_num(part.tail_rewards)
+        tails = np.zeros(part.num_episodes)
         if cut := part.cut_steps:
             final = ~cut.alone & (cut.positions == part.episode_lengths[cut.episodes])
             tails[cut.episodes[final]] = cut.rewards[final]

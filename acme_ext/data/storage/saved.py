@@ -27,7 +27,7 @@ from acme_ext.data.truncation.cuts import Timeline, steps_of
 from acme_ext.errors import InputError, StorageError
 
 _SAME_IN_EVERY_FILE = ("observation", "action", "extra", "num_actions", "action_labels", "observation_labels")
-_OWN_NAME = ("episode", "step", *SCALARS.values(), "tail_reward", "terminated", "truncated", "next_unknown")
+_OWN_NAME = ("episode", "step", *SCALARS.values(), "terminated", "truncated", "next_unknown")
 
 
 def is_saved(shard: Shard) -> bool:
@@ -134,8 +134,7 @@ def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
     if header["extra"]:
         arrays["extras"] = gather(header["extra"])
     cut = column("next_unknown") if "next_unknown" in names else np.zeros(len(rows), bool)
-    tails = column("tail_reward")[last] if "tail_reward" in names else None
-    line = Timeline(arrays, cut, lengths, column("terminated")[last], tails)
+    line = Timeline(arrays, cut, lengths, column("terminated")[last])
     labels = {key: header[key] for key in ("num_actions", "action_labels", "observation_labels")}
     return Dataset(**line.separated(), **labels, schema=header["schema"] and Schema.from_json(header["schema"]))
 

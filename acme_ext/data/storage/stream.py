@@ -213,10 +213,7 @@ def _total_weight(log: Dataset) -> float:
     """Returns the sum of the sample weights over all steps, whole or cut."""
     if log.sample_weights is None:
         return 0.0
-    total = log.timeline(["sample_weights"]).arrays["sample_weights"].sum()
-    if log.tail_rewards is not None:
-        total += log.sample_weights[log.last_rows[log.truncated & ~np.isnan(log.tail_rewards)]].sum()
-    return float(total)
+    return float(log.timeline(["sample_weights"]).arrays["sample_weights"].sum())
 
 
 def _joined(arrays: Sequence[np.ndarray | None]) -> np.ndarray | None:

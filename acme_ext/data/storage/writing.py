@@ -62,7 +62,7 @@ def check_destination(path: files.PathLike, observations: Nest) -> Path:
 
 def optional_arrays(data: Episodes) -> set[str]:
     """Returns what a log holds that other parts of it may do without."""
-    return {x for x in ("cut_steps", "tail_rewards", "durations", "step_discounts") if getattr(data, x) is not None}
+    return {x for x in ("cut_steps", "durations", "step_discounts") if getattr(data, x) is not None}
 
 
 def write(data: Episodes, parts: Iterable[Episodes], path: files.PathLike, held: set[str]) -> None:
@@ -152,9 +152,6 @@ def _columns(line: Timeline, lay_out: Callable[[str, Nest, Columns], Any], held:
     lay_out("action", line.arrays["actions"], columns)
     arrays = {name: np.ones(len(line.cut)) for name in held & SCALARS.keys()} | line.arrays
     columns |= {column: arrays[name] for name, column in SCALARS.items() if name in arrays}
-    if "tail_rewards" in held:
-        none = np.full(len(line.lengths), np.nan)
-        columns["tail_reward"] = at_ends(none if line.tail_rewards is None else line.tail_rewards)
     columns |= {"terminated": at_ends(line.terminated), "truncated": at_ends(~line.terminated)}
     if "cut_steps" in held:
         columns["next_unknown"] = line.cut

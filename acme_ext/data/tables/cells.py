@@ -42,6 +42,27 @@ def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
 
 
+def without_views(table: pa.Table) -> pa.Table:
+    """Returns a table with no string views, which polars exports and few of Arrow's functions take."""
+
+    def usual(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_dictionary(kind):
+            return pa.dictionary(kind.index_type, usual(kind.value_type))
+        if pa.types.is_large_list(kind):
+            return pa.large_list(usual(kind.value_type))
+        if pa.types.is_struct(kind):
+            return pa.struct([field.with_type(usual(field.type)) for field in kind])
+        return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
+
+    fields = [field.with_type(usual(field.type)) for field in table.schema]
+    return table.cast(pa.schema(fields, table.schema.metadata))
+
+
+def exports_arrow(data: object) -> bool:
+    """Returns whether an object is a table that Arrow can take over, as those of polars and DuckDB are."""
+    return hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
+
+
 def plain(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     """Returns a column in one piece, with no dictionary or extension type around its values."""
     if isinstance(column, pa.ChunkedArray):

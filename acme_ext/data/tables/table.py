@@ -37,6 +37,7 @@ class Table:
       file_ends: The rows after which another file begins.
       files: The names of the files.
       empty_rows: How many rows were left out because they held nothing.
+      merged: The columns in which a workbook has one cell for several rows.
     """
 
     columns: Mapping[str, Column]
@@ -46,6 +47,7 @@ class Table:
     file_ends: tuple[int, ...] = ()
     files: tuple[str, ...] = ()
     empty_rows: int = 0
+    merged: frozenset[str] = frozenset()
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[Any, Any]) -> Table:
@@ -71,6 +73,16 @@ class Table:
         check_distinct([str(name) for name in frame.columns], "The DataFrame")
         levels = {name: frame.index.get_level_values(name) for name in frame.index.names if name is not None}
         return cls.from_arrays({**levels, **dict(frame.items())})
+
+    @classmethod
+    def from_arrow(cls, data: Any) -> Table:
+        """Returns anything that exports a table to Arrow as one of ours."""
+        try:
+            rows = cells.without_views(pa.table(data))
+        except (pa.ArrowException, TypeError) as error:
+            raise InputError(f"The {type(data).__name__} is no table: {error}. Give one with named columns.") from None
+        check_distinct(rows.column_names, f"The {type(data).__name__}")
+        return cls(dict(zip(rows.column_names, rows.columns, strict=True)), rows.num_rows)
 
     def refuse(self, row: int | np.integer, name: str, problem: str, remedy: str) -> InputError:
         """Returns the error for one cell."""

@@ -15,7 +15,7 @@ import tree
 from acme_ext.data.episodes import Episodes
 from acme_ext.data.frozen import Nest, map_nest, seal, take
 from acme_ext.data.truncation import matching
-from acme_ext.data.truncation.cuts import SAMPLING_ARRAYS, CutSteps
+from acme_ext.data.truncation.cuts import CutSteps
 from acme_ext.errors import InputError
 
 _Log = TypeVar("_Log", bound=Episodes)
@@ -25,7 +25,7 @@ _MOST_NUMBERS = 2**24
 
 
 class Completed(NamedTuple, Generic[_Log]):
-    """A log with no cut steps, tail rewards or durations.
+    """A log with no cut steps or durations.
 
     Attributes:
       log: The episodes, and after them one for each cut step that was alone.
@@ -46,8 +46,6 @@ def complete(log: _Log, discount: float | None = None, spare: _Log | None = None
     """
     sources = np.arange(log.num_transitions)
     lender = log if spare is None or log.num_transitions > log.terminated.sum() else spare
-    if log.tail_rewards is not None:
-        log = _with_tails_as_steps(log, lender)
     if log.cut_steps is not None:
         following, donors = _borrow(log.cut_steps, lender, _donors(lender))
         line = log.timeline()
@@ -124,23 +122,3 @@ def _borrow(
     parts = np.split(values, np.cumsum([leaf[0].size for leaf in like])[:-1], axis=1)
     leaves = [part.reshape(leaf.shape) for part, leaf in zip(parts, like, strict=True)]
     return tree.unflatten_as(cut.observations, leaves), rows[matches]
-
-
-def _with_tails_as_steps(log: _Log, lender: Episodes) -> _Log:
-    """Gives each tail reward the action of a step with a like observation and reward, which makes it a cut step."""
-    assert log.tail_rewards is not None
-    episodes = np.flatnonzero(log.truncated & ~np.isnan(log.tail_rewards))
-    if not episodes.size:
-        return dataclasses.replace(log, tail_rewards=None)
-    own = {"observations": take(log.next_observations, log.last_rows[episodes]), "rewards": log.tail_rewards[episodes]}
-    rows = _donors(lender)
-    known = matching.flat({name: take(getattr(lender, name), rows) for name in own})
-    owners = lender.episode_indices[rows], episodes
-    categories = lender.schema.category_columns(lender.observations)
-    donors = rows[matching.nearest(known, matching.flat(own), episodes=owners, categories=categories)]
-    arrays = {name: take(getattr(lender, name), donors) for name in log.step_arrays} | own
-    for name in (*SAMPLING_ARRAYS, "times"):
-        arrays[name] = take(getattr(log, name), log.last_rows[episodes])
-    tails = CutSteps(episodes=episodes, positions=log.episode_lengths[episodes], **arrays)
-    joined = CutSteps.join([tails] if log.cut_steps is None else [log.cut_steps, tails], log.step_arrays)
-    return dataclasses.replace(log, cut_steps=joined, tail_rewards=None)

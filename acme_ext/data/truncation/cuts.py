@@ -77,14 +77,12 @@ class Timeline(NamedTuple):
       cut: Whether each row is a cut step.
       lengths: The number of rows in each episode.
       terminated: As in a `Dataset`.
-      tail_rewards: As in a `Dataset`.
     """
 
     arrays: dict[str, Nest]
     cut: np.ndarray
     lengths: np.ndarray
     terminated: np.ndarray
-    tail_rewards: np.ndarray | None = None
 
     def followed_by(self, other: Timeline) -> Timeline:
         """Returns the episodes of both."""
@@ -107,7 +105,7 @@ class Timeline(NamedTuple):
                 positions=earlier,
                 **{name: take(nest, rows) for name, nest in arrays.items() if name in STEP_ARRAYS},
             )
-        return fields | {"tail_rewards": take(self.tail_rewards, kept)}
+        return fields
 
 
 def steps_of(lengths: np.ndarray) -> np.ndarray:

@@ -51,6 +51,8 @@ def check_policy(task: EvaluationTask) -> Caveat | None:
     if not task.target.in_log_only or task.policy.remembers:
         return None
     choices = task.target.choices.reshape(task.log.num_transitions, -1)
+    if not np.ptp(choices, axis=0).any():
+        return None
     choices = choices[:, np.argsort(-choices.var(0))[:_MOST_ACTIONS]]
     if not _explained_by_the_past(task, choices, choices.var(0) + 1e-9, remembered=choices).any():
         return None

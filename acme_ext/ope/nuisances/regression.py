@@ -10,7 +10,8 @@ from acme_ext.ope.nuisances.features.columns import Columns
 from acme_ext.ope.nuisances.mlp import MLP
 from acme_ext.ope.task import EvaluationTask
 
-_MOST_ROWS, _MOST_NUMBERS = 60_000, 2**23
+_MOST_ROWS = 60_000
+_MOST_NUMBERS = 2**23
 _MOST_ACTIONS = 64  # More are seen through a random projection.
 _MOST_ROUNDS = 7  # Every evaluation makes two of these fits, and each then takes under 0.2 s.
 _ROWS_A_ROUND = 300  # A small log gets fewer rounds, so that its time falls with its size.
@@ -43,7 +44,7 @@ def predict(inputs: np.ndarray, targets: np.ndarray, is_tested: np.ndarray, seed
         gram + np.diag(np.arange(len(gram)) < len(gram) - 1), design[~is_tested].T @ known
     )
     known = known - linear[~is_tested]
-    spread = known.std(0) + 1e-300
+    spread = np.sqrt(np.mean(known**2, axis=0)) + 1e-300
     held_out = rng.permutation(len(known)) % 6 == 0
     rounds = min(1 + len(known) // _ROWS_A_ROUND, _MOST_ROUNDS)
     network = MLP(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +11,11 @@ import numpy as np
 import tree
 
 from acme_ext.data.frozen import Nest
-from acme_ext.data.notes import listing
 from acme_ext.data.schema import Label, spelt
 from acme_ext.errors import InputError
 from acme_ext.policies.adapters import sklearn_models
-from acme_ext.policies.io.columns import ColumnError
-from acme_ext.policies.io.outputs import OUTPUT_NAMES, SCORES, PolicyOutput
+from acme_ext.policies.io import columns
+from acme_ext.policies.io.outputs import OUTPUT_NAMES, SCORES, PolicyOutput, are_probabilities
 from acme_ext.policies.policy import Policy
 
 if TYPE_CHECKING:
@@ -38,7 +36,9 @@ def as_policy(path: Path, output: str | None, policy_output: PolicyOutput | None
     has_scores = model.output.name in _PROBABILITIES or (output in SCORES and policy_output is None)
     kind: Any = (output if output in SCORES else "probabilities") if has_scores else policy_output
     policy = Policy(model, path.stem, policy_output=kind, policy_input=model.takes, actions=model.classes)
-    policy.is_exported, policy.goes_by_position = True, model.has_one_array
+    policy.is_exported = True
+    policy.goes_by_position = model.has_one_array
+    policy.is_classifier = model.classes is not None and policy_output != "indices"
     policy.input_width = model.width
     policy.is_vouched_for = policy_output == "actions"
     return policy
@@ -57,11 +57,13 @@ class _Model:
 
     def __init__(self, path: Path, output: str | None, policy_output: PolicyOutput | None) -> None:
         self._session = _open(path)
-        self._inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
+        self._inputs = self._session.get_inputs()
+        outputs = self._session.get_outputs()
         if not self._inputs or any(node.type not in _DTYPES for node in self._inputs):
             found = {node.name: node.type for node in self._inputs}
             raise InputError(f"{path} has the inputs {found}. Export a model that takes tensors of numbers or text.")
         self.output = _choose_output(path, outputs, output, policy_output)
+        self._wants_chances = output is None and policy_output is None
         is_sklearn = self._session.get_modelmeta().producer_name == "skl2onnx"
         self.classes = _classes(path) if is_sklearn and outputs[0].name in _LABELS else None
         has_columns = len(self._inputs) > 1 or self._inputs[0].type == "tensor(string)"
@@ -87,12 +89,15 @@ class _Model:
         return np.concatenate(results)[:count]
 
     def _run(self, arrays: dict[str, np.ndarray]) -> np.ndarray:
-        (result,) = self._session.run([self.output.name], arrays)
-        if self.classes is not None and self.output.name in _LABELS:
-            return sklearn_models.indices(result, self.classes)
-        if self.classes is not None and isinstance(result, list):  # A ZipMap gives a dict for each row.
-            return np.array([[row[label] for label in self.classes] for row in result])
-        return np.asarray(result)
+        if self.classes is None:
+            return np.asarray(self._session.run([self.output.name], arrays)[0])
+        labels, result = self._session.run([self._session.get_outputs()[0].name, self.output.name], arrays)
+        if isinstance(result, list):  # A ZipMap gives a dict for each row.
+            result = np.array([[row[label] for label in self.classes] for row in result])
+        # skl2onnx calls the margins of a LinearSVC or a RidgeClassifier probabilities too.
+        if self.output.name in _LABELS or (self._wants_chances and not are_probabilities(result).all()):
+            return sklearn_models.indices(labels, self.classes)
+        return result
 
 
 def _open(path: Path) -> Any:
@@ -158,11 +163,8 @@ def _classes(path: Path) -> tuple[Label, ...] | None:
 
 
 def _match_columns(table: pd.DataFrame, names: list[str]) -> dict[str, np.ndarray]:
-    """Finds the column that each input takes. skl2onnx writes `_` for all but letters and digits."""
-    columns = {re.sub(r"\W", "_", str(name)): column for name, column in table.items()} | dict(table.items())
-    if lacking := [name for name in names if name not in columns]:
-        raise ColumnError(f"needs {listing(lacking)}, but the columns on offer are {listing(table, 30)}. Add them")
-    return {name: columns[name].to_numpy() for name in names}
+    """Finds the column that each input takes."""
+    return {name: column.to_numpy() for name, column in columns.select(table, names).items()}
 
 
 def _match_inputs(observations: Nest, names: list[str]) -> dict[str, np.ndarray]:

@@ -6,6 +6,7 @@ import collections
 import dataclasses
 import functools
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -125,6 +126,24 @@ def as_frame(source: Schema, observations: Nest, rows: int) -> pd.DataFrame:
         else:
             columns[each.name] = values if values.ndim == 1 else list(values)
     return pd.DataFrame(columns, index=range(rows))
+
+
+def select(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Returns the columns that another library's model names, under its names and in its order.
+
+    LightGBM writes `_` for a space, and skl2onnx for all but letters and digits, and before a leading digit.
+    """
+
+    def loose(name: Any) -> str:
+        return re.sub(r"[^A-Za-z0-9]", "_", str(name)).lstrip("_")
+
+    matches = {name: [name] if name in table else [x for x in table if loose(x) == loose(name)] for name in names}
+    if lacking := [name for name, own in matches.items() if len(own) != 1]:
+        raise ColumnError(
+            f"needs {listing(lacking)}, but the columns on offer are {listing(table, 30)}. Add them, and in a "
+            "log, list them in --columns=observation=NAME,NAME"
+        )
+    return table[[own[0] for own in matches.values()]].set_axis(list(matches), axis=1)
 
 
 @functools.lru_cache(maxsize=2**16)

@@ -28,7 +28,8 @@ class Naming:
     """
 
     def __init__(self, own: Sequence[Label] | None, offered: Sequence[Label] | None, kind: PolicyOutput | None) -> None:
-        self._own, self._offered = own, offered or own or ()
+        self._own = own
+        self._offered = offered or own or ()
         self._numbers = {spelt(label): place for place, label in enumerate(self._offered)}
         self.places = (
             None if own is None or offered is None else _places(own, offered, self._numbers, kind == "indices")
@@ -64,6 +65,7 @@ class Naming:
             result = self._indices([tuple(row) for row in result.tolist()])
         elif result.dtype.kind not in "biuf" or (self._are_labels and result.size == rows):
             result = self._indices(result.ravel().tolist()).reshape(result.shape)
+            return outputs.read_discrete(result, rows, count, kind)  # These are the log's numbers already.
         if self._own is None or self.places is None:
             return outputs.read_discrete(result, rows, count, kind)
         own = outputs.read_discrete(result, rows, len(self._own), kind)
@@ -112,6 +114,32 @@ class Naming:
                 int(unknown[0]),
             )
         return places
+
+
+def are_bare_numbers(classes: Sequence[Label]) -> bool:
+    """Returns whether a model's classes are numbers, or True and False."""
+    return all(isinstance(label, int | float) for label in classes)
+
+
+def check_classes(classes: Sequence[Label], offered: Sequence[Label]) -> None:
+    """Refuses to guess which action each of a classifier's numbered classes stands for."""
+    if not are_bare_numbers(classes) or set(map(spelt, classes)) <= set(map(spelt, offered)):
+        return
+    if not are_bare_numbers(offered) or len(classes) == len(offered):
+        raise OutputError(
+            f"has the classes {listing(classes)}, but the actions are {listing(offered)}",
+            "Say which action each class stands for, in the order of the classes, with --policy_actions=NAME,NAME. "
+            "After a LabelEncoder, those are its classes_.",
+        )
+
+
+def name_classes(classes: Sequence[Any], names: Sequence[Label]) -> tuple[Label, ...]:
+    """Returns the name of each class: by its number if it counts from 0, and otherwise by its place."""
+    if set(classes) <= set(range(len(names))):
+        return tuple(names[int(number)] for number in classes)
+    if len(classes) != len(names):
+        raise OutputError(f"has the classes {listing(classes)}", "Give --policy_actions an action for each.")
+    return tuple(names)
 
 
 def keep_legal(choices: np.ndarray, legal: np.ndarray | None) -> np.ndarray:

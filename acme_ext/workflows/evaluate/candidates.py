@@ -39,7 +39,7 @@ def with_columns(
 def for_log(policy: Policy, data: Any, log: Dataset | DatasetStream) -> Policy:
     """Returns the policy for a log that was read from `data`, whose ordered categories a rule may compare."""
     policy = policy.for_log(log.schema)
-    types = data.dtypes.items() if hasattr(data, "dtypes") else ()
+    types = data.dtypes.items() if hasattr(getattr(data, "dtypes", None), "items") else ()
     policy.column_types = {name: kind for name, kind in types if kind == "category"}
     return policy
 

@@ -61,6 +61,7 @@ def evaluate(
     baseline: str | None = None,
     history: History = "auto",
     quantiles: Sequence[float] = (),
+    policy_actions: Sequence[str] | None = None,
     **reading: Any,
 ) -> Report:
     """Estimates each policy's expected sum of discounted rewards from the states in which the log's episodes start.
@@ -94,6 +95,7 @@ def evaluate(
       history: `auto` adds to the state whatever summaries of earlier rows and of the date help in held-out episodes.
         `none` asserts that the features are the whole state.
       quantiles: Also gives these quantiles of one episode's return, and the mean of the returns below each (CVaR).
+      policy_actions: The log's actions that a model's classes 0, 1, ... stand for, where it has no names for them.
       **reading: Options of `load_dataset`, such as `time_limit`.
 
     Returns:
@@ -118,11 +120,17 @@ def evaluate(
     described = None if network is None else read_network(network)
     call = {**options, "network": network if isinstance(network, str | os.PathLike) else described}
     # None stands for a default, as it does in the folder of a run that did not have the option.
-    meeting = {"policy_output": policy_output, "policy_input": None if policy_input == "array" else policy_input}
-    meeting |= {"allow_training_episodes": allow_training_episodes or None}  # type: ignore[dict-item]
+    meeting: dict[str, Any] = {
+        "policy_output": policy_output,
+        "policy_input": None if policy_input == "array" else policy_input,
+    }
+    meeting["allow_training_episodes"] = allow_training_episodes or None
+    meeting["policy_actions"] = None if policy_actions is None else files.jsonable(list(policy_actions))
     call |= {**meeting, "true_values": true_values, **reading, "out": out}
     check_keywords(reading, evaluate, load_dataset)
-    named = name_policies(policies, policy_output=policy_output, policy_input=policy_input)
+    named = name_policies(
+        policies, policy_output=policy_output, policy_input=policy_input, policy_actions=policy_actions
+    )
     check_true_values(true_values or {}, named)
     asked = Questions.parse(metrics, by, horizons, baseline, quantiles, named)
     call |= (further := {name: each or None for name, each in vars(asked).items()})

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -106,6 +106,7 @@ def rollout(
     policy_output: PolicyOutput | None = None,
     policy_input: PolicyInput = "array",
     progress: bool = False,
+    policy_actions: Sequence[str] | None = None,
 ) -> Rollout:
     """Measures a policy's expected sum of discounted rewards by running it.
 
@@ -124,6 +125,7 @@ def rollout(
       policy_output: What the policy returns, where that does not show.
       policy_input: Whether a function takes NumPy arrays, or a DataFrame with the columns obs_0, obs_1 and so on.
       progress: Whether to show a progress bar on standard error.
+      policy_actions: The actions that a model's classes 0, 1, ... stand for, where it has no names for them.
 
     Returns:
       The value with its interval, and how the episodes ended.
@@ -135,7 +137,7 @@ def rollout(
     horizon = horizon if horizon is None else check_count("horizon", horizon)
     starts, acting, checking = np.random.default_rng(check_count("seed", seed, low=0)).spawn(3)
     make = environment_factory(env, action_noise=action_noise, time_limit=time_limit)
-    loaded = load_policy(policy, policy_output=policy_output, policy_input=policy_input)
+    loaded = load_policy(policy, policy_output=policy_output, policy_input=policy_input, policy_actions=policy_actions)
 
     played: list[Episode] = []
     knows_probs, record = True, save is not None

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import os
 import re
 import sys
 from pathlib import Path
 from typing import Any
 
-from acme_ext._utils import source
+from acme_ext._utils import files, source
 from acme_ext.agents import Algorithm, algorithms
 from acme_ext.data import Dataset, DatasetStream, load_dataset
+from acme_ext.data.formats.sources import is_files
 from acme_ext.data.notes import count
 from acme_ext.data.storage.fingerprint import Fingerprint
 from acme_ext.data.storage.stream import in_memory
@@ -26,7 +26,7 @@ READING = tuple(load_dataset.__kwdefaults__ or ())  # The options that act only 
 def describe_data(data: Any, log: Dataset | DatasetStream) -> dict[str, str | None]:
     """Describes the `log` that was read from `data`."""
     size = f"{count(log.num_transitions, 'transition')} in {count(log.num_episodes, 'episode')}"
-    path = os.fspath(data) if isinstance(data, str | os.PathLike) else None
+    path = files.jsonable(data) if is_files(data) else None
     digests = log.digests if isinstance(log, DatasetStream) else Fingerprint().add(log)
     described = {"data": path, DATA_FINGERPRINT: digests.hexdigest(), DATA_SIZE: size}
     if "action_log_prob" in dict(in_memory(log).reading.columns):  # A stored run may have been begun without them.

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import io
 import textwrap
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from acme_ext.workflows.evaluate.page.plots import Scale
+from acme_ext.workflows.runtime import charts
+from acme_ext.workflows.runtime.charts import BLUE, INK, MUTED, Scale
 from acme_ext.workflows.sweep.summary import Labels, Setting, Summary
 
-_INK, _MUTED, _GRID, _BLUE = "#1c2430", "#5d6877", "#e3e7ec", "#2160a8"
 _MOST_PANELS, _MOST_SETTINGS = 24, 20
 _LONGEST_VALUE, _LONGEST_LABEL = 32, 48  # Characters.
 
@@ -34,16 +32,12 @@ def draw(summary: Summary) -> bytes:
     panels = panels[:_MOST_PANELS]
     heights = [0.7 + _line_height(settings) * min(len(settings), _MOST_SETTINGS) for *_, settings in panels]
     figure = Figure(figsize=(8, 0.8 + sum(heights)), layout="constrained")
-    figure.suptitle(title if panels else "No trial has a value.", color=_INK, fontsize=11)
+    figure.suptitle(title if panels else "No trial has a value.", color=INK, fontsize=11)
     if panels:
         column = figure.subplots(len(panels), squeeze=False, height_ratios=[x - 0.5 for x in heights])[:, 0]
         for axes, panel in zip(column, panels, strict=True):
             _panel(axes, summary.measure, *panel)
-    picture = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # The font lacks some scripts. summary.csv has the text.
-        figure.savefig(picture, format="png", dpi=130)
-    return picture.getvalue()
+    return charts.as_bytes(figure, "png")
 
 
 def _panel(axes: Axes, measure: str, question: Labels, policy: str | None, settings: Sequence[Setting]) -> None:
@@ -55,11 +49,11 @@ def _panel(axes: Axes, measure: str, question: Labels, policy: str | None, setti
     wanted: list[float] = []
     for line, setting in enumerate(settings):
         if (mean := setting.means.get(policy)) is None:
-            axes.text(0.01, line, "no value", transform=axes.get_yaxis_transform(), va="center", color=_MUTED, size=9)
+            axes.text(0.01, line, "no value", transform=axes.get_yaxis_transform(), va="center", color=MUTED, size=9)
             continue
         answers = [row.answer for row in setting.rows if row.policy == policy and row.answer.get(measure) is not None]
         values = [answer[measure] for answer in answers]
-        color, ends = _BLUE if setting.rank == 1 else _MUTED, mean.interval or (mean.value, mean.value)
+        color, ends = BLUE if setting.rank == 1 else MUTED, mean.interval or (mean.value, mean.value)
         axes.plot(values, [line] * len(values), "o", color=color, markerfacecolor="white", markersize=4.5, zorder=3)
         axes.plot(ends, [line, line], color=color, linewidth=2)
         axes.plot(mean.value, line, "o", color=color, markersize=7, zorder=4)
@@ -70,16 +64,12 @@ def _panel(axes: Axes, measure: str, question: Labels, policy: str | None, setti
             axes.plot(own, [line, line], color=color, alpha=0.18, linewidth=10, solid_capstyle="butt")
             (needed if setting.rank == 1 else wanted).extend(own)
     scale = Scale.around(needed, wanted)  # An interval from two seeds can be long enough to flatten the rest.
-    axes.set(xlim=(scale.low, scale.high), ylim=(len(settings) - 0.5, -0.5))
+    axes.set(xlim=scale.ends, ylim=(len(settings) - 0.5, -0.5))
     names = [f"{each.rank or '-'}. {_label(each.method)}" if each.method else "" for each in settings]
     axes.set_yticks(range(len(settings)), names, parse_math=False)
-    axes.set_title(heading, loc="left", color=_INK, fontsize=10, parse_math=False)
+    axes.set_title(heading, loc="left", color=INK, fontsize=10, parse_math=False)
     axes.ticklabel_format(axis="x", useOffset=False)
-    axes.tick_params(length=0, labelsize=9, labelcolor=_INK)
-    axes.grid(axis="x", color=_GRID)
-    axes.set_axisbelow(True)
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.spines["bottom"].set_color(_GRID)
+    charts.tidy(axes, "x")
 
 
 def _line_height(settings: Sequence[Setting]) -> float:

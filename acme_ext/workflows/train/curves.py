@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -62,6 +61,8 @@ def _draw(rows: Sequence[Mapping[str, Any]]) -> bytes:
     """Returns a PNG with a panel for the return and for each loss: every point faintly, under a running mean."""
     from matplotlib.figure import Figure  # Slow to import, and only needed at the end.
 
+    from acme_ext.workflows.runtime import charts
+
     names = [name for name in dict.fromkeys(name for row in rows for name in row) if name.endswith(("return", "loss"))]
     figure = Figure(figsize=(7, 2.4 * max(1, len(names))), layout="constrained")
     panels = figure.subplots(max(1, len(names)), sharex=True, squeeze=False)[:, 0]
@@ -73,6 +74,4 @@ def _draw(rows: Sequence[Mapping[str, Any]]) -> bytes:
         panel.set_ylabel(name.replace("_", " "))
         panel.spines[["top", "right"]].set_visible(False)
     panels[-1].set_xlabel("steps")
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=120)
-    return picture.getvalue()
+    return charts.as_bytes(figure, "png")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import bz2
+import codecs
 import contextlib
 import dataclasses
 import functools
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -27,6 +29,8 @@ HEAD_BYTES = 1 << 20
 DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 """What unpacking raises on a damaged file."""
 
+_WORD = re.compile(rb"[A-Za-z\x80-\xff][\x40-\xff]*")
+
 _CODECS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
     b"BZh": bz2.open,
@@ -44,12 +48,14 @@ class File:
       path: Where it, or its archive, is.
       member: Its name in the archive.
       sheet: The sheet to read, if it is a workbook.
+      given_encoding: That of its text, if the user names one.
       content: What it holds, if that is not on disk.
     """
 
     path: Path
     member: str | None = None
     sheet: str | None = None
+    given_encoding: str | None = None
     content: bytes | None = None
 
     @property
@@ -67,6 +73,23 @@ class File:
         """The first `HEAD_BYTES` of the content."""
         with self.open() as stream:
             return stream.read(HEAD_BYTES)
+
+    @functools.cached_property
+    def encoding(self) -> str:
+        """That of its text. Unless it is given, chardet judges the first piece that is not plain ASCII."""
+        name = self.given_encoding or self._detect_encoding()
+        return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+
+    def _detect_encoding(self) -> str:
+        import chardet
+
+        with self.open() as stream:
+            piece = next(filter(needs_decoding, iter(functools.partial(stream.read, HEAD_BYTES), b"")), b"")
+        # chardet goes by the frequencies of letters, which a table's numbers and repeated cells would swamp.
+        sample = piece if b"\0" in piece[:4] else b" ".join(dict.fromkeys(_WORD.findall(piece)))
+        era = chardet.EncodingEra.MODERN_WEB
+        found = chardet.detect(sample, encoding_era=era, max_bytes=HEAD_BYTES, prefer_superset=True)
+        return found["encoding"] or "utf-8"
 
     @functools.cached_property
     def is_plain(self) -> bool:
@@ -99,6 +122,11 @@ class File:
     def open_seekable(self) -> IO[bytes]:
         """Opens the content for random access, which holds a compressed file's in memory."""
         return self.path.open("rb") if self.is_plain else io.BytesIO(self.read())
+
+
+def needs_decoding(piece: bytes) -> bool:
+    """Returns whether bytes are anything but ASCII text. UTF-16 and UTF-32 show by a NUL in the first character."""
+    return not piece.isascii() or b"\0" in piece[:4]
 
 
 @contextlib.contextmanager

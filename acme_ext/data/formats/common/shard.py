@@ -27,6 +27,7 @@ class Shard:
       warnings: Decisions that may change the answer.
       problems: What is wrong with the file's rows.
       options: What the file itself settles of the `columns` and the actions. The user's options win.
+      merged: The columns in which a workbook has one cell for several rows. Each of those rows has its value.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Shard:
     warnings: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    merged: frozenset[str] = frozenset()
 
     def compacted(self) -> Shard:
         """Copies each batch of rows into one buffer. Arrow's allocator wastes half as much again on many small ones."""

@@ -14,11 +14,9 @@ from acme_ext.data.formats.common.arrays import Stored
 from acme_ext.data.formats.common.damage import explaining
 from acme_ext.data.formats.common.file import File
 from acme_ext.data.formats.common.shard import SHARD_BYTES
-from acme_ext.data.formats.hdf5 import hdf5_heaps
 from acme_ext.errors import InputError
 
 _MOST_SOFT_LINKS = 16
-_RAGGED_CLASS = 9
 
 
 @contextlib.contextmanager
@@ -40,8 +38,10 @@ class Hdf5File:
     """
 
     def __init__(self, file: File, root: Any) -> None:
-        self.name, self.root = file.name, root
-        self._file, self._size, self._declared, self._heaps_checked = file, file.size, 0, False
+        self.name = file.name
+        self.root = root
+        self._size = file.size
+        self._declared = 0
 
     def __contains__(self, name: str) -> bool:
         return self.root.id.links.exists(name.encode())
@@ -59,10 +59,7 @@ class Hdf5File:
 
     def attributes(self, *names: str) -> dict[str, Any]:
         """Returns those of these attributes that the top group has."""
-        present = [name for name in names if name in self.root.attrs]
-        for name in present:
-            self._check_ragged(self.root.attrs.get_id(name).get_type())
-        return {name: self.root.attrs[name] for name in present}
+        return {name: self.root.attrs[name] for name in names if name in self.root.attrs}
 
     def arrays(self, path: str) -> dict[str, Stored | None]:
         """Returns the array at a path, or all below it, by path. `None` is one of neither numbers nor text."""
@@ -112,8 +109,6 @@ class Hdf5File:
         is_bytes = h5py.check_vlen_dtype(dtype) == np.uint8
         if shape is None or not (is_text or is_bytes or dtype.kind in "biuf"):
             return None
-        if dtype.kind == "O":
-            self._check_ragged(dataset.id.get_type())
         source = dataset.asstr("utf-8", "replace") if is_text else dataset
 
         def rows(start: int, stop: int) -> np.ndarray:
@@ -124,16 +119,6 @@ class Hdf5File:
         chunk_bytes = math.prod(dataset.chunks or ()) * dtype.itemsize  # A chunk is unpacked whole.
         limits.check_declared(self.name, self._size, max(self._declared, chunk_bytes))
         return array
-
-    def _check_ragged(self, kind: Any) -> None:
-        """Looks for the damage to values of varying length on which the HDF5 library crashes, or never returns."""
-        description = kind.encode()  # After two bytes of its own, as the file has it.
-        if description[2] & 15 == _RAGGED_CLASS and description[3] & 15 > 1:
-            raise ValueError("a type of varying length is neither a list nor text")
-        if not self._heaps_checked:
-            with self._file.open_seekable() as stream:
-                hdf5_heaps.check(stream, self.root.id.get_create_plist().get_sizes()[1])
-            self._heaps_checked = True
 
     def _outside(self, path: str) -> InputError:
         return InputError(

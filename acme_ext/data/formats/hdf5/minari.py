@@ -19,12 +19,12 @@ import numpy as np
 import pyarrow as pa
 
 from acme_ext.data import limits
-from acme_ext.data.formats import parquet
+from acme_ext.data.formats import feather, parquet
 from acme_ext.data.formats.common import arrays
 from acme_ext.data.formats.common.arrays import Stored
 from acme_ext.data.formats.common.damage import explaining
 from acme_ext.data.formats.common.file import File
-from acme_ext.data.formats.common.shard import Shard, reader
+from acme_ext.data.formats.common.shard import Shard
 from acme_ext.data.formats.hdf5 import access, jpeg
 from acme_ext.data.formats.hdf5.access import Hdf5File
 from acme_ext.data.notes import listing
@@ -122,13 +122,9 @@ def _arrow_episode(folder: Path, spaces: _Spaces) -> _Arrays:
     """Reads an episode's table, whose last row holds the final observation and padding."""
     parts = []
     for path in sorted(folder.glob("part-*"), key=lambda path: (len(path.name), path.name)):
-        if parquet.matches(file := File(path)):
-            parts += [shard.rows for shard in parquet.read(file)]
-        else:
-            limits.check_memory(file.name, file.size)
-            parts.append(pa.ipc.open_file(reader(file.read())).read_all())
+        file = File(path)
+        parts += [shard.rows for shard in (parquet if parquet.matches(file) else feather).read(file)]
     table = pa.concat_tables(parts).select([*_SPACES, *_SCALARS])
-    table.validate(full=True)  # Arrow's own files are not checked as they are read.
 
     def leaves(path: str, column: pa.Array) -> Iterator[tuple[str, Stored]]:
         limits.check_nesting(str(folder), path.count("/"))

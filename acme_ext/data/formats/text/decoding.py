@@ -4,33 +4,47 @@ from __future__ import annotations
 
 import codecs
 import functools
-import json
+import itertools
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 from acme_ext.data import limits
-from acme_ext.data.formats.common.file import File
+from acme_ext.data.formats.common.file import File, needs_decoding
 from acme_ext.data.formats.common.shard import SHARD_BYTES
+from acme_ext.errors import InputError
 
 
-def _as_windows(error: Any) -> tuple[str, int]:
-    """What is not UTF-8 comes from a spreadsheet. Unlike a guess by statistics, this never misreads valid text."""
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("windows", _as_windows)
-
-
-def as_utf8(content: bytes) -> bytes:
-    """Returns the start of a file as UTF-8 with no byte-order mark."""
-    return b"".join(_recode([content], content))
+def start(file: File) -> bytes:
+    """Returns the head of a file as UTF-8 with no byte-order mark. It need not be text."""
+    return file.head.decode(file.encoding if needs_decoding(file.head) else "ascii", "replace").encode()
 
 
 def chunks(file: File) -> Iterator[bytes]:
-    """Yields a file's text as `as_utf8` gives it, in pieces that end anywhere between two characters."""
+    """Yields a file's text as UTF-8, in pieces that end anywhere between two characters."""
     with file.open() as stream:
-        yield from _recode(iter(functools.partial(stream.read, SHARD_BYTES), b""), file.head)
+        pieces = iter(functools.partial(stream.read, SHARD_BYTES), b"")
+        for piece in pieces:
+            if needs_decoding(piece):
+                yield from _decoded(file, itertools.chain([piece], pieces))
+            else:
+                yield piece
+
+
+def notes(file: File, block: bytes) -> list[str]:
+    """Names the encoding that a block was in, unless it is ASCII or UTF-8."""
+    if block.isascii() or file.encoding.startswith("utf-8"):
+        return []
+    return [f"Text was read as {file.encoding}. If its letters look wrong, name another with --encoding."]
+
+
+def _decoded(file: File, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    try:
+        yield from map(str.encode, codecs.iterdecode(pieces, file.encoding))
+    except UnicodeError as error:
+        raise InputError(
+            f"{file.name} is not all in the encoding {file.encoding}: {error}. Give the right one with --encoding, "
+            "or save the file as UTF-8."
+        ) from None
 
 
 def end_of_lines(content: bytes, stop: int | None = None) -> int:
@@ -70,7 +84,3 @@ def composed(content: bytes) -> bytes:
     if content.isascii():
         return content
     return unicodedata.normalize("NFC", content.decode()).replace("\N{NO-BREAK SPACE}", " ").encode()
-
-
-def _recode(pieces: Iterable[bytes], head: bytes) -> Iterator[bytes]:
-    return map(str.encode, codecs.iterdecode(pieces, json.detect_encoding(head), "windows"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
 from collections.abc import Collection, Iterator
@@ -34,7 +35,7 @@ _QUOTE = ord('"')
 
 def matches(file: File) -> bool:
     """Returns whether the content is text. Below a header, it may have the NULs that pad cells to one width."""
-    start = decoding.as_utf8(file.head[:1024])
+    start = decoding.start(file)[:1024]
     return b"\0" not in start or bool(_PLAIN_HEADER.match(start))
 
 
@@ -43,7 +44,8 @@ def read(file: File) -> Iterator[Shard]:
     layout = find_layout(file)
     parser = _Parser(file.name, layout)
     for block in decoding.blocks(file, layout.start, functools.partial(_end_of_rows, delimiter=layout.delimiter)):
-        yield parser.shard(block)
+        shard = parser.shard(block)
+        yield dataclasses.replace(shard, notes=(*decoding.notes(file, layout.header + block), *shard.notes))
 
 
 def as_written(file: File) -> pa.Table:
@@ -109,7 +111,9 @@ class _Parser:
     """Turns a file's blocks into shards, and keeps what earlier ones showed."""
 
     def __init__(self, name: str, layout: Layout) -> None:
-        self._name, self._layout, self._first_row = name, layout, layout.first_row
+        self._name = name
+        self._layout = layout
+        self._first_row = layout.first_row
         check_distinct(layout.names, name)
         self._names = [*layout.names, *(f"(spare {i})" for i in range(layout.spare))]
         sample = [pair for row in layout.sample for pair in zip(layout.names, row, strict=False)]

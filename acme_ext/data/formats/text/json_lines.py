@@ -32,12 +32,12 @@ _THREAD_BYTES = 1 << 21
 
 def matches(file: File) -> bool:
     """Returns whether the content starts like JSON, perhaps below a comment, which `read` then points out."""
-    return bool(_START.match(decoding.as_utf8(file.head)))
+    return bool(_START.match(decoding.start(file)))
 
 
 def read(file: File) -> Iterator[Shard]:
     """Reads JSON Lines, an array of objects or indented objects, a block at a time."""
-    spread_out = _SPREAD_OUT.match(decoding.as_utf8(file.head))
+    spread_out = _SPREAD_OUT.match(decoding.start(file))
     first_row, schema = 1, pa.schema([])
     for block in json_records.as_lines(file) if spread_out else decoding.blocks(file):
         if not block.startswith(b"{") or _ODD_LINE.search(block) or (b"\r" in block and _LONE_RETURN.search(block)):
@@ -51,7 +51,7 @@ def read(file: File) -> Iterator[Shard]:
         for name in set(schema.names) - set(rows.column_names):
             rows = rows.append_column(name, pa.nulls(rows.num_rows, schema.field(name).type))
         if schema := rows.schema:
-            yield Shard(file.name, rows, first_row, typed=False)
+            yield Shard(file.name, rows, first_row, typed=False, notes=tuple(decoding.notes(file, block)))
         first_row += max(rows.num_rows, 0 if schema else block.count(b"\n"))
 
 

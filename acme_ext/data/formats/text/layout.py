@@ -47,7 +47,7 @@ class Layout:
 
 def find_layout(file: File) -> Layout:
     """Finds the delimiter and the header."""
-    lines = decoding.as_utf8(file.head).splitlines(keepends=True)
+    lines = decoding.start(file).splitlines(keepends=True)
     if len(file.head) == HEAD_BYTES and len(lines) > 1:
         lines.pop()
     declared = _DECLARATION.fullmatch(lines[0]) if lines else None

@@ -120,6 +120,6 @@ def _record_class() -> Any:
 
 
 def _values(feature: Any) -> Values:
-    if size := len(feature.floats.values):  # Packed floats end their message, and need no loop.
-        return np.frombuffer(feature.floats.SerializeToString()[-4 * size :], "<f4")
+    if feature.floats.values:
+        return np.array(feature.floats.values, np.float32)
     return list(feature.strings.values) or np.array(feature.integers.values, np.int64)

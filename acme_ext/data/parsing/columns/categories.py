@@ -19,6 +19,7 @@ from acme_ext.errors import InputError
 
 MOST_TALLIED = max(limits.MOST_ACTIONS, limits.MOST_CATEGORIES)
 _FEW_CATEGORIES = 20  # Beyond this, values that seldom recur are ids or free text.
+_FORMULA_ERROR = re.compile(r"#[A-ZÄÖÜ¡¿]+(/0)?[!?]")
 _FLAGS_AND_GAPS = frozenset({"yes", "no", "nan", "inf", "+inf", "-inf", "infinity", "-infinity"})
 
 
@@ -89,9 +90,14 @@ class Tally:
 
 
 def check_spelling(labels: Iterable[str], what: str) -> None:
-    """Refuses two names that are probably one, typed in two ways. Single letters, such as `a` and `A`, may differ."""
+    """Refuses two names that are probably one, typed in two ways. Single letters, such as `a` and `A`, may differ.
+
+    A spreadsheet's error is no name at all.
+    """
     seen: dict[str, str] = {}
     for label in labels:
+        if _FORMULA_ERROR.fullmatch(label):
+            raise InputError(f"{what} holds {label!r}, the error of a formula. Correct the formula, or clear the cell.")
         plain = unicodedata.normalize("NFKC", label).casefold().rstrip(". ")
         if len(plain) > 1 and seen.setdefault(plain, label) != label:
             raise InputError(f"{what} has both {seen[plain]!r} and {label!r}. Spell them alike, or more unlike.")

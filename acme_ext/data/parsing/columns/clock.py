@@ -23,7 +23,32 @@ _DATE = re.compile(
 )
 _WEEK = re.compile(r"\d{4}-?W\d\d?", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d[\d:.]*\s*([ap]m)?", re.IGNORECASE)
-_ZONE_NAME = r" ([A-Z]{1,3}[SDE]T|\(.*\))$"
+_LONGEST_DATE = 80  # Characters. The patterns take quadratic time, and are shown no more.
+_ZONE_NAME = r" (?P<zone>[A-Z]{1,4}T|MSK|ME[S]?Z)$"
+_AFTER_AN_OFFSET = r"(?<=[+-]\d{4}) [A-Z]{2,5}$|(?<=[+-]\d\d:\d\d) [A-Z]{2,5}$| \(.*\)$"
+_ZONES_BY_OFFSET = {
+    -10: "HST",
+    -9: "AKST",
+    -8: "PST AKDT",
+    -7: "MST PDT",
+    -6: "CST MDT",
+    -5: "EST CDT",
+    -4: "AST EDT",
+    -3: "ADT",
+    0: "GMT WET",
+    1: "BST WEST CET MEZ",
+    2: "CEST EET MESZ",
+    3: "EEST MSK",
+    8: "AWST",
+    9: "JST KST",
+    9.5: "ACST",
+    10: "AEST",
+    10.5: "ACDT",
+    11: "AEDT",
+    12: "NZST",
+    13: "NZDT",
+}
+_OFFSETS = {zone: hours for hours, zones in _ZONES_BY_OFFSET.items() for zone in zones.split()}
 _ONLY_THE_ORDER = re.compile(r"(%-?d.%-?m|%-?m.%-?d).%[yY]")  # It holds whatever the separators, and with any time.
 _CODES = {"%-": "%", "%D": "%m/%d/%y", "%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%e": "%d"}  # Only for printing.
 _PACKED = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -36,20 +61,30 @@ class Spelling:
     Attributes:
       format: The user's, as for `strftime`.
       seen: The three numbers of each date that starts with its day and month, in either order.
+      zones: The abbreviations of time zones that end the dates, where no offset comes before them.
     """
 
     format: str | None = None
     seen: set[tuple[int, int, int]] = dataclasses.field(default_factory=set)
+    zones: set[str] = dataclasses.field(default_factory=set)
 
     def add(self, column: Column) -> None:
         """Takes in some of the dates."""
         if self.format is None and categories.holds_text(column) and _iso(column) is None:
-            found = pc.extract_regex(cells.plain(column).unique(), _DAY_AND_MONTH)
+            texts = pc.utf8_trim_whitespace(cells.plain(column).unique())
+            bare = texts.filter(pc.invert(pc.match_substring_regex(texts, r"[+-]\d\d:?\d\d [A-Z]+$")))
+            self.zones.update(pc.struct_field(pc.extract_regex(bare, _ZONE_NAME), 0).drop_null().unique().to_pylist())
+            found = pc.extract_regex(texts, _DAY_AND_MONTH)
             distinct = pa.Table.from_struct_array(found.drop_null()).group_by(["first", "second", "year"]).aggregate([])
             self.seen.update((int(x["first"]), int(x["second"]), int(x["year"])) for x in distinct.to_pylist())
 
     def check(self, name: str) -> None:
         """Refuses dates that make sense in two ways, or in no one way."""
+        if len(self.zones) > 1 and (unknown := sorted(self.zones - _OFFSETS.keys())):
+            raise InputError(
+                f"Column {name!r} has times in several zones, and {unknown[0]!r} does not say which offset it stands "
+                "for. Write them in UTC, or with offsets such as +05:30."
+            )
         if len(self.seen) < 2:
             return
         firsts, seconds, years = ({date[place] for date in self.seen} for place in range(3))
@@ -71,14 +106,18 @@ class Spelling:
         def convert(values: pd.Series, spelling: str) -> pd.Series:
             return pd.to_datetime(values, format=spelling, dayfirst=day_first, utc=True, errors="coerce")
 
-        values = pd.Series(texts, dtype=object).str.strip().str.replace(_ZONE_NAME, "", regex=True)
+        values = pd.Series([text if len(text) <= _LONGEST_DATE else "?" for text in texts], dtype=object)
+        values = values.str.strip().str.replace(_AFTER_AN_OFFSET, "", regex=True)
+        offsets = values.str.extract(_ZONE_NAME)["zone"].map(_OFFSETS).astype(float).fillna(0)
+        values = values.str.replace(_ZONE_NAME, "", regex=True)
         day_first = any(first > 12 for first, _, _ in self.seen) or (self.format or "").startswith(("%d", "%-d"))
         with warnings.catch_warnings(action="ignore"):  # pandas advises on formats and time zones.
             if _TIME_OF_DAY.fullmatch(values[0]):
                 return (convert("1970-01-01 " + values, "mixed") - pd.Timestamp(0, tz="UTC")).to_numpy("m8[us]")
             if self.format and not _ONLY_THE_ORDER.fullmatch(self.format):
+                spelling = self.format.removesuffix(" %Z") if offsets.any() else self.format
                 try:
-                    dates = convert(values, re.sub(r"%-|%[DFTe]", lambda code: _CODES[code[0]], self.format))
+                    dates = convert(values, re.sub(r"%-|%[DFTe]", lambda code: _CODES[code[0]], spelling))
                 except (ValueError, re.error) as error:
                     raise InputError(f"--date_format={self.format} is no pattern for dates: {error}.") from None
             elif _WEEK.fullmatch(values[0]):
@@ -88,7 +127,7 @@ class Spelling:
                 dates = convert(values, pd.tseries.api.guess_datetime_format(values[0], day_first) or "mixed")
                 dates = dates.fillna(convert(values[dates.isna()], "mixed"))  # A spreadsheet leaves out midnight.
                 dates = dates.where(dates.dt.year > 1900)  # What had no year.
-        return dates.dt.tz_localize(None).to_numpy("M8[us]")
+        return (dates.dt.tz_localize(None) - pd.to_timedelta(offsets, "h")).to_numpy("M8[us]")
 
 
 def read(table: Table, names: Sequence[str], spelling: Spelling) -> np.ndarray:
@@ -139,7 +178,8 @@ def holds_dates(column: Column) -> bool:
         return False
     if not categories.holds_text(column):
         return pa.types.is_temporal(column.type)
-    return any(_DATE.search(text) or re.match(r"\s*\d\d?:\d\d", text) for text in column[:64].drop_null().to_pylist())
+    texts = [text.strip() for text in column[:64].drop_null().to_pylist()]
+    return any(_DATE.search(text) or re.match(r"\d\d?:\d\d", text) for text in texts if len(text) <= _LONGEST_DATE)
 
 
 def _iso(column: Column) -> np.ndarray | None:

@@ -76,7 +76,6 @@ class Steps:
     sample_weights: np.ndarray | None = None
     clusters: np.ndarray | None = None
     times: np.ndarray | None = None
-    tail_rewards: np.ndarray | None = None
     file_ends: np.ndarray | None = None
     episode: np.ndarray | None = None
     step: np.ndarray | None = None
@@ -153,8 +152,6 @@ def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool =
         arrays["episode"], arrays["ids"] = identities.read(table, roles["episode"], by_id)
     elif "episode_start" in roles:
         arrays["episode"] = np.cumsum(_flags(table, roles, "episode_start", closing))
-    if "tail_reward" in roles:
-        arrays["tail_rewards"] = table.scalars(roles["tail_reward"][0]).astype(np.float64)
     arrays |= {role: _times(table, roles, role, coding, closing) for role in columns.clocks}
     if "sample_weight" in roles:
         arrays["sample_weights"] = sampling.weights(table, roles["sample_weight"][0], closing)

@@ -11,7 +11,7 @@ from acme_ext.data.frozen import Nest, map_nest, take
 from acme_ext.data.notes import listing
 from acme_ext.data.parsing.columns.coding import Coding
 from acme_ext.data.parsing.columns.conversion import Steps, read_steps
-from acme_ext.data.parsing.episodes import boundaries, ends, lookalikes, order, sequence
+from acme_ext.data.parsing.episodes import boundaries, ends, lookalikes, order, resets, sequence
 from acme_ext.data.parsing.episodes.evidence import Evidence
 from acme_ext.data.parsing.roles.column_roles import ColumnRoles
 from acme_ext.data.schema import LEGAL
@@ -42,9 +42,13 @@ def divide(steps: Steps, columns: ColumnRoles, evidence: Evidence) -> Timeline:
         steps = order.in_order(steps, columns, evidence)
         steps = order.drop_copies(steps, evidence) if columns.counts_steps else steps
         steps = sequence.fold_closing_rows(steps, evidence)
+        if columns.reset_rows == "drop":
+            steps = resets.drop(steps, evidence)
+        elif columns.reset_rows is None and steps.closed is None:
+            resets.gather(steps, evidence)
     stops = boundaries.stops(steps.episode, steps.step, steps.flagged, columns.unmarked_limit)
-    if not steps.is_numbered and (resets := sequence.find_resets(steps, stops, evidence)) is not None:
-        stops = boundaries.cut(steps.flagged[:-1] | resets, columns.unmarked_limit)
+    if not steps.is_numbered and (unflagged := sequence.find_resets(steps, stops, evidence)) is not None:
+        stops = boundaries.cut(steps.flagged[:-1] | unflagged, columns.unmarked_limit)
     last = np.flatnonzero(np.append(stops, True))
     _check_sampling(steps, last, columns, evidence)
     cut = sequence.check(steps, last, columns, evidence)
@@ -66,8 +70,7 @@ def divide(steps: Steps, columns: ColumnRoles, evidence: Evidence) -> Timeline:
     if steps.ids is None:
         arrays["ids"] = evidence.sums["episodes"] + np.repeat(np.arange(len(last)), np.diff(last, prepend=-1))
     evidence.sums["episodes"] += len(last)
-    tails = None if steps.tail_rewards is None else steps.tail_rewards[last]
-    return Timeline(arrays, cut, np.diff(last, prepend=-1), terminated, tails)
+    return Timeline(arrays, cut, np.diff(last, prepend=-1), terminated)
 
 
 def _check_sampling(steps: Steps, last: np.ndarray, columns: ColumnRoles, evidence: Evidence) -> None:

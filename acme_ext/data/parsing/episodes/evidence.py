@@ -22,12 +22,14 @@ class Evidence:
       sums: Other counts, by name.
       files: The names of the log's files.
       stride: How far the clock moves in a step, if it is regular.
+      final_states: Hashes of the states in which episodes ended.
     """
 
     found: dict[str, Finding] = dataclasses.field(default_factory=dict)
     sums: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     files: set[str] = dataclasses.field(default_factory=set)
     stride: float = 0.0
+    final_states: set[int] = dataclasses.field(default_factory=set)
     _episodes: dict[str, list[np.ndarray]] = dataclasses.field(default_factory=lambda: collections.defaultdict(list))
 
     def add(self, kind: str, rows: np.ndarray, locate: Callable[[int], str], detail: str = "") -> None:

@@ -16,9 +16,12 @@ from acme_ext.data.parsing.episodes.evidence import Evidence
 from acme_ext.data.parsing.roles.column_roles import ColumnRoles
 from acme_ext.data.parsing.roles.names import hinted_role, role_of
 from acme_ext.data.tables.table import Table
+from acme_ext.data.truncation import matching
 from acme_ext.errors import InputError
 
-_MOST_COMPARED, _ROWS_COMPARED = 32, 4096
+_MOST_COMPARED = 32
+_ROWS_COMPARED = 4096
+_NUMBERED = re.compile(r"_\d+[\])]*$|^[a-z]+\W*\d+\W*$", re.IGNORECASE)
 _RULED_OUT = -(2**40)
 _FINDINGS = {
     "episode": "looks like an episode id, and changes where no episode was read as ending",
@@ -52,18 +55,22 @@ def refuse(evidence: Evidence) -> None:
 
 
 def _refuse_sequels(table: Table, names: Sequence[str], steps: Steps) -> None:
-    """Asks about a feature that is another's value in the neighbouring row. Numbered ones may be stacked frames."""
-    named = [name for name in names if not name.rstrip("])").rpartition("_")[2].isdecimal()][:_MOST_COMPARED]
-    if len(named) < 2 or all(re.search(r"^[a-z]+\W*\d+\W*$", name, re.IGNORECASE) for name in named):
+    """Asks about a feature that is another's value in the neighbouring row.
+
+    Numbered features may be stacked frames, unless they are a lone pair such as `obs0` and `obs1`.
+    """
+    is_lone_pair = len(names) == 2 and steps.next_observations is None
+    named = [name for name in names if is_lone_pair or not _NUMBERED.search(name)][:_MOST_COMPARED]
+    if len(named) < 2:
         return
-    rows = np.arange(min(table.num_rows, _ROWS_COMPARED))
-    rows = rows if steps.episode is None else np.argsort(steps.episode[rows], kind="stable")
-    inner = ~steps.flagged[rows][:-1] if steps.episode is None else np.diff(steps.episode[rows]) == 0
-    values = {}
-    for name in named:
-        with contextlib.suppress(InputError):
-            values[name] = table.slice(0, len(rows), [name]).ranks(name, sort=False)
-    cells = {name: np.array(distinct.to_pylist(), object)[ranks][rows] for name, (ranks, distinct) in values.items()}
+    head = table.slice(0, _ROWS_COMPARED, named)
+    if steps.episode is None:
+        rows = np.arange(head.num_rows)
+        inner = ~steps.flagged[: head.num_rows - 1]
+    else:
+        rows = np.argsort(steps.episode[: head.num_rows], kind="stable")
+        inner = np.diff(steps.episode[rows]) == 0
+    cells = {name: values[rows] for name in named if (values := _comparable(head, name)) is not None}
     for (one, now), (other, then) in itertools.permutations(cells.items(), 2):
         moves = inner & (now[1:] != now[:-1])
         if moves.sum() >= 10 and (then[:-1] == now[1:])[moves].mean() > 0.95:
@@ -72,6 +79,16 @@ def _refuse_sequels(table: Table, names: Sequence[str], steps: Steps) -> None:
                 f"--columns=observation={one} --columns=next_observation={other}, or the reverse if the newest row "
                 "comes first. If both were known before it, list the features with --columns=observation=NAME,NAME."
             )
+
+
+def _comparable(table: Table, name: str) -> np.ndarray | None:
+    """Returns an object for each row that is equal where the cells are."""
+    with contextlib.suppress(InputError):
+        ranks, distinct = table.ranks(name, sort=False)
+        return np.array(distinct.to_pylist(), object)[ranks]
+    with contextlib.suppress(InputError):
+        return np.array([row.tobytes() for row in matching.flat(table.numbers(name))], object)
+    return None
 
 
 def _candidates(table: Table, columns: ColumnRoles) -> list[tuple[str, str]]:

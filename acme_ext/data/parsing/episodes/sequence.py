@@ -75,7 +75,6 @@ def check(steps: Steps, last: np.ndarray, columns: ColumnRoles, evidence: Eviden
     inner = np.ones(len(steps.rewards), bool)
     inner[last] = False
     early = {"spans_files": steps.file_ends, "early_closing": steps.closed, "early_flag": steps.flagged}
-    early["early_tail"] = None if steps.tail_rewards is None else np.nan_to_num(steps.tail_rewards) != 0
     for kind, marks in early.items():
         if marks is not None and (rows := np.flatnonzero(inner & marks)).size:
             evidence.add(kind, rows, steps.locate, steps.locate(rows[0] + 1))

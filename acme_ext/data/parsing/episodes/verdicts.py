@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from acme_ext.data.notes import Notes, count
-from acme_ext.data.parsing.episodes import ends, lookalikes
+from acme_ext.data.parsing.episodes import ends, lookalikes, resets
 from acme_ext.data.parsing.episodes.evidence import Evidence
 from acme_ext.data.parsing.episodes.sequence import MOST_BREAKS
 from acme_ext.data.parsing.roles.column_roles import ColumnRoles
@@ -32,9 +32,8 @@ _REFUSALS = {
     "that it counts them with --columns=step={name}. If none is, go by the order of the rows with --columns=step=, "
     "and give steps of unequal length with --columns=duration=NAME.",
     "early_flag": "An end flag is set in {row}, but the episode goes on in {detail}. Set flags on an episode's last "
-    "row only. If rows are out of order, pass --columns=step=NAME. " + _REUSED_IDS,
-    "early_tail": "The tail reward is not 0 in {row}, but the episode goes on. If the column is something else than "
-    "the reward after an episode's last row, pass --columns=tail_reward=.",
+    "row only, and leave out any row that a vector environment spent on a reset. If rows are out of order, pass "
+    "--columns=step=NAME. " + _REUSED_IDS,
     "open_file_end": "No end flag is set in {row}, the last of its file. If that episode goes on in the next file, "
     "pass --columns=episode=. If not, set `truncated` in that row, or add an episode column.",
 }
@@ -57,6 +56,8 @@ def give(columns: ColumnRoles, evidence: Evidence, notes: Notes) -> None:
     _report_order(columns, evidence, notes)
     _report_steps(columns, evidence, notes)
     ends.report(columns, evidence, notes, files_hint)
+    if columns.reset_rows == "drop":
+        notes.add(f"Left out {count(sums['dropped_resets'], 'row')} that the environment spent on a reset.")
     if sums["closing"]:
         notes.add(f"Read {count(sums['closing'], 'row')} with a blank action as the final state of an episode.")
     if sums["cut"]:
@@ -76,6 +77,7 @@ def _refuse(columns: ColumnRoles, evidence: Evidence, files_hint: str) -> None:
             "number of the population that it stands for, or pass --columns=sample_weight= to do without."
         )
     lookalikes.refuse(evidence)
+    resets.refuse(evidence)
     if "tie" in found and ("step" in columns or evidence.stride) and not _is_shuffled(columns, evidence):
         found["repeat"] = found["tie"]
     if "tie" in found and sums["jumbled"] and not has_next:

@@ -6,10 +6,11 @@ import dataclasses
 
 from acme_ext.data.episodes import Reading
 from acme_ext.data.notes import Notes
-from acme_ext.data.options import Options
+from acme_ext.data.options import Options, ResetRows
 from acme_ext.data.parsing.roles import infos, proposal
 from acme_ext.data.parsing.roles.names import END_FLAGS, Roles, assign_roles, role_of
 from acme_ext.data.tables.table import Table
+from acme_ext.errors import InputError
 
 _MARK_CUTS = frozenset({"episode", "episode_start", "step", "truncated", "done"})
 
@@ -23,12 +24,14 @@ class ColumnRoles:
       ignored: The other columns.
       given: The roles that the user filled, or left empty on purpose.
       time_limit: The user's.
+      reset_rows: The user's.
     """
 
     roles: Roles
     ignored: tuple[str, ...]
     given: frozenset[str]
     time_limit: int | None
+    reset_rows: ResetRows | None
 
     @classmethod
     def of(cls, table: Table, options: Options, notes: Notes) -> ColumnRoles:
@@ -43,11 +46,15 @@ class ColumnRoles:
         needed = ["observation"] * bool(ignored and "observation" not in given) + ["action", "reward"]
         if missing := [role for role in needed if role not in roles]:
             raise proposal.missing_roles(table, roles, missing, {*roles, *given})
+        if (reward := roles["reward"][0]) in table.merged:
+            raise InputError(
+                f"Column {reward!r} has cells that are merged over several rows, so it is unclear whether each step "
+                "earned that reward or all of them together. Unmerge them, and give each row its own."
+            )
         if "observation" not in roles:
             notes.add("The log has no features, so every observation is one 0.")
-        return cls(
-            roles, tuple(name for name in ignored if name not in roles.get("extra", ())), given, options.time_limit
-        )
+        unused = tuple(name for name in ignored if name not in roles.get("extra", ()))
+        return cls(roles, unused, given, options.time_limit, options.reset_rows)
 
     def __contains__(self, role: str) -> bool:
         return role in self.roles

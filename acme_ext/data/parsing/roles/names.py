@@ -34,7 +34,6 @@ _NAMES = {
     "cluster": "cluster",
     "step_discount": "step_discount",
     "next_unknown": "next_unknown",
-    "tail_reward": "tail_reward",
     "terminated": "terminated terminateds termination terminations is_terminated terminal terminals is_terminal",
     "truncated": "truncated truncateds truncation truncations is_truncated timeout timeouts time_limit_truncated "
     "trunc timed_out is_timeout",

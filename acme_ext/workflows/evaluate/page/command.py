@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from acme_ext._utils import files
+from acme_ext.data.formats.sources import is_files
 
 
 def reproduce(data: Any, policies: Any, names: Iterable[str], options: Mapping[str, Any]) -> str:
@@ -22,11 +23,11 @@ def reproduce(data: Any, policies: Any, names: Iterable[str], options: Mapping[s
             return " \\\n  ".join(["acme-ext evaluate", *(f"--{name}={shlex.quote(text)}" for name, text in flags)])
 
     lines = ["import acme_ext", ""]
-    if log is None:
+    if not is_files(data):
         lines.append(f"# `log` was a {type(data).__name__} in memory.")
     if specs is None:
         lines.append(f"# `policies` was in memory, and held {', '.join(map(repr, names))}.")
-    arguments = ["log" if log is None else repr(log), "policies" if specs is None else repr(specs)]
+    arguments = [repr(files.jsonable(data)) if is_files(data) else "log", "policies" if specs is None else repr(specs)]
     arguments += [f"{name}={value!r}" for name, value in options.items()]
     return "\n".join([*lines, "acme_ext.evaluate(", *(f"    {argument}," for argument in arguments), ")"])
 
@@ -54,7 +55,7 @@ def _flags(log: str, specs: list[str] | dict[str, str], options: Mapping[str, An
     for name, value in {"data": log, "policy": specs, **options}.items():
         if isinstance(value, dict):
             flags += [(name, f"{key}={','.join(_listed(items))}") for key, items in value.items()]
-        elif name in ("metrics", "horizons"):
+        elif name in ("metrics", "horizons", "quantiles", "policy_actions"):
             flags.append((name, ",".join(_listed(value))))
         else:
             flags += [(name, text) for text in _listed(value)]

@@ -32,6 +32,7 @@ class TaskSpec:
       reward_scale: What the rewards that the learner sees have been divided by.
       online: Whether the data comes from acting.
       action_labels: What a log calls its discrete actions.
+      earlier_updates: How many updates the run had made that this one fine-tunes.
     """
 
     observations: Any
@@ -40,6 +41,7 @@ class TaskSpec:
     reward_scale: float
     online: bool
     action_labels: tuple[Label, ...] | None = None
+    earlier_updates: int = 0
 
     @classmethod
     def of_log(cls, log: Dataset) -> TaskSpec:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import collections
 import copy
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ import tree
 from acme import specs
 
 from acme_ext.environments.spaces import legal_actions
-from acme_ext.errors import check_count, check_range
+from acme_ext.errors import InputError, check_count, check_range
 from acme_ext.networks.compiled import compile_flat
 from acme_ext.networks.variables import all_variables, get_input_signature, trainable_variables
 
@@ -89,10 +90,12 @@ class OUProcess:
 
 
 class ActionNoise(Exploration):
-    """Adds an `OUProcess` to the action, whose spread settles at `scale` times half the actions' range."""
+    """Adds Gaussian noise of `scale` times half the actions' range. With `theta` below 1 it is an `OUProcess`."""
 
-    def __init__(self, policy: snt.Module, spec: specs.BoundedArray, scale: float, theta: float) -> None:
-        self._policy, self._spec, self._theta = unbatched(policy), spec, theta
+    def __init__(self, policy: snt.Module, spec: specs.BoundedArray, scale: float, theta: float = 1.0) -> None:
+        self._policy = unbatched(policy)
+        self._spec = spec
+        self._theta = theta
         self._sigma = scale * np.sqrt(theta * (2 - theta))
 
     def begin_episode(self, rng: Rng) -> None:
@@ -142,11 +145,13 @@ class ParameterNoise(Exploration):
 
 def unbatched(policy: snt.Module) -> Callable[[Any], np.ndarray]:
     """Compiles a built policy into a function of one NumPy observation."""
-    signature = (get_input_signature(policy) or [])[0]
+    if not (signatures := get_input_signature(policy)):
+        raise InputError("The policy has not been built. Call create_variables(policy, [task.observations]) first.")
+    signature = signatures[0]
     rows = [tf.TensorSpec(spec.shape[1:], spec.dtype) for spec in tree.flatten(signature)]
 
     def call(*leaves: tf.Tensor) -> tf.Tensor:
         return policy(tree.unflatten_as(signature, [leaf[None] for leaf in leaves]))[0]
 
-    graph = compile_flat(call, rows)
-    return lambda observation: graph(tree.flatten(observation))
+    graph = functools.cache(lambda: compile_flat(call, rows))  # Training on a log never acts.
+    return lambda observation: graph()(tree.flatten(observation))

@@ -24,7 +24,7 @@ def make_agent(
     """Builds the agent that `acme_ext.train` runs. It writes no files.
 
     Args:
-      algorithm: One that learns online: `dqn`, `ddpg`, `pg` or `actor_critic`.
+      algorithm: One that learns online: `dqn`, `sac`, `td3`, `ddpg`, `pg` or `actor_critic`.
       environment_spec: From `acme.make_environment_spec`.
       replay: `memory`, `reverb` to start a server, or the `HOST:PORT` of one. `pg` has none.
       counter: Counts the learner's steps.

@@ -209,7 +209,7 @@ def _policies(
         raise InputError(f"The policy returns {output} for each row. Make it return {wanted} of shape {shape}.")
     if not discrete:
         gaussian = GaussianPolicy(network, spec.actions)
-        return network, gaussian, GaussianDraws(gaussian, spec)
+        return network, gaussian, GaussianDraws(gaussian, spec.observations, spec.actions)
     policy = CategoricalPolicy(network)
     create_variables(policy, [spec.observations])
-    return policy, network, CategoricalDraws(policy, spec)
+    return policy, network, CategoricalDraws(policy, spec.observations, spec.actions)

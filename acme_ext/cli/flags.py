@@ -24,6 +24,8 @@ _METAVARS = {
     "baseline": "NAME",
     "out": "DIR",
     "start_from": "DIR",
+    "eval_env": "ID",
+    "logger": "FILE:NAME",
     "save": "LOG",
     "network": "FILE",
     "ray_address": "HOST:PORT",

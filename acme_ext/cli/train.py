@@ -45,7 +45,7 @@ def _add_hyperparameter(group: argparse._ArgumentGroup, name: str, kinds: Sequen
     texts = dict.fromkeys(flags.describe_parameters(owner).get(name, "") for owner in owners)
     users = collections.defaultdict(list)
     for kind in kinds:
-        users[flags.spell(getattr(kind, name, None))].append(kind.name)
+        users[flags.spell(getattr(kind, name, None))].append(algorithms.label(kind))
     for_all = len(users) == 1 and name in algorithms.hyperparameters(Algorithm)
     defaults = (
         next(iter(users))
@@ -63,4 +63,6 @@ def run(**options: Any) -> str:
         raise InputError("Give --out, a folder for the trained policy.")
     policy = train(**options)
     saved = f"The policy is in {Path(options['out'], 'snapshots', 'policy')}."
-    return "\n\n".join(str(part) for part in (policy.selection, policy.evaluation, saved) if part is not None)
+    return "\n\n".join(
+        str(part) for part in (policy.selection, policy.evaluation, policy.test, saved) if part is not None
+    )

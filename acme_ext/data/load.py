@@ -45,9 +45,10 @@ def load_dataset(
     """Reads a log with one row a step.
 
     Args:
-      data: The log: a file, a folder of shards or a glob. It may be CSV, TSV, a workbook, JSON Lines, Parquet,
-        Feather, Stata, a Delta table or NPZ, or come from Minari, D4RL, d3rlpy, robomimic, RLlib, RLDS or RL Unplugged.
-        From Python also a list of files, a DataFrame, any table that exports Arrow, a dict of arrays or a Dataset.
+      data: The log: a file, a folder of shards, a glob or `minari:ID`. It may be CSV, TSV, a workbook, JSON Lines,
+        Parquet, Feather, Stata, a Delta table or NPZ, or come from Minari, D4RL, d3rlpy, robomimic, RLlib, RLDS or RL
+        Unplugged. From Python also a list of files, a DataFrame, any table that exports Arrow, a dict of arrays or a
+        Dataset.
       columns: The columns that fill a role, where their names do not say, as in observation=x,x_dot. The roles are
         episode, episode_start, step, time, observation, action, action_prob, action_log_prob, treatment_prob,
         legal_actions, reward, duration, step_discount, terminated, truncated, done, next_observation, sample_weight,

@@ -60,10 +60,15 @@ class Environment(dm_env.Environment):
     def step(self, action: Any) -> dm_env.TimeStep:
         if self._is_over:
             return self.reset()
-        simulator = self._simulator
-        action = simulator.actions.convert(self._disturb(action) if self._noise else action)
-        observation, reward, discount, is_over = simulator.step(action)
-        self._observation = simulator.observations.convert(observation)
+        return self.receive(*self._simulator.step(self.send(action)))
+
+    def send(self, action: Any) -> Any:
+        """The first half of a step: returns the action as the simulator takes it."""
+        return self._simulator.actions.convert(self._disturb(action) if self._noise else action)
+
+    def receive(self, observation: Any, reward: Any, discount: Any, is_over: bool) -> dm_env.TimeStep:
+        """The second half: takes what the simulator returned."""
+        self._observation = self._simulator.observations.convert(observation)
         self._steps += 1
         self._is_over = is_over or self._steps == self._cut_at
         step_type = dm_env.StepType.LAST if self._is_over else dm_env.StepType.MID

@@ -51,8 +51,10 @@ def as_simulator(raw: Any, rebuild: Callable[[int], Any] | None = None) -> Simul
     """Wraps an environment. `rebuild` makes it anew from a seed, which serves a dm_env that has no other way."""
     if isinstance(raw, dm_env.Environment):
         return _DmEnv(raw, rebuild)
-    if _is_instance(raw, "gymnasium", "Env"):
+    if is_instance(raw, "gymnasium", "Env"):
         return _Gymnasium(raw)
+    if is_instance(raw, "gymnasium.vector", "VectorEnv"):
+        raise InputError("Only rollout takes a vector environment, and as the object itself. Give a single one here.")
     kind = f"{type(raw).__module__}.{type(raw).__name__}"
     raise InputError(f"The environment is a {kind}. Give a dm_env.Environment or a gymnasium.Env.")
 
@@ -60,11 +62,11 @@ def as_simulator(raw: Any, rebuild: Callable[[int], Any] | None = None) -> Simul
 class _Gymnasium(Simulator):
     def __init__(self, raw: Any) -> None:
         self.raw = raw
-        self.observations = _from_space(raw.observation_space)
-        self.actions = _from_action_space(raw.action_space)
+        self.observations = from_space(raw.observation_space)
+        self.actions = from_action_space(raw.action_space)
         limits = []
-        while _is_instance(raw, "gymnasium", "Wrapper"):
-            if _is_instance(raw, "gymnasium.wrappers", "TimeLimit"):
+        while is_instance(raw, "gymnasium", "Wrapper"):
+            if is_instance(raw, "gymnasium.wrappers", "TimeLimit"):
                 limits.append(raw._max_episode_steps)
             raw = raw.env
         self.time_limit = min(limits, default=None)
@@ -93,7 +95,7 @@ class _DmEnv(Simulator):
         self.raw = raw
         self.observations = _from_spec(raw.observation_spec())
         self.actions = _from_action_spec(raw.action_spec())
-        is_control = _is_instance(raw, "dm_control.rl.control", "Environment")
+        is_control = is_instance(raw, "dm_control.rl.control", "Environment")
         limit = raw._step_limit if is_control else getattr(raw, "time_limit", None)
         self.time_limit = math.ceil(limit) if isinstance(limit, int | float) and math.isfinite(limit) else None
         self._rebuild = rebuild
@@ -119,7 +121,7 @@ class _DmEnv(Simulator):
         return timestep.observation, timestep.reward, timestep.discount, timestep.last()
 
 
-def _is_instance(value: Any, module: str, name: str) -> bool:
+def is_instance(value: Any, module: str, name: str) -> bool:
     """Tests without an import: whoever made an instance has imported its module."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
@@ -133,19 +135,21 @@ def _bsuite_generators(raw: Any) -> list[np.random.RandomState]:
     return [generator for generator in generators if isinstance(generator, np.random.RandomState)]
 
 
-def _from_space(space: Any) -> Observations:
+def from_space(space: Any) -> Observations:
+    """Describes a Gymnasium space of observations."""
     from gymnasium import spaces
 
     if isinstance(space, spaces.Discrete):
         return Observations.one_hot(int(space.n), int(space.start))
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        return Observations.nest(space.spaces, _from_space)
+        return Observations.nest(space.spaces, from_space)
     if isinstance(space, spaces.Box | spaces.MultiBinary | spaces.MultiDiscrete):
         return Observations.array(space.shape, space.dtype)
     raise InputError(f"The environment's observations hold {space}. Wrap it so that they are arrays of fixed shapes.")
 
 
-def _from_action_space(space: Any) -> Actions:
+def from_action_space(space: Any) -> Actions:
+    """Describes one of actions."""
     from gymnasium import spaces
 
     if isinstance(space, spaces.Discrete):

@@ -2,13 +2,19 @@
 
 from acme_ext.learners.common.base import Learner
 from acme_ext.learners.common.optimizers import Adam
+from acme_ext.learners.common.targets import Targets
+from acme_ext.learners.control.awac import AWACLearner
 from acme_ext.learners.control.bc import BCLearner
+from acme_ext.learners.control.continuous_cql import ContinuousCQLLearner
 from acme_ext.learners.control.cql import CQLLearner
 from acme_ext.learners.control.crr import CRRLearner
 from acme_ext.learners.control.ddpg import DDPGLearner
 from acme_ext.learners.control.dqn import DQNLearner
 from acme_ext.learners.control.iql import IQLLearner
 from acme_ext.learners.control.pg import PGLearner
+from acme_ext.learners.control.rebrac import ReBRACLearner
+from acme_ext.learners.control.sac import SACLearner
+from acme_ext.learners.control.td3 import TD3Learner
 from acme_ext.learners.control.td3_bc import TD3BCLearner
 from acme_ext.learners.evaluation.brm import BRMLearner
 from acme_ext.learners.evaluation.deep_iv import DeepIVLearner
@@ -20,11 +26,13 @@ from acme_ext.learners.evaluation.jackknife_dfiv import JackknifeDFIVLearner
 __all__ = [
     "AGMMLearner",
     "ASEMLearner",
+    "AWACLearner",
     "Adam",
     "BCLearner",
     "BRMLearner",
     "CQLLearner",
     "CRRLearner",
+    "ContinuousCQLLearner",
     "DDPGLearner",
     "DFIVLearner",
     "DQNLearner",
@@ -35,5 +43,9 @@ __all__ = [
     "JackknifeDFIVLearner",
     "Learner",
     "PGLearner",
+    "ReBRACLearner",
+    "SACLearner",
     "TD3BCLearner",
+    "TD3Learner",
+    "Targets",
 ]

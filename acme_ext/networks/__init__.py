@@ -6,7 +6,15 @@ from acme_ext._utils import lazy
 from acme_ext.networks.builders.functions import get_regularizer
 from acme_ext.networks.builders.initializers import get_initializer
 from acme_ext.networks.builders.layers import get_layer
-from acme_ext.networks.control import CategoricalPolicy, CriticNetwork, GreedyPolicy, PolicyNetwork, QNetwork
+from acme_ext.networks.control import (
+    CategoricalPolicy,
+    CriticNetwork,
+    GaussianPolicy,
+    GreedyPolicy,
+    PolicyNetwork,
+    QNetwork,
+    SquashedGaussianPolicy,
+)
 from acme_ext.networks.layers.inputs import Scaling
 from acme_ext.networks.layers.normalization import Normalizer
 from acme_ext.networks.nature_dqn import get_net, get_workload
@@ -18,6 +26,7 @@ __all__ = [
     "CategoricalPolicy",
     "Critic",
     "CriticNetwork",
+    "GaussianPolicy",
     "GreedyPolicy",
     "NoisyLinear",
     "Normalizer",
@@ -26,6 +35,7 @@ __all__ = [
     "ReparameterizedStochasticConnector",
     "SavedNames",
     "Scaling",
+    "SquashedGaussianPolicy",
     "StateActionFeatures",
     "StochasticConnector",
     "ValueFunction",

@@ -19,13 +19,22 @@ from acme_ext.networks.layers.actions import ActionBox, mask_illegal
 from acme_ext.networks.layers.inputs import Encoder, Scaling
 from acme_ext.networks.variables import SavedNames
 
+_LOG_SCALE_RANGE = (-20.0, 2.0)  # As in the code of Haarnoja et al. (2018).
+
 
 class _Network(snt.Module):
     """An encoder and hidden layers. They and the subclass's head all draw their weights from `_rng`."""
 
     saved_names = SavedNames(encoder="_encoder", hidden="_hidden", head="_head")
 
-    def __init__(self, hidden_sizes: Hidden, scaling: Scaling | None, seed: dense.Seed, name: str | None) -> None:
+    def __init__(
+        self,
+        hidden_sizes: Hidden,
+        scaling: Scaling | None,
+        seed: dense.Seed,
+        name: str | None,
+        layer_norm: bool = False,
+    ) -> None:
         super().__init__(name=name)
         self._rng = np.random.default_rng(seed)
         self._hidden: snt.Module
@@ -34,7 +43,7 @@ class _Network(snt.Module):
         else:
             self._encoder = Encoder(scaling, self._rng)
             sizes = [check_count("A width in hidden_sizes", size) for size in hidden_sizes]
-            self._hidden = dense.hidden_layers(sizes, self._rng, tf.nn.relu)
+            self._hidden = dense.hidden_layers(sizes, self._rng, tf.nn.relu, layer_norm)
 
     def _features(self, observation: Any, *columns: tf.Tensor, is_training: bool) -> tf.Tensor:
         if isinstance(self._hidden, DescribedLayers):
@@ -77,9 +86,13 @@ class _BoundedNetwork(_Network):
         scaling: Scaling | None = None,
         seed: dense.Seed = 0,
         name: str | None = None,
+        layer_norm: bool = False,
     ) -> None:
-        """`action_spec` gives the bounds of an action. `hidden_sizes` and `scaling` are as for `QNetwork`."""
-        super().__init__(hidden_sizes, scaling, seed, name)
+        """`action_spec` gives the bounds of an action. `hidden_sizes` and `scaling` are as for `QNetwork`.
+
+        With `layer_norm`, each of the layers whose widths are given ends with one.
+        """
+        super().__init__(hidden_sizes, scaling, seed, name, layer_norm)
         self._box = ActionBox(action_spec)
         self._head = heads.plain_head(self._num_outputs(), self._rng)
 
@@ -95,6 +108,21 @@ class PolicyNetwork(_BoundedNetwork):
 
     def __call__(self, observation: Any, is_training: bool = False) -> tf.Tensor:
         return self._box.from_unit(tf.tanh(self._head(self._features(observation, is_training=is_training))))
+
+
+class SquashedGaussianPolicy(_BoundedNetwork):
+    """The tanh of a Gaussian whose spread depends on the state. A plain call takes the tanh of its mean."""
+
+    def _num_outputs(self) -> int:
+        return 2 * math.prod(self._box.shape)
+
+    def __call__(self, observation: Any, is_training: bool = False) -> tf.Tensor:
+        return self._box.from_unit(tf.tanh(self.moments(observation, is_training)[0]))
+
+    def moments(self, observation: Any, is_training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the Gaussian's mean and standard deviation `[B, K]`, before the tanh."""
+        mean, log_scale = tf.split(self._head(self._features(observation, is_training=is_training)), 2, axis=1)
+        return mean, tf.exp(tf.clip_by_value(log_scale, *_LOG_SCALE_RANGE))
 
 
 class CriticNetwork(_BoundedNetwork):

@@ -33,7 +33,7 @@ class Side:
         self._process = stack.enter_context(subprocess.Popen(command, **pipes, text=True, bufsize=1))
         self._answer()
         self._startup, self._first = time.perf_counter() - start, self._take(1)["seconds"]
-        self._fewest_steps = 10 if key.endswith("paper") else 200
+        self._fewest_steps = 10 if WORK[key].is_slow else 200
         self._rates, self._peak = [self._rate(self._fewest_steps)], 0.0
 
     def repeat(self, seconds: float) -> None:

@@ -45,6 +45,11 @@ def _learner(work: shared.Work, batches: InMemoryBatches) -> learners.Learner:
             q, copy.deepcopy(q), discount, 0, rate, shared.TARGET_PERIOD, batches, checkpoint=False, double_q=False
         )
     box = specs.BoundedArray([shared.ACTION_SIZE], np.float32, -1, 1)
+    if work.algorithm in ("sac", "cql"):
+        kind = learners.SACLearner if work.algorithm == "sac" else learners.ContinuousCQLLearner
+        critics = [networks.CriticNetwork(box, work.hidden, seed=seed) for seed in range(2)]
+        gaussian = networks.SquashedGaussianPolicy(box, work.hidden)
+        return kind(gaussian, critics, discount, batches, action_spec=box, checkpoint=False)
     policy, critic = networks.PolicyNetwork(box, work.hidden), networks.CriticNetwork(box, work.hidden)
     options: dict[str, Any] = {"clipping": False, "checkpoint": False, "target_update_rate": shared.TARGET_RATE}
     return learners.DDPGLearner(

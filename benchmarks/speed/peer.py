@@ -26,10 +26,12 @@ def build(work: shared.Work) -> Callable[[int], None]:
         "encoder_factory": encoder,
         "target_update_interval": shared.TARGET_PERIOD,
     }
-    if work.algorithm == "ddpg":
-        algorithm = d3rlpy.algos.DDPGConfig(
-            actor_encoder_factory=encoder, critic_encoder_factory=encoder, tau=shared.TARGET_RATE, **common
-        ).create(device="cpu:0")
+    if work.is_continuous:
+        configs = {"ddpg": d3rlpy.algos.DDPGConfig, "sac": d3rlpy.algos.SACConfig, "cql": d3rlpy.algos.CQLConfig}
+        common |= {"actor_encoder_factory": encoder, "critic_encoder_factory": encoder, "tau": shared.TARGET_RATE}
+        if work.algorithm == "cql":  # Like ours, it then has a fixed weight.
+            common |= {"n_action_samples": shared.ACTION_SAMPLES, "alpha_learning_rate": 0.0}
+        algorithm = configs[work.algorithm](**common).create(device="cpu:0")
     else:
         algorithm = d3rlpy.algos.DQNConfig(**value, **common).create(device="cpu:0")
     algorithm.build_with_dataset(dataset)

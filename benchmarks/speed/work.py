@@ -9,6 +9,7 @@ import numpy as np
 EPISODES, LENGTH, FEATURES, NUM_ACTIONS, ACTION_SIZE = 500, 200, 8, 4, 2
 DISCOUNT, LEARNING_RATE, TARGET_PERIOD, TARGET_RATE = 0.99, 1e-3, 100, 0.005
 RIDGE = 1e-5
+ACTION_SAMPLES = 10  # Of each of CQL's three kinds.
 
 # Online, both sides take the defaults of Acme's agents.
 N_STEP, OBSERVATIONS_PER_STEP, MIN_OBSERVATIONS, PRIORITY_EXPONENT = 5, 8, 1000, 0.6
@@ -34,6 +35,15 @@ class Work:
     goal: float | None = None
 
     @property
+    def is_continuous(self) -> bool:
+        return self.algorithm in ("ddpg", "sac", "cql")
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether an update takes so long that a few are enough to time."""
+        return self.rival == "products" or self.algorithm == "cql"
+
+    @property
     def is_online(self) -> bool:
         return self.rival == "stock_acme"
 
@@ -44,6 +54,8 @@ WORK = {
     "fqe_large": Work("fqe", (256, 256), 256, "peer", 4),
     "dqn_large": Work("dqn", (256, 256), 256, "peer", 4),
     "ddpg_large": Work("ddpg", (256, 256), 256, "peer", 4),
+    "sac_large": Work("sac", (256, 256), 256, "peer", 2.5),
+    "cql_large": Work("cql", (256, 256), 256, "peer", 2.5),
     "dfiv": Work("dfiv", (50, 50), 1024, "textbook_dfiv", 2.5),
     "fqe_paper": Work("fqe", (512, 512, 256), 1024, "products"),
     "dfiv_paper": Work("dfiv", (512, 512, 256), 1024, "products"),
@@ -57,7 +69,7 @@ def episodes(work: Work) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
     observations = rng.standard_normal((EPISODES, LENGTH + 1, FEATURES), np.float32)
     actions: np.ndarray
-    if work.algorithm == "ddpg":
+    if work.is_continuous:
         actions = rng.uniform(-1, 1, (EPISODES, LENGTH, ACTION_SIZE)).astype(np.float32)
     else:
         actions = rng.integers(NUM_ACTIONS, size=(EPISODES, LENGTH), dtype=np.int32)

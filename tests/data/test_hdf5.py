@@ -201,3 +201,12 @@ def test_robomimic_ends_at_the_first_success(tmp_path, with_next):
     assert log.observations["arm"][log.first_rows, 0].tolist() == [0, 2, 10]
     assert (log.returns(0.5).tolist(), log.terminated.tolist()) == ([0.25, 0, 0], [True, False, False])
     assert log.num_transitions + log.num_cut_steps == 8 and log.num_actions is None
+
+
+def test_a_minari_data_set_by_its_id(tmp_path, monkeypatch):
+    shutil.copytree(WRITTEN / "minari_cartpole", tmp_path / "classic/cartpole/random-v0")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    for name in ("minari:classic/cartpole/random-v0", "classic/cartpole/random-v0"):
+        assert load_dataset(name).fingerprint() == load_dataset(WRITTEN / "minari_cartpole").fingerprint()
+    with pytest.raises(InputError, match="minari download classic/cartpole/expert-v0"):
+        load_dataset("minari:classic/cartpole/expert-v0")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from acme_ext import load_dataset
 from acme_ext.data.formats.common.file import File
-from acme_ext.data.formats.tfrecord import rl_unplugged, stretches
+from acme_ext.data.formats.tfrecord import protos, rl_unplugged, stretches
 from acme_ext.errors import InputError
 from tests.data.tfrecords import DAMAGE, check_read_or_refused, damaged, example, feature, pngs, said, write
 
@@ -37,7 +37,7 @@ def transitions(steps):
 @given(st.lists(st.binary(max_size=20) | st.sampled_from([507, 508, 509, 70_000]).map(np.random.RandomState(0).bytes)))
 def test_checksums_are_tensorflows(tmp_path_factory, contents):
     path = write(tmp_path_factory.getbasetemp() / "bytes", contents)
-    assert [content for _, content in records._records(File(path))] == contents
+    assert [content for _, content in protos._records(File(path))] == contents
 
 
 @given(

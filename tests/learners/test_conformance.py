@@ -19,7 +19,15 @@ from dm_env import specs
 from acme_ext import learners
 from acme_ext.errors import DivergenceError, InputError
 from acme_ext.learners import BCLearner, CQLLearner, DDPGLearner, DQNLearner, FQELearner, PGLearner, TD3BCLearner
-from acme_ext.networks import CriticNetwork, PolicyNetwork, QNetwork, StateActionFeatures, ValueFunction
+from acme_ext.networks import (
+    CriticNetwork,
+    GaussianPolicy,
+    PolicyNetwork,
+    QNetwork,
+    SquashedGaussianPolicy,
+    StateActionFeatures,
+    ValueFunction,
+)
 from acme_ext.networks.layers import dense
 from acme_ext.networks.variables import all_variables
 from acme_ext.replay import InMemoryBatches
@@ -64,9 +72,13 @@ def make_ddpg(data, **options):
     return DDPGLearner(*networks, 0.9, 2, data, dense.linear(2, 0), critic_optimizer=optimizer, **options)
 
 
-def make_td3_bc(data, **options):
+def make_twins(kind, policy, data, **options):
     critics = [CriticNetwork(BOX, [], seed=seed) for seed in range(2)]
-    return TD3BCLearner(PolicyNetwork(BOX, []), critics, 0.9, data, action_spec=BOX, **options)
+    return kind(policy(BOX, []), critics, 0.9, data, action_spec=BOX, **options)
+
+
+def gaussian(box, hidden):
+    return GaussianPolicy(PolicyNetwork(box, hidden), box)
 
 
 def make_iql(data, **options):
@@ -94,13 +106,18 @@ LEARNERS = {
     "dqn": lambda data, **options: DQNLearner(*q_networks(), 0.9, 0.4, 0.01, 2, data, **options),
     "cql": lambda data, **options: CQLLearner(*q_networks(), 0.9, data, target_update_period=2, **options),
     "ddpg": make_ddpg,
-    "td3_bc": make_td3_bc,
+    "td3": functools.partial(make_twins, learners.TD3Learner, PolicyNetwork),
+    "td3_bc": functools.partial(make_twins, TD3BCLearner, PolicyNetwork),
+    "rebrac": functools.partial(make_twins, learners.ReBRACLearner, PolicyNetwork),
+    "sac": functools.partial(make_twins, learners.SACLearner, SquashedGaussianPolicy),
+    "continuous_cql": functools.partial(make_twins, learners.ContinuousCQLLearner, SquashedGaussianPolicy),
+    "awac": functools.partial(make_twins, learners.AWACLearner, gaussian),
     "iql": make_iql,
     "crr": make_crr,
     "pg": lambda data, **options: PGLearner(QNetwork(2, []), QNetwork(1, [], dueling=False), 0.9, data, **options),
     "dqn_with_dropout": lambda data, **options: DQNLearner(*q_networks(NOISY), 0.9, 0.4, 0.01, 2, data, **options),
 }
-CONTINUOUS = {"ddpg", "td3_bc"}
+CONTINUOUS = {"ddpg", "td3", "td3_bc", "rebrac", "sac", "continuous_cql", "awac"}
 
 
 def state_bits(learner):

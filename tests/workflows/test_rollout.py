@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import acme_ext
 from acme_ext import load_dataset, load_policy, rollout
 from acme_ext.errors import InputError, InputWarning
 from tests.environments import toys
@@ -180,3 +181,30 @@ def test_the_command_logs_a_function_without_tensorflow(tmp_path):
     result, log = json.loads(done.stdout), load_dataset(tmp_path / "log.parquet")
     assert [result["value"], result["mean_return"]] == pytest.approx([log.returns(0.99).mean(), log.returns().mean()])
     assert np.array_equal(log.actions, log.observations[:, 2] > 0)
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "own"])
+def test_a_vector_environment_steps_all_its_rows_at_once(mode, tmp_path):
+    how = {} if mode == "own" else {"vectorization_mode": "sync", "vector_kwargs": {"autoreset_mode": mode}}
+    worlds = gymnasium.make_vec("CartPole-v1", 64, **how)
+    together = rollout(worlds, "always:1", episodes=100, save=tmp_path / "log.parquet")
+    alone = rollout("gymnasium:CartPole-v1", "always:1", episodes=100)
+    assert (together.episodes, together.terminated) == (100, 100)
+    assert together.mean_return == pytest.approx(alone.mean_return, abs=0.3)
+    log = acme_ext.load_dataset(tmp_path / "log.parquet")
+    assert (abs(log.next_observations[log.last_rows, 2]) > 0.2).all()  # The pole has fallen, and is not yet reset.
+    assert (log.rewards == 1).all()
+    assert rollout(worlds, "always:1", episodes=100).returns.tolist() == together.returns.tolist()
+
+
+def test_a_video_is_not_written_as_parquet(tmp_path):
+    with pytest.raises(InputError, match="video/mp4.*RecordVideo"):
+        rollout("gymnasium:CartPole-v1", "uniform", save=tmp_path / "x.mp4")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_score_on_d4rls_scale():
+    pytest.importorskip("mujoco")
+    played = rollout("gymnasium:Hopper-v5", "uniform", episodes=3)
+    assert played.normalized_score == pytest.approx(100 * (played.mean_return + 20.272305) / 3254.572305)
+    assert rollout("gymnasium:Hopper-v5", "uniform", episodes=1, horizon=10).normalized_score is None

@@ -10,7 +10,24 @@ from typing import Any, TypeVar
 from dm_env import specs
 
 from acme_ext._utils import source
-from acme_ext.agents.algorithms import actor_critic, auto, bc, cql, crr, ddpg, dqn, fpi, iql, pg, td3_bc
+from acme_ext.agents.algorithms import (
+    actor_critic,
+    auto,
+    awac,
+    bc,
+    continuous_cql,
+    cql,
+    crr,
+    ddpg,
+    dqn,
+    fpi,
+    iql,
+    pg,
+    rebrac,
+    sac,
+    td3,
+    td3_bc,
+)
 from acme_ext.agents.algorithms.base import Actions, Algorithm
 from acme_ext.errors import InputError, check_choice, check_keywords
 
@@ -19,9 +36,11 @@ _Kind = TypeVar("_Kind", bound=type[Algorithm])
 AlgorithmSpec = str | type[Algorithm]
 """A name, `file.py:Name`, or the class itself."""
 
-_ONLINE = dqn.DQN, ddpg.DDPG, pg.PG, actor_critic.ActorCritic
-_BUILT_IN = (*_ONLINE, auto.Auto, fpi.FPI, cql.CQL, td3_bc.TD3BC, iql.IQL, crr.CRR, bc.BC)
-_registry: dict[str, type[Algorithm]] = {kind.name: kind for kind in _BUILT_IN}
+_ONLINE = (dqn.DQN, ddpg.DDPG, pg.PG, actor_critic.ActorCritic, sac.SAC, td3.TD3)
+_OFFLINE = (auto.Auto, fpi.FPI, cql.CQL, td3_bc.TD3BC, iql.IQL, crr.CRR, bc.BC, awac.AWAC, rebrac.ReBRAC)
+_CONTINUOUS_FORMS: dict[type[Algorithm], type[Algorithm]] = {cql.CQL: continuous_cql.ContinuousCQL}
+_BUILT_IN = (*_ONLINE, *_OFFLINE, *_CONTINUOUS_FORMS.values())
+_registry: dict[str, type[Algorithm]] = {kind.name: kind for kind in (*_ONLINE, *_OFFLINE)}
 
 
 def register(algorithm: _Kind) -> _Kind:
@@ -31,8 +50,23 @@ def register(algorithm: _Kind) -> _Kind:
 
 
 def known() -> list[type[Algorithm]]:
-    """Returns the built-in algorithms, and then the registered ones."""
-    return list(_registry.values())
+    """Returns the built-in algorithms and the registered ones, in each of their forms."""
+    return [form for kind in _registry.values() for form in forms(kind)]
+
+
+def forms(kind: type[Algorithm]) -> list[type[Algorithm]]:
+    """Returns the algorithm, and any other that goes by its name on continuous actions."""
+    return [kind, _CONTINUOUS_FORMS[kind]] if kind in _CONTINUOUS_FORMS else [kind]
+
+
+def for_actions(kind: type[Algorithm], spec: specs.Array) -> type[Algorithm]:
+    """Returns the form that these actions call for."""
+    return kind if isinstance(spec, specs.DiscreteArray) else forms(kind)[-1]
+
+
+def label(kind: type[Algorithm]) -> str:
+    """Returns a name that tells an algorithm's forms apart."""
+    return f"continuous {kind.name}" if kind in _CONTINUOUS_FORMS.values() else kind.name
 
 
 def is_built_in(kind: type[Algorithm]) -> bool:
@@ -42,7 +76,7 @@ def is_built_in(kind: type[Algorithm]) -> bool:
 
 def names(where: Callable[[type[Algorithm]], object] = lambda kind: True, between: str = ", ") -> str:
     """Lists some of them for a message."""
-    return between.join(kind.name for kind in known() if where(kind))
+    return between.join(dict.fromkeys(kind.name for kind in known() if where(kind)))
 
 
 def find(spec: AlgorithmSpec) -> type[Algorithm]:
@@ -76,7 +110,7 @@ def configure(kind: type[Algorithm], given: Mapping[str, Any], online: bool, obs
         where = "in an environment" if online else "on a log"
         is_constant = hasattr(kind, idle[0]) and idle[0] not in hyperparameters(kind)
         remedy = "Annotate it with its type, to make it a field" if is_constant else "Leave it out"
-        raise InputError(f"{idle[0]} has no effect on {kind.name} {where}. {remedy}.")
+        raise InputError(f"{idle[0]} has no effect on {label(kind)} {where}. {remedy}.")
     needed = [name for name, each in inspect.signature(kind).parameters.items() if each.default is each.empty]
     if lacking := [name for name in needed if name not in chosen]:
         raise InputError(f"{kind.name} has no default for {lacking[0]}. Give --{lacking[0]}.")
@@ -91,9 +125,9 @@ def check_actions(kind: type[Algorithm], spec: specs.Array, online: bool) -> Non
         raise InputError(f"{kind.name} needs {kind.actions} actions, and these are {found}. Choose from {others}.")
 
 
-def _checked(found: Any, label: str) -> type[Algorithm]:
+def _checked(found: Any, given: str) -> type[Algorithm]:
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
-        raise InputError(f"{label} is {found!r}. Give a name, or a subclass of acme_ext.agents.Algorithm.")
+        raise InputError(f"{given} is {found!r}. Give a name, or a subclass of acme_ext.agents.Algorithm.")
     if is_built_in(found):
         return found
     name = getattr(found, "name", None)

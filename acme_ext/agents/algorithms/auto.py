@@ -21,6 +21,7 @@ class Auto(NetworkAlgorithm):
     """Its hyperparameters go to each candidate that trains networks."""
 
     name = "auto"
+    fine_tunes = False
 
     steps: int = 5000
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -38,6 +37,8 @@ class Algorithm:
       online: Whether it is made to learn in an environment.
       on_policy: Whether its policy learns only from its own latest episodes, so that it cannot use a log.
       online_only: The fields that have no effect on a log.
+      fine_tunes: Whether what it learned from a log can go on learning in an environment.
+      needs_next_action: Whether its batches from a log hold the logged next action among their extras.
     """
 
     name: ClassVar[str]
@@ -45,6 +46,8 @@ class Algorithm:
     online: ClassVar[bool] = False
     on_policy: ClassVar[bool] = False
     online_only: ClassVar[tuple[str, ...]] = ()
+    fine_tunes: ClassVar[bool] = False
+    needs_next_action: ClassVar[bool] = False
 
     steps: int = 10_000
     seed: int = 0
@@ -110,6 +113,8 @@ class NetworkAlgorithm(Algorithm):
       network: A JSON or YAML file that describes the hidden layers, in place of `hidden_sizes`.
     """
 
+    fine_tunes = True
+
     learning_rate: float = 1e-3
     batch_size: int = 128
     hidden_sizes: Sequence[int] = (128, 128)
@@ -147,15 +152,18 @@ class NetworkAlgorithm(Algorithm):
         """Whether the networks make no use of an image beyond its thumbnail."""
         return self.network is None
 
-    def schedule(self, task: TaskSpec) -> LearningRate:
-        """Returns a rate that has fallen almost to 0 by the last update, so that the final policy has settled."""
+    def schedule(self, task: TaskSpec, peak: float | None = None) -> LearningRate:
+        """Returns a rate that has fallen almost to 0 by the last update, so that the final policy has settled.
+
+        It starts at `peak`, or by default at `learning_rate`.
+        """
         import tensorflow as tf
 
         from acme_ext.learners.common.optimizers import annealed
 
         updates = self._updates(task)
-        rate = annealed(self.learning_rate, updates + 1)
-        return lambda done: rate(tf.minimum(done, updates))
+        rate = annealed(self.learning_rate if peak is None else peak, updates + 1)
+        return lambda done: rate(tf.clip_by_value(done - task.earlier_updates, 0, updates))
 
     def batches(self, rows: types.Transition) -> InMemoryBatches:
         from acme_ext.replay import InMemoryBatches
@@ -189,13 +197,16 @@ class NetworkAlgorithm(Algorithm):
         actor = self._actor(task, rng)
         return (actor, CategoricalPolicy(actor)) if task.num_actions else (GaussianPolicy(actor, task.actions), actor)
 
-    def _critic(self, task: TaskSpec, rng: Any) -> snt.Module:
+    def _twin_critics(self, task: TaskSpec, rng: Any, **options: Any) -> list[snt.Module]:
+        return [self._critic(task, rng, **options) for _ in range(2)]
+
+    def _critic(self, task: TaskSpec, rng: Any, **options: Any) -> snt.Module:
         """Returns a network from observations to each action's Q, or from those and a continuous action to its Q."""
         from acme_ext.networks import CriticNetwork, QNetwork
 
         if task.num_actions:
             return QNetwork(task.num_actions, self.hidden, scaling=task.scaling, seed=rng)
-        return CriticNetwork(task.actions, self.hidden, scaling=task.scaling, seed=rng)
+        return CriticNetwork(task.actions, self.hidden, scaling=task.scaling, seed=rng, **options)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -217,6 +228,18 @@ class WithTargets(NetworkAlgorithm):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class UsualSizes(WithTargets):
+    """The sizes and the rates that papers on continuous control have shared since SAC and TD3."""
+
+    actions = "continuous"
+
+    learning_rate: float = 3e-4
+    batch_size: int = 256
+    hidden_sizes: Sequence[int] = (256, 256)
+    target_update_rate: float = 0.005
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Cautious(Algorithm):
     """Learns from a log, and does not trust what it has little evidence for.
 
@@ -229,62 +252,3 @@ class Cautious(Algorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_range("conservative_weight", self.conservative_weight, 0)
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class WithReplay(WithTargets):
-    """Acts, and learns from a replay of what it has seen.
-
-    Args:
-      n_step: Rewards summed before bootstrapping.
-      observations_per_step: Environment steps for each update.
-      min_observations: Environment steps with uniform actions, before the first update.
-      replay_capacity: The number of transitions that replay keeps.
-      priority_exponent: Replay draws in proportion to the error to this power. 0 is uniform.
-    """
-
-    online = True
-    online_only: ClassVar[tuple[str, ...]] = (
-        "n_step",
-        "observations_per_step",
-        "min_observations",
-        "replay_capacity",
-        "priority_exponent",
-    )
-
-    n_step: int = 3
-    observations_per_step: int = 1
-    min_observations: int = 1000
-    replay_capacity: int = 1_000_000
-    priority_exponent: float = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in ("n_step", "observations_per_step", "min_observations", "replay_capacity"):
-            check_count(name, getattr(self, name))
-        check_range("priority_exponent", self.priority_exponent, 0)
-
-    def make_agent(self, spec: specs.EnvironmentSpec, replay: str, **options: Any) -> Agent:
-        from acme_ext.agents.agent import ReplayAgent
-        from acme_ext.replay import make_replay
-
-        sizes: dict[str, Any] = {"capacity": self.replay_capacity, "priority_exponent": self.priority_exponent}
-        with contextlib.ExitStack() as stack:
-            memory = stack.enter_context(make_replay(replay, spec, seed=self.seed, **sizes))
-            options["replay_client"] = memory if self.priority_exponent else None
-            built = self.built(TaskSpec.of_environment(spec), memory.dataset(self.batch_size), **options)
-            agent = ReplayAgent(
-                built,
-                memory,
-                spec,
-                discount=self.discount,
-                n_step=self.n_step,
-                min_observations=self.min_observations,
-                observations_per_step=self.observations_per_step,
-                seed=self.seed,
-            )
-            stack.pop_all()
-        return agent
-
-    def _updates(self, task: TaskSpec) -> int:
-        return self.steps // self.observations_per_step if task.online else self.steps

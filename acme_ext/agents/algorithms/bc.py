@@ -14,6 +14,7 @@ class BC(NetworkAlgorithm):
     """Learns the logger's likeliest discrete action, or its mean continuous one."""
 
     name = "bc"
+    fine_tunes = False
 
     def build(self, task: TaskSpec, dataset: Any, **options: Any) -> BuiltAgent:
         from acme_ext.learners import BCLearner

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from acme_ext.agents.algorithms.base import WithReplay
+from acme_ext.agents.algorithms.with_replay import Prioritized
 from acme_ext.agents.building import BuiltAgent, TaskSpec
 from acme_ext.errors import check_choice, check_range
 
@@ -16,7 +16,7 @@ Noise = Literal["gaussian", "ou", "parameter"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DDPG(WithReplay):
+class DDPG(Prioritized):
     """Moves a deterministic policy up its critic's slope.
 
     Args:
@@ -24,7 +24,7 @@ class DDPG(WithReplay):
       noise: Independent noise on each action, an Ornstein-Uhlenbeck process, or noise in the policy's weights.
     """
 
-    name, actions, online_only = "ddpg", "continuous", (*WithReplay.online_only, "exploration", "noise")
+    name, actions, online_only = "ddpg", "continuous", (*Prioritized.online_only, "exploration", "noise")
 
     steps: int = 20_000
     observations_per_step: int = 2

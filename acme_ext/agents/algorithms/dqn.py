@@ -9,8 +9,8 @@ from typing import Any
 
 import tree
 
-from acme_ext.agents.algorithms.base import WithReplay
 from acme_ext.agents.algorithms.q_learning import QLearning, WithQ
+from acme_ext.agents.algorithms.with_replay import Prioritized
 from acme_ext.agents.building import BuiltAgent, TaskSpec
 from acme_ext.errors import check_range
 
@@ -18,7 +18,7 @@ _SHARE_SPENT_EXPLORING = 0.15
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class OnlineQ(WithReplay, WithQ):
+class OnlineQ(Prioritized, WithQ):
     """The defaults of a Q network that learns from its own replay."""
 
     steps: int = 50_000
@@ -37,7 +37,7 @@ class DQN(OnlineQ, QLearning):
       exploration: The final chance of a random discrete action.
     """
 
-    name, online_only = "dqn", (*WithReplay.online_only, "exploration")
+    name, online_only = "dqn", (*Prioritized.online_only, "exploration")
 
     exploration: float = 0.05
 

@@ -36,7 +36,8 @@ class IQL(WithTargets, Cautious):
         from acme_ext.networks.control import state_value
 
         rng = np.random.default_rng(self.seed)
-        (actor, policy), critics = self._stochastic_actor(task, rng), [self._critic(task, rng) for _ in range(2)]
+        actor, policy = self._stochastic_actor(task, rng)
+        critics = self._twin_critics(task, rng)
         value = state_value(self.hidden, scaling=task.scaling, seed=rng)
         temperature = self.conservative_weight / _INVERSE_TEMPERATURE
         options |= {"expectile": self.expectile, "temperature": temperature, **self._rates(task)}

@@ -21,6 +21,7 @@ class TD3BC(WithTargets, Cautious):
         from acme_ext.learners import TD3BCLearner
 
         rng = np.random.default_rng(self.seed)
-        policy, critics = self._actor(task, rng), [self._critic(task, rng) for _ in range(2)]
+        policy = self._actor(task, rng)
+        critics = self._twin_critics(task, rng)
         options |= {"action_spec": task.actions, "conservative_weight": self.conservative_weight, **self._rates(task)}
         return BuiltAgent(TD3BCLearner(policy, critics, self.discount, dataset, **options), policy)

@@ -20,6 +20,7 @@ from acme_ext.data.formats import lakehouse, npz, registry, tail_rewards, workbo
 from acme_ext.data.formats.common import totals
 from acme_ext.data.formats.common.file import File, unpacking
 from acme_ext.data.formats.common.shard import Shard
+from acme_ext.data.formats.hdf5 import minari
 from acme_ext.data.formats.rllib import sample_batches
 from acme_ext.data.notes import Notes, count, listing
 from acme_ext.data.tables import cells
@@ -54,7 +55,7 @@ class Source:
 
     def __init__(self, paths: Paths, sheet: str | None = None, encoding: str | None = None) -> None:
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        self._locations = [os.fspath(path) for path in listed]
+        self._locations = [minari.in_store(os.fspath(path)) for path in listed]
         self._open = functools.partial(File, sheet=sheet, given_encoding=encoding)
         self.location = self._locations[0] if len(listed) == 1 else listing(self._locations, 3)
         self.notes = Notes()

@@ -134,7 +134,9 @@ class DatasetStream:
         """Returns how many transitions to train on from one `pool`, so that reading does not take all the time."""
         return max(self._pool_rows, self.num_transitions // 8)
 
-    def pool(self, seed: int | Sequence[int], discount: float | None = None) -> tuple[Any, ...]:
+    def pool(
+        self, seed: int | Sequence[int], discount: float | None = None, next_actions: bool = False
+    ) -> tuple[Any, ...]:
         """Reads the log once, and returns the fields of a `Transition` for steps drawn from all of it.
 
         They are drawn uniformly or, with replacement, by their sample weights.
@@ -143,11 +145,11 @@ class DatasetStream:
         """
         rng, total = np.random.default_rng(seed), self.num_transitions + self.num_cut_steps
         if self.episode_weights is not None:
-            return self._weighted_pool(rng, discount)
+            return self._weighted_pool(rng, discount, next_actions)
         rows = np.sort(rng.choice(total, self._pool_rows, replace=False, shuffle=False))
         pool, start = None, 0
         for part in self.parts():
-            own = transitions(part, discount, spare=self.sample)
+            own = transitions(part, discount, self.sample, next_actions)
             pool = pool or tree.map_structure(lambda x: np.empty((len(rows), *x.shape[1:]), x.dtype), own)
             low, high = np.searchsorted(rows, [start, start + len(own[2])])
             for target, source in zip(tree.flatten(pool), tree.flatten(own), strict=True):
@@ -163,7 +165,7 @@ class DatasetStream:
         like, draws = transitions(self.sample, discount), self.draws_per_pool()
         return tf_batches.from_pools(lambda number: self.pool([seed, number], discount), like, draws, batch_size, seed)
 
-    def _weighted_pool(self, rng: np.random.Generator, discount: float | None) -> tuple[Any, ...]:
+    def _weighted_pool(self, rng: np.random.Generator, discount: float | None, next_actions: bool) -> tuple[Any, ...]:
         totals = np.array(self._part_weights)
         check_some_weight(totals)
         counts = rng.multinomial(self._pool_rows, totals / totals.sum())
@@ -174,7 +176,7 @@ class DatasetStream:
             log = complete(part, discount, spare=self.sample).log
             assert log.sample_weights is not None
             rows = rng.choice(log.num_transitions, count, p=log.sample_weights / log.sample_weights.sum())
-            own = transitions(log)
+            own = transitions(log, next_actions=next_actions)
             pool = pool or tree.map_structure(lambda x: np.empty((counts.sum(), *x.shape[1:]), x.dtype), own)
             for target, source in zip(tree.flatten(pool), tree.flatten(own), strict=True):
                 target[start : start + count] = source[rows]

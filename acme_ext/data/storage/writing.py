@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import mimetypes
 import os
 import urllib.parse
 import warnings
@@ -55,6 +56,11 @@ def check_destination(path: files.PathLike, observations: Nest) -> Path:
     parent = next(folder for folder in target.absolute().parents if os.path.exists(folder))
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise InputError(f"Cannot save the log as {target}: {parent} is not a folder to write in. Choose another path.")
+    if (kind := mimetypes.guess_type(target.name)[0] or "").startswith(("video/", "image/")):
+        raise InputError(
+            f"{target} names a file of type {kind}, but what is saved is a log. End the name in .parquet or .csv. "
+            "For a video, give a function that wraps the environment in gymnasium.wrappers.RecordVideo."
+        )
     if _is_csv(target) and isinstance(observations, Mapping):
         raise InputError(f"CSV cannot hold nested observations. Save the log as {target.with_suffix('.parquet')}.")
     return target

@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 import tree
 
+from acme_ext.data.continuity import logged_next_actions
 from acme_ext.data.episodes import Episodes
 from acme_ext.data.frozen import Nest, map_nest, seal, take
 from acme_ext.data.truncation import matching
@@ -79,10 +80,13 @@ def borrow_again(log: Episodes, cut_rows: np.ndarray, further: np.ndarray) -> Ne
     return following
 
 
-def transitions(log: Episodes, discount: float | None = None, spare: Episodes | None = None) -> tuple[Any, ...]:
+def transitions(
+    log: Episodes, discount: float | None = None, spare: Episodes | None = None, next_actions: bool = False
+) -> tuple[Any, ...]:
     """Returns a completed log as the fields of an `acme.types.Transition`, whose import is slow."""
     log = complete(log, discount, spare).log
-    return log.observations, log.actions, log.rewards.astype(np.float32), log.discounts, log.next_observations
+    fields = log.observations, log.actions, log.rewards.astype(np.float32), log.discounts, log.next_observations
+    return (*fields, logged_next_actions(log)) if next_actions else fields
 
 
 def _donors(log: Episodes) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import sonnet as snt
 import tensorflow as tf
 
@@ -78,6 +80,20 @@ def gaussian_nll(mean: tf.Tensor, scale: tf.Tensor, sample: tf.Tensor) -> tf.Ten
     for tensor in (mean, scale, sample):
         tensor.shape.assert_has_rank(2)
     return tf.reduce_sum(0.5 * tf.square((sample - mean) / scale) + tf.math.log(scale), axis=1)
+
+
+def squashed_draw(mean: tf.Tensor, scale: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the tanh of a Gaussian draw `[..., K]`, and its log density `[...]`. Both have gradients."""
+    noise = tf.random.stateless_normal(tf.shape(mean), seed)
+    draw = mean + scale * noise
+    gaussian = -0.5 * tf.square(noise) - tf.math.log(scale) - 0.5 * math.log(2 * math.pi)
+    log_slope = 2 * (math.log(2) - draw - tf.nn.softplus(-2 * draw))  # log(1 - tanh²), which stays finite.
+    return tf.tanh(draw), tf.reduce_sum(gaussian - log_slope, axis=-1)
+
+
+def relative_mean(values: tf.Tensor) -> tf.Tensor:
+    """Returns the mean over the mean size, whose gradient does not depend on the units of the rewards."""
+    return tf.reduce_mean(values) / (tf.stop_gradient(tf.reduce_mean(tf.abs(values))) + 1e-6)
 
 
 def l2(network: snt.Module) -> tf.Tensor:

@@ -96,5 +96,5 @@ class CRRLearner(Learner):
             return tf.reduce_sum(tf.nn.softmax(mask_illegal(output, observation)) * modes.call(critic, observation), 1)
         mean, scale = output
         noises = tf.unstack(tf.random.stateless_normal([draws, *tf.unstack(tf.shape(mean))], seed), num=draws)
-        actions = (self._box.from_unit(self._box.to_unit(mean + scale * noise)) for noise in noises)
+        actions = (self._box.clip(mean + scale * noise) for noise in noises)
         return tf.reduce_mean([networks.critic_value(critic, observation, action) for action in actions], 0)

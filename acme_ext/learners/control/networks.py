@@ -27,13 +27,18 @@ def build_q_network(network: snt.Module, spec: types.Transition) -> None:
         raise InputError(f"The Q network returns {_describe(output)} for each row. Make it return [B, actions].")
 
 
-def build_policy(network: snt.Module, spec: types.Transition) -> tf.TensorSpec:
-    """Builds a network that gives a continuous action, and returns the spec of that action."""
+def check_continuous(spec: types.Transition) -> None:
+    """Refuses discrete actions."""
     if not spec.action.dtype.is_floating:
         raise InputError(
             f"The actions are {_describe(spec.action)}, but this learner needs floats. "
             "For discrete actions use DQNLearner or CQLLearner."
         )
+
+
+def build_policy(network: snt.Module, spec: types.Transition) -> tf.TensorSpec:
+    """Builds a network that gives a continuous action, and returns the spec of that action."""
+    check_continuous(spec)
     output = create_variables(network, [spec.observation])
     if not isinstance(output, tf.TensorSpec) or output.shape != spec.action.shape:
         raise InputError(

@@ -54,5 +54,8 @@ class ActionBox:
 
     def from_unit(self, unit: tf.Tensor) -> tf.Tensor:
         """Returns float32 actions of the spec's shape, clipped to its bounds."""
-        action = tf.reshape(unit, [-1, *self.shape]) * self._half_range + self._centre
+        return self.clip(tf.reshape(unit, [-1, *self.shape]) * self._half_range + self._centre)
+
+    def clip(self, action: tf.Tensor) -> tf.Tensor:
+        """Returns the nearest actions within the bounds."""
         return tf.minimum(tf.maximum(action, self._low), self._high)

@@ -41,8 +41,13 @@ def linear(size: int, seed: Seed, gain: float = 1.0) -> snt.Linear:
 
 
 def hidden_layers(
-    sizes: Sequence[int], seed: Seed, activation: Callable[[tf.Tensor], tf.Tensor] = silu
+    sizes: Sequence[int], seed: Seed, activation: Callable[[tf.Tensor], tf.Tensor] = silu, layer_norm: bool = False
 ) -> snt.Sequential:
-    """Returns seeded dense layers, each followed by `activation`."""
+    """Returns seeded dense layers, each followed by `activation`, and then perhaps by a layer norm."""
     rng = np.random.default_rng(seed)
-    return snt.Sequential([part for size in sizes for part in (linear(size, rng, gain=2**0.5), activation)])
+    layers = []
+    for size in sizes:
+        layers += [linear(size, rng, gain=2**0.5), activation]
+        if layer_norm:
+            layers.append(snt.LayerNorm(-1, create_scale=True, create_offset=True))
+    return snt.Sequential(layers)

@@ -66,7 +66,8 @@ class _Model:
         self._wants_chances = output is None and policy_output is None
         is_sklearn = self._session.get_modelmeta().producer_name == "skl2onnx"
         self.classes = _classes(path) if is_sklearn and outputs[0].name in _LABELS else None
-        has_columns = len(self._inputs) > 1 or self._inputs[0].type == "tensor(string)"
+        first = self._inputs[0]
+        has_columns = len(self._inputs) > 1 or first.type == "tensor(string)" or (is_sklearn and first.shape[1:] == [1])
         self.has_one_array = not has_columns
         self.takes: Any = "table" if is_sklearn and has_columns else "array"
         shapes = [node.shape[1:] for node in self._inputs]
@@ -163,7 +164,9 @@ def _classes(path: Path) -> tuple[Label, ...] | None:
 
 
 def _match_columns(table: pd.DataFrame, names: list[str]) -> dict[str, np.ndarray]:
-    """Finds the column that each input takes."""
+    """Finds the column that each input takes. An only input takes an only column, whatever its name."""
+    if len(names) == table.shape[1] == 1:
+        table = table.set_axis(names, axis=1)
     return {name: column.to_numpy() for name, column in columns.select(table, names).items()}
 
 

@@ -192,7 +192,7 @@ def _write_page(
 
     metrics = []
     if (folder / "metrics.csv").exists():
-        from acme_ext.workflows.runtime.metrics import MetricsLogger  # It is slow to import.
+        from acme_ext.workflows.runtime.metrics import read_rows  # It is slow to import.
 
-        metrics = MetricsLogger(folder / "metrics.csv").rows()
+        metrics = read_rows(folder / "metrics.csv")
     files.write_text(folder / "report.html", render(report, summarize(log), metrics, command, titles))

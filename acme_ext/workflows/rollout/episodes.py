@@ -11,6 +11,7 @@ from acme_ext.data import Dataset
 from acme_ext.data.frozen import Nest, map_nest, seal
 from acme_ext.data.schema import Schema
 from acme_ext.environments import Environment
+from acme_ext.environments.batches import Batch
 from acme_ext.policies.acting import Choice, Chooser
 
 
@@ -42,20 +43,20 @@ class Episode:
 
 
 def play(
-    environments: Sequence[Environment], chooser: Chooser, most_steps: int, record: bool, on_end: Callable[[], object]
+    batch: Batch, seeds: Sequence[int], chooser: Chooser, most_steps: int, record: bool, on_end: Callable[[], object]
 ) -> list[Episode]:
-    """Plays one episode in each environment.
+    """Plays one episode for each seed.
 
     Every batch has a row for each, so a policy may keep a state for each row. An episode that is over repeats the last
     observation that it acted on, and its action is dropped.
     """
-    latest = [environment.reset().observation for environment in environments]
+    latest = batch.reset(seeds)
     episodes = [Episode(observations=[observation] if record else []) for observation in latest]
-    running = list(range(len(environments)))
+    running = list(range(len(seeds)))
     for _ in range(most_steps):
         choice = chooser.choose(_stack(latest))
-        for row in running:
-            episode, timestep = episodes[row], environments[row].step(choice.actions[row])
+        for row, timestep in zip(running, batch.step(choice.actions, running), strict=True):
+            episode = episodes[row]
             episode.rewards.append(timestep.reward)
             episode.discounts.append(timestep.discount)
             if record:
@@ -89,7 +90,8 @@ def proposes_the_same(chooser: Chooser, episodes: Sequence[Episode]) -> bool:
 def schema_of(environment: Environment) -> Schema:
     """Returns what a log of the environment would say of its observations and actions."""
     count = getattr(environment.action_spec(), "num_values", None)
-    start = int(getattr(getattr(environment.raw, "action_space", None), "start", 0)) if count else 0
+    space = getattr(environment.raw, "single_action_space", None) or getattr(environment.raw, "action_space", None)
+    start = int(getattr(space, "start", 0)) if count else 0
     return Schema.of_specs(environment.observation_spec(), count and range(start, start + count))
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ from acme_ext._utils import files
 from acme_ext.data.frozen import seal
 from acme_ext.data.notes import count
 from acme_ext.data.storage import writing
-from acme_ext.environments import Environment
-from acme_ext.environments.loading import EnvironmentSource, environment_factory
+from acme_ext.environments.batches import open_batch
+from acme_ext.environments.loading import EnvironmentSource
+from acme_ext.environments.references import normalized_score
 from acme_ext.errors import InputError, InputWarning, check_count, check_range
 from acme_ext.policies import load_policy
 from acme_ext.policies.acting import Chooser
@@ -27,7 +29,6 @@ from acme_ext.policies.policy import PolicyInput
 from acme_ext.workflows.rollout.episodes import Episode, as_dataset, play, proposes_the_same, schema_of
 from acme_ext.workflows.runtime.progress import progress_bar
 
-_MOST_COPIES = 50
 _MOST_STEPS = 10_000  # Where neither the environment nor the caller sets a limit.
 
 
@@ -50,6 +51,7 @@ class Rollout:
       discount: What a reward one step later is worth.
       horizon: The number of steps that were asked for, if any.
       time_limit: The environment's limit, if it is known.
+      normalized_score: D4RL's score of `mean_return` on one of its tasks: 0 for random play, and 100 for an expert's.
     """
 
     policy: str
@@ -66,6 +68,7 @@ class Rollout:
     discount: float
     horizon: int | None
     time_limit: int | None
+    normalized_score: float | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Returns every attribute in JSON's types."""
@@ -82,10 +85,11 @@ class Rollout:
             "stopped at the horizon" if self.horizon else f"stopped after {_MOST_STEPS:,} steps": self.stopped,
         }
         endings = ", ".join(f"{number:,} {end}" for end, number in ends.items() if number)
+        score = "" if self.normalized_score is None else f", or {self.normalized_score:.1f} on D4RL's scale"
         return (
             f"Expected sum of rewards of {self.policy}, discounted by {self.discount:g}, {span}.\n\n"
             f"value        {self.value:.6g} ({interval})\n"
-            f"mean return  {self.mean_return:.6g} (undiscounted)\n"
+            f"mean return  {self.mean_return:.6g} (undiscounted){score}\n"
             f"mean length  {self.episode_lengths.mean():.6g}\n"
             f"episodes     {self.episodes:,}: {endings}"
         )
@@ -111,7 +115,8 @@ def rollout(
     """Measures a policy's expected sum of discounted rewards by running it.
 
     Args:
-      env: An ID such as `gymnasium:CartPole-v1`, or anything else that `make_environment` takes.
+      env: An ID such as `gymnasium:CartPole-v1`, or anything else that `make_environment` takes. In Python,
+        also a vector environment of Gymnasium, all of whose rows step in one call.
       policy: A function, or anything that `load_policy` reads.
       episodes: How many episodes to play.
       discount: What a reward one step later is worth, from 0 to 1.
@@ -133,51 +138,43 @@ def rollout(
     Raises:
       InputError: The environment, the policy or an option cannot be used.
     """
-    episodes, discount = check_count("episodes", episodes), float(check_range("discount", discount, 0, 1))
+    episodes = check_count("episodes", episodes)
+    discount = float(check_range("discount", discount, 0, 1))
     horizon = horizon if horizon is None else check_count("horizon", horizon)
     starts, acting, checking = np.random.default_rng(check_count("seed", seed, low=0)).spawn(3)
-    make = environment_factory(env, action_noise=action_noise, time_limit=time_limit)
     loaded = load_policy(policy, policy_output=policy_output, policy_input=policy_input, policy_actions=policy_actions)
 
     played: list[Episode] = []
-    knows_probs, record = True, save is not None
-    with _copies(env, lambda: make(seed), episodes) as copies, progress_bar("rollout", episodes, progress) as bar:
-        spec, limit = copies[0].action_spec(), copies[0].time_limit
-        loaded = loaded.for_log(schema := schema_of(copies[0]))
+    knows_probs = True
+    record = save is not None
+    with contextlib.ExitStack() as stack:
+        batch = stack.enter_context(
+            open_batch(env, episodes, seed=seed, action_noise=action_noise, time_limit=time_limit)
+        )
+        bar = stack.enter_context(progress_bar("rollout", episodes, progress))
+        first = batch.environments[0]
+        spec = first.action_spec()
+        limit = first.time_limit
+        schema = schema_of(first)
+        loaded = loaded.for_log(schema)
         if save is not None:
-            writing.check_destination(save, copies[0].observation_spec())
-        for seeds in np.array_split(starts.integers(2**32, size=episodes), -(-episodes // len(copies))):
-            for environment, start in zip(copies, seeds, strict=False):
-                environment.seed(start)
+            writing.check_destination(save, first.observation_spec())
+        waves = math.ceil(episodes / len(batch.environments))
+        for seeds in np.array_split(starts.integers(2**32, size=episodes), waves):
             chooser = Chooser(loaded, spec, len(seeds), acting, exploration)
-            wave = play(copies[: len(seeds)], chooser, horizon or limit or _MOST_STEPS, record, bar.update)
+            wave = play(batch, seeds.tolist(), chooser, horizon or limit or _MOST_STEPS, record, bar.update)
             if record and knows_probs:
                 knows_probs = proposes_the_same(Chooser(loaded, spec, len(seeds), checking, exploration), wave)
             played += wave
 
     result = _summarize(loaded.name, played, discount, horizon, limit)
+    score = normalized_score(first.raw, result.mean_return, min(filter(None, (horizon, limit)), default=None))
+    result = dataclasses.replace(result, normalized_score=score)
     if save is not None:
         as_dataset(played, schema, knows_probs).save(save)
     for message in _caveats(result, knows_probs):
         warnings.warn(message, InputWarning, stacklevel=2)
     return result
-
-
-@contextlib.contextmanager
-def _copies(env: EnvironmentSource, make: Callable[[], Environment], episodes: int) -> Iterator[list[Environment]]:
-    """Yields environments that are independent of each other, and closes those that were made here."""
-    copies = [make()]
-    try:
-        # Copies that cannot be seeded may share a fixed seed, and would then all play the same episode.
-        while copies[0].seedable and len(copies) < min(episodes, _MOST_COPIES):
-            if (another := make()).raw is copies[0].raw:
-                break
-            copies.append(another)
-        yield copies
-    finally:
-        for environment in copies:
-            if environment.raw is not env:
-                environment.close()
 
 
 def _summarize(name: str, played: list[Episode], discount: float, horizon: int | None, limit: int | None) -> Rollout:

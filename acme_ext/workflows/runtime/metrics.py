@@ -33,7 +33,7 @@ class MetricsLogger(loggers.Logger):
         """Continues the file at `path`, or creates it at the first write."""
         self._path = Path(path)
         self._lock = threading.Lock()
-        self._columns, rows = self._read()
+        self._columns, rows = _read(self._path)
         if self._path.exists():
             self._rewrite(self._columns, rows)
 
@@ -44,14 +44,14 @@ class MetricsLogger(loggers.Logger):
             return
         with self._lock:
             if late := [key for key in row if key not in self._columns]:
-                self._rewrite(self._columns + late, [*self._read()[1], row])
+                self._rewrite(self._columns + late, [*_read(self._path)[1], row])
             else:
                 self._append(_lines([[row.get(column, "") for column in self._columns]]))
 
     def rows(self) -> list[dict[str, Any]]:
         """Returns each row as a dict without its empty cells, with numbers as numbers and text as written."""
         with self._lock:
-            return [_parse(row) for row in self._read()[1]]
+            return read_rows(self._path)
 
     def discard(self, predicate: Callable[[dict[str, Any]], bool]) -> int:
         """Removes the rows for which `predicate` is true, such as those past a restored step, and counts them.
@@ -59,7 +59,7 @@ class MetricsLogger(loggers.Logger):
         The predicate gets each row as `rows` gives it.
         """
         with self._lock:
-            rows = self._read()[1]
+            rows = _read(self._path)[1]
             kept = [row for row in rows if not predicate(_parse(row))]
             if len(kept) < len(rows):
                 self._rewrite(self._columns, kept)
@@ -67,16 +67,6 @@ class MetricsLogger(loggers.Logger):
 
     def close(self) -> None:
         """Does nothing, since the file is open only during a write."""
-
-    def _read(self) -> tuple[list[str], list[Row]]:
-        with files.storage_errors("read", self._path):
-            data = self._path.read_bytes() if self._path.exists() else b""
-        whole_lines = data[: data.rfind(b"\n") + 1].decode("utf-8-sig", errors="replace")
-        try:
-            columns, *rows = list(csv.reader(io.StringIO(whole_lines, newline=""))) or [[]]
-        except csv.Error as error:
-            raise StorageError(f"{self._path} is not valid CSV ({error}). Move it away to start anew.") from error
-        return columns, [dict(zip(columns, row, strict=False)) for row in rows if row]
 
     def _rewrite(self, columns: list[str], rows: Iterable[Row]) -> None:
         table = [columns, *([row.get(column, "") for column in columns] for row in rows)] if columns else []
@@ -92,6 +82,22 @@ class MetricsLogger(loggers.Logger):
             except OSError:
                 stream.truncate(size)  # Or the next row would be glued to the stump of this one.
                 raise
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    """Returns what a `MetricsLogger` has written, as its `rows` does, and leaves the file as it is."""
+    return [_parse(row) for row in _read(path)[1]]
+
+
+def _read(path: Path) -> tuple[list[str], list[Row]]:
+    with files.storage_errors("read", path):
+        data = path.read_bytes() if path.exists() else b""
+    whole_lines = data[: data.rfind(b"\n") + 1].decode("utf-8-sig", errors="replace")
+    try:
+        columns, *rows = list(csv.reader(io.StringIO(whole_lines, newline=""))) or [[]]
+    except csv.Error as error:
+        raise StorageError(f"{path} is not valid CSV ({error}). Move it away to start anew.") from error
+    return columns, [dict(zip(columns, row, strict=False)) for row in rows if row]
 
 
 def _lines(table: Iterable[list[str]]) -> bytes:

@@ -176,6 +176,13 @@ class RunFolder:
                 )
 
 
+def read_config(folder: Path) -> dict[str, Any]:
+    """Returns the options of the run in a folder."""
+    if not (folder / _CONFIG).is_file():
+        raise InputError(f"{folder} has no {_CONFIG}. Give the --out of an earlier run.")
+    return files.read_json(folder / _CONFIG, format_version=FORMAT_VERSION)
+
+
 def write_schema(folder: Path, schema: Schema) -> None:
     """Records the names of the run's columns, categories and actions."""
     files.write_json(folder / _SCHEMA, {"format_version": FORMAT_VERSION, **dataclasses.asdict(schema)})

@@ -18,8 +18,15 @@ from acme_ext.workflows.sweep.grid import Plan, spell
 
 FORMAT_VERSION = 1
 
-PLAN, TRIALS, TABLE, PLOT = "sweep.json", "trials", "summary.csv", "summary.png"
-RECORD, LOG = "trial.json", "output.log"  # In each trial's run folder.
+PLAN = "sweep.json"
+TRIALS = "trials"
+TABLE = "summary.csv"
+PLOT = "summary.png"
+CURVES = "curves.png"
+
+# In each trial's run folder.
+RECORD = "trial.json"
+LOG = "output.log"
 
 _MAY_CHANGE = ("checkpoint_interval_minutes", "progress", "tensorboard", "true_values")
 _BEACON = ".running-"
@@ -71,7 +78,9 @@ def claim(out: Path, plan: Plan) -> Iterator[Path]:
     """
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give a folder for the sweep.")
-    if not (out / PLAN).exists() and (taken := [name for name in (TRIALS, TABLE, PLOT) if (out / name).exists()]):
+    if not (out / PLAN).exists() and (
+        taken := [name for name in (TRIALS, TABLE, PLOT, CURVES) if (out / name).exists()]
+    ):
         raise InputError(f"{out} holds no sweep, and one would overwrite its {taken[0]}. Choose another --out.")
     with contextlib.ExitStack() as stack:
         with files.storage_errors("use the sweep's folder", out):

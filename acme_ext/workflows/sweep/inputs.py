@@ -21,7 +21,7 @@ _NOT_THE_USERS = ("-packages", "__autograph_generated")  # TensorFlow imports te
 def named_by(options: Mapping[str, Any]) -> Iterator[str]:
     """Yields all that may be a path or a glob among the options."""
     yield from (options[name] for name in ("data", "network") if name in options)
-    specs = [*options.get("policy", ()), options.get("env", "")]
+    specs = [*options.get("policy", ()), *(options.get(name, "") for name in ("env", "eval_env"))]
     for spec in (*specs, *(spec.partition("=")[2] for spec in specs)):
         match = source.REFERENCE.fullmatch(spec)
         yield match["location"] if match and match["location"].endswith((".py", ".onnx")) else spec

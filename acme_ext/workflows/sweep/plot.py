@@ -41,7 +41,7 @@ def draw(summary: Summary) -> bytes:
 
 
 def _panel(axes: Axes, measure: str, question: Labels, policy: str | None, settings: Sequence[Setting]) -> None:
-    heading = _label(tuple((({} if policy is None else {"policy": policy}) | dict(question)).items()))
+    heading = label(tuple((({} if policy is None else {"policy": policy}) | dict(question)).items()))
     if len(settings) > _MOST_SETTINGS:
         heading += f" (the best {_MOST_SETTINGS} of {len(settings)})"
     settings = settings[:_MOST_SETTINGS]
@@ -65,7 +65,7 @@ def _panel(axes: Axes, measure: str, question: Labels, policy: str | None, setti
             (needed if setting.rank == 1 else wanted).extend(own)
     scale = Scale.around(needed, wanted)  # An interval from two seeds can be long enough to flatten the rest.
     axes.set(xlim=scale.ends, ylim=(len(settings) - 0.5, -0.5))
-    names = [f"{each.rank or '-'}. {_label(each.method)}" if each.method else "" for each in settings]
+    names = [f"{each.rank or '-'}. {label(each.method)}" if each.method else "" for each in settings]
     axes.set_yticks(range(len(settings)), names, parse_math=False)
     axes.set_title(heading, loc="left", color=INK, fontsize=10, parse_math=False)
     axes.ticklabel_format(axis="x", useOffset=False)
@@ -73,10 +73,10 @@ def _panel(axes: Axes, measure: str, question: Labels, policy: str | None, setti
 
 
 def _line_height(settings: Sequence[Setting]) -> float:
-    return 0.13 + 0.15 * max(1 + _label(setting.method).count("\n") for setting in settings)
+    return 0.13 + 0.15 * max(1 + label(setting.method).count("\n") for setting in settings)
 
 
-def _label(labels: Labels) -> str:
+def label(labels: Labels) -> str:
     """Keeps the end of a long value, which is where paths differ."""
     texts = (f"{name}={text if len(text) <= _LONGEST_VALUE else '…' + text[-_LONGEST_VALUE:]}" for name, text in labels)
     return textwrap.fill(", ".join(text if text.isprintable() else ascii(text) for text in texts), _LONGEST_LABEL)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 _Key = TypeVar("_Key", bound=Hashable)
+_RESAMPLES = 2000
 _NORMAL_WIDTH = 2 * 1.96  # Of a 95% interval, in standard errors.
 
 
@@ -29,6 +30,26 @@ class Mean:
             return cls(mean, None, 1)
         reach = float(special.stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(count))
         return cls(mean, (mean - reach, mean + reach), count)
+
+    @classmethod
+    def interquartile(cls, values: Sequence[float]) -> Mean:
+        """Returns the interquartile mean in its place, with a bootstrap interval."""
+        array = np.array(values, float)
+        low, high = bootstrap_interval(array).tolist()
+        return cls(float(interquartile_mean(array)), (low, high) if len(array) > 1 else None, len(array))
+
+
+def interquartile_mean(values: np.ndarray) -> np.ndarray:
+    """Returns the mean of the middle half along the last axis, which a wild seed cannot move (Agarwal et al. 2021)."""
+    count = values.shape[-1]
+    return np.sort(values, axis=-1)[..., count // 4 : count - count // 4].mean(axis=-1)
+
+
+def bootstrap_interval(values: np.ndarray) -> np.ndarray:
+    """Returns a 95% percentile interval `[2, ...]` for the interquartile mean over the seeds, in the last axis."""
+    count = values.shape[-1]
+    draws = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
+    return np.quantile(interquartile_mean(values[..., draws]), [0.025, 0.975], axis=-1)
 
 
 @dataclasses.dataclass(frozen=True)

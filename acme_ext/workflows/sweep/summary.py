@@ -20,7 +20,17 @@ _T = TypeVar("_T")
 Labels = tuple[tuple[str, str], ...]  # Names in the grid, each with a value as text.
 
 # The options that change what is asked. All others but the seed change only how it is answered.
-_OF_THE_WORLD = ("data", "columns", "time_limit", "action_type", "num_actions", "env", "action_noise", "held_out")
+_OF_THE_WORLD = (
+    "data",
+    "columns",
+    "time_limit",
+    "action_type",
+    "num_actions",
+    "env",
+    "action_noise",
+    "held_out",
+    "eval_env",
+)
 _OF_THE_VALUE = ("discount", "horizon", "policy", "policy_output", "policy_input")
 
 
@@ -53,6 +63,8 @@ class Setting:
       method: Those of the other options.
       rows: Its trials and policies.
       means: By policy, the mean over the seeds that finished.
+      iqm: For `train`, their interquartile mean.
+      normalized_iqm: Likewise on D4RL's scale, where that is known.
       doubt: For `evaluate`, a stand-in for its root mean square error.
       unsound: The share of its answers that failed, or whose evidence a warning voids.
       lacks_bellman_errors: Whether it was ranked without them, because one of its own or its rivals' is unknown.
@@ -63,6 +75,8 @@ class Setting:
     method: Labels
     rows: list[Row]
     means: dict[str | None, Mean]
+    iqm: Mean | None = None
+    normalized_iqm: Mean | None = None
     doubt: float | None = None
     unsound: float = 0.0
     lacks_bellman_errors: bool = False
@@ -75,14 +89,14 @@ class Summary:
     Attributes:
       plan: The sweep's plan.
       outcomes: How each trial ended, by name. One that is missing has yet to.
-      measure: The key of the results that is averaged: `mean_return` after training online, or else `value`.
+      measure: The key of the results that is averaged: `mean_return` if training plays its policy, or else `value`.
       rows: Each trial and policy, in the grid's order.
       questions: The settings that ask each question, best first.
     """
 
     def __init__(self, plan: Plan, outcomes: Mapping[str, Outcome]) -> None:
         self.plan, self.outcomes = plan, outcomes
-        self.measure = "mean_return" if "env" in {*plan.options, *plan.grid} else "value"
+        self.measure = "mean_return" if {"env", "eval_env"} & {*plan.options, *plan.grid} else "value"
         self.rows = [row for trial in plan.trials() for row in self._rows(trial)]
         settings = [self._setting(rows) for rows in _group(self.rows, self._labels).values()]
         rivals = _group(settings, lambda setting: setting.question)
@@ -120,6 +134,8 @@ class Summary:
                 codes += ["failed" for row in setting.rows if row.outcome.error is not None]
                 line[self.measure.replace("_", " ")] = show(mean.value) if mean else "-"
                 line["95% interval"] = " to ".join(map(show, mean.interval)) if mean and mean.interval else ""
+                line["IQM (bootstrap)"] = _with_interval(setting.iqm, show)
+                line["normalised IQM"] = _with_interval(setting.normalized_iqm, "{:.1f}".format)
                 line["seeds"] = str(mean.seeds if mean else 0)
                 line["doubt"] = "" if setting.doubt is None else show(setting.doubt)
                 lines.append(line | {"warnings": " ".join(dict.fromkeys(codes))})
@@ -158,7 +174,12 @@ class Summary:
     def _setting(self, rows: list[Row]) -> Setting:
         by_policy = _group(self._valued(rows), lambda row: row.policy)
         means = {policy: Mean.of([row.answer[self.measure] for row in each]) for policy, each in by_policy.items()}
-        return Setting(*self._labels(rows[0]), rows, means)
+        setting = Setting(*self._labels(rows[0]), rows, means)
+        if self.plan.command == "train" and (valued := self._valued(rows)):
+            setting.iqm = Mean.interquartile([row.answer[self.measure] for row in valued])
+            scores = [row.answer.get("normalized_score") for row in valued]
+            setting.normalized_iqm = None if None in scores else Mean.interquartile(scores)  # type: ignore[arg-type]
+        return setting
 
     def _valued(self, rows: list[Row]) -> list[Row]:
         return [row for row in rows if row.answer.get(self.measure) is not None]
@@ -195,6 +216,10 @@ class Summary:
         low, high = (mean and mean.interval) or (None, None)
         cells["mean_of"] = self.measure
         cells |= {"mean": mean and mean.value, "mean_low": low, "mean_high": high, "seeds": mean and mean.seeds}
+        for name, iqm in (("iqm", setting.iqm), ("normalized_iqm", setting.normalized_iqm)):
+            if iqm is not None:
+                low, high = iqm.interval or (None, None)
+                cells |= {name: iqm.value, f"{name}_low": low, f"{name}_high": high}
         cells |= {"rank": setting.rank} | ({"doubt": setting.doubt} if self.plan.command == "evaluate" else {})
         ending = "finished" if row.outcome.error is None else "failed"
         return cells | {
@@ -203,6 +228,12 @@ class Summary:
             "error": row.outcome.error,
             "folder": f"{folder.TRIALS}/{row.trial.name}",
         }
+
+
+def _with_interval(mean: Mean | None, show: Callable[[float], str]) -> str:
+    if mean is None or mean.interval is None:
+        return "" if mean is None else show(mean.value)
+    return f"{show(mean.value)} ({' to '.join(map(show, mean.interval))})"
 
 
 def _answer(row: Row, are_measured: bool) -> Answer:

@@ -57,7 +57,8 @@ def _call(command: Command, options: dict[str, Any], folder: Path) -> dict[str, 
     if command == "evaluate":
         answer: Any = acme_ext.evaluate(options.pop("data"), options.pop("policy"), out=folder, **options)
     else:
-        answer = acme_ext.train(out=folder, **options).evaluation
+        policy = acme_ext.train(out=folder, **options)
+        answer = policy.evaluation if policy.test is None else policy.test
     if answer is None:
         return None
     print(answer)

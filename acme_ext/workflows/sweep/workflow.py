@@ -61,11 +61,13 @@ def sweep(
                 with stopping.deferred(), cluster.connect(ray_address, workers) as ray:
                     _run(ray, plan, waiting, digests, task.Origin.here(beacon), progress, outcomes)
         finally:  # What has finished is summed up even if the rest never will.
-            from acme_ext.workflows.sweep import plot  # Matplotlib is slow to import.
+            from acme_ext.workflows.sweep import curves, plot  # Matplotlib is slow to import.
 
             summary = Summary(plan, outcomes)
             summary.write_csv(path / folder.TABLE)
             files.write_bytes(path / folder.PLOT, plot.draw(summary))
+            if picture := curves.draw(summary, path / folder.TRIALS):
+                files.write_bytes(path / folder.CURVES, picture)
     for note in summary.notes:
         warnings.warn(note, InputWarning, stacklevel=2)
     return summary

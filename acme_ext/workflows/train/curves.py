@@ -19,13 +19,15 @@ from acme_ext.workflows.runtime.metrics import MetricsLogger
 class Curves(loggers.Logger):
     """Takes rows that hold `steps`. As a context manager, it draws `learning_curve.png` when its block ends well."""
 
-    def __init__(self, folder: Path | None, resumed_at: int, tensorboard: bool) -> None:
-        """Forgets the rows past `resumed_at`, which training is about to repeat. With no folder, it writes nothing."""
-        self._folder, self._events = folder, None
+    def __init__(self, folder: Path | None, resumed_at: int, tensorboard: bool, logger: loggers.Logger | None) -> None:
+        """Forgets the rows past `resumed_at`, which training is about to repeat. `logger` gets every new row too."""
+        self._folder = folder
+        self._logger = logger
+        self._events = None
         if folder is None:
             return
         self._metrics = MetricsLogger(folder / "metrics.csv")
-        self._metrics.discard(lambda row: row["steps"] > resumed_at)
+        self._metrics.discard(lambda row: row["steps"] > resumed_at or not resumed_at)
         if tensorboard:
             with self._event_errors():
                 self._events = tf.summary.create_file_writer(str(folder))
@@ -33,6 +35,8 @@ class Curves(loggers.Logger):
     def write(self, data: Mapping[str, Any]) -> None:
         if self._folder is not None:
             self._metrics.write(data)
+        if self._logger is not None:
+            self._logger.write(dict(data))
         if self._events is not None:
             with self._event_errors(), self._events.as_default(step=data["steps"]):
                 for name in data.keys() - {"steps"}:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -19,6 +20,7 @@ from acme_ext.workflows.runtime import stopping
 from acme_ext.workflows.runtime.progress import progress_bar
 from acme_ext.workflows.runtime.run_folder import write_schema
 from acme_ext.workflows.train.curves import Curves
+from acme_ext.workflows.train.testing import Testing
 
 Row = Mapping[str, Any]
 
@@ -29,9 +31,11 @@ class Run:
 
     folder: Path | None
     steps: int
-    checkpoint_interval_minutes: float
-    tensorboard: bool
-    progress: bool
+    checkpoint_interval_minutes: float = math.inf
+    tensorboard: bool = False
+    progress: bool = False
+    logger: Any = None
+    testing: Testing = dataclasses.field(default_factory=Testing)
 
     def lasting(self, steps: int) -> Run:
         """Returns the same run with another length."""
@@ -68,7 +72,7 @@ class Run:
             write_schema(self.folder, policy.schema)
 
         def record(row: Row) -> int:
-            steps = counter.get_counts()["steps"]
+            steps = counter.get_counts().get("steps", 0)
             curves.write({"steps": steps, **row})
             if "episode_return" in row:
                 bar.set_postfix_str(f"return {row['episode_return']:.4g}", refresh=False)
@@ -76,7 +80,7 @@ class Run:
             return steps
 
         with contextlib.ExitStack() as stack:
-            curves = stack.enter_context(Curves(self.folder, done, self.tensorboard))
+            curves = stack.enter_context(Curves(self.folder, done, self.tensorboard, self.logger))
             bar = stack.enter_context(progress_bar("training", self.steps, self.progress, done))
             stack.enter_context(stopping.deferred())
             try:

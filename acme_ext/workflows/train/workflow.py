@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import inspect
 import os
-import pickle
-from typing import Any
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Protocol
 
 from acme_ext._utils import source
 from acme_ext.agents import Algorithm, algorithms
 from acme_ext.data import load_dataset
-from acme_ext.environments.loading import is_atari, make_environment
-from acme_ext.errors import InputError, check_count, check_keywords, check_range
-from acme_ext.workflows.rollout.workflow import rollout
-from acme_ext.workflows.runtime import cluster
-from acme_ext.workflows.runtime.provenance import describe_environment
-from acme_ext.workflows.train.job import Job, TrainedPolicy, record
+from acme_ext.errors import InputError, check_choice, check_count, check_keywords, check_range
+from acme_ext.workflows.train.fine_tuning import EarlierRun
+from acme_ext.workflows.train.job import Job, TrainedPolicy, refuse_idle
 from acme_ext.workflows.train.offline.from_log import train_from_log
+from acme_ext.workflows.train.online.from_environment import fine_tune, in_environment
+from acme_ext.workflows.train.testing import Testing
+
+Keep = Literal["best", "last"]
 
 _HELD_OUT = 0.2
+
+
+class Logger(Protocol):
+    """What `train` asks of an Acme logger. It stays its owner's to close."""
+
+    def write(self, data: Mapping[str, Any], /) -> None: ...
 
 
 def train(
@@ -38,13 +46,19 @@ def train(
     tensorboard: bool = False,
     progress: bool = False,
     start_from: str | os.PathLike[str] | None = None,
+    eval_env: str | Callable[..., Any] | None = None,
+    eval_every: int | None = None,
+    eval_episodes: int | None = None,
+    keep: Keep | None = None,
+    logger: str | Logger | None = None,
     **options: Any,
 ) -> TrainedPolicy:
-    """Trains a policy from `data` or in `env`.
+    """Trains a policy from `data` or in `env`. With both and `start_from`, it fine-tunes that run online.
 
     Args:
-      algorithm: `dqn`, `ddpg`, `pg` or `actor_critic` in an environment. On a log, `auto`, which chooses,
-        or `fpi`, `cql`, `td3_bc`, `iql`, `crr` or `bc`. `file.py:Name` is your own `Algorithm`, as is its class.
+      algorithm: `dqn`, `sac`, `td3`, `ddpg`, `pg` or `actor_critic` in an environment. On a log, `auto`, which chooses,
+        or `fpi`, `cql`, `td3_bc`, `rebrac`, `iql`, `awac`, `crr` or `bc`. `file.py:Name` is your own `Algorithm`, as is
+        its class.
       data: A `Dataset`, a `DatasetStream`, or anything that `load_dataset` reads. A large log streams.
       env: An environment's ID, or a function that returns one.
       out: A folder for the snapshot, curves, checkpoints and results. The same call resumes there, and a larger
@@ -62,8 +76,14 @@ def train(
       checkpoint_interval_minutes: How often to save. A run also saves when it ends or is interrupted.
       tensorboard: Whether to write TensorBoard events beside metrics.csv.
       progress: Whether to show progress bars on standard error.
-      start_from: The folder of an earlier run of `auto`, on a shorter log. Its choice stands unless another does
-        better, and its policy is evaluated beside the new one, on episodes that neither has seen.
+      start_from: With `env`, the folder of a run on `data` to fine-tune. Otherwise that of a run of `auto` on a shorter
+        log, whose choice stands unless another does better, and whose policy is evaluated beside the new one.
+      eval_env: An environment in which to play the policy as it trains, for `test_return` in the curves. It never
+        chooses the policy of a run on a log. Online, the tests are by default in `env`.
+      eval_every: The number of steps between those tests. By default there are up to 20.
+      eval_episodes: The number of episodes in each. By default 10 on a log, and 20 online.
+      keep: Whether an online run returns the policy that did `best` in its tests, as by default, or the `last`.
+      logger: Any Acme `Logger`, or `file.py:name` of one. It gets every row that metrics.csv does.
       **options: Hyperparameters, such as `steps`, `seed` and `discount`, and options of `load_dataset`. `time_limit`
         also cuts an environment's episodes.
 
@@ -71,27 +91,37 @@ def train(
       InputError: The log, the environment or an option cannot be used, or `out` holds a different run.
       DivergenceError: A loss or a weight was NaN.
     """
-    kind, online = find_algorithm(algorithm), data is None
-    if online == (env is None):
-        raise InputError("Give either --data, to learn from a log, or --env, to learn by acting.")
+    kind = find_algorithm(algorithm)
+    is_fine_tuning = data is not None and env is not None and start_from is not None
+    if (data is None) == (env is None) and not is_fine_tuning:
+        raise InputError(
+            "Give either --data, to learn from a log, or --env, to learn by acting. To test the policy as it learns "
+            "from a log, give --eval_env. To fine-tune a run on that log in the environment, give --start_from too."
+        )
     check_keywords(options, train, load_dataset, kind, *algorithms.known())
     check_range("checkpoint_interval_minutes", checkpoint_interval_minutes, 0)
     if tensorboard and out is None:
         raise InputError("tensorboard needs a folder to write to. Give --out.")
     hyperparameters = algorithms.hyperparameters(kind, *algorithms.known()) - _options()
     given = {name: options.pop(name) for name in list(options) if name in hyperparameters}
-    _refuse(f"on {kind.name}", start_from=start_from and kind.name != "auto")
-    job = Job(kind, given, out, checkpoint_interval_minutes, tensorboard, progress)
+    refuse_idle(f"on {kind.name}", start_from=start_from and kind.name != "auto" and not is_fine_tuning)
+    tests = _checked_tests(Testing(eval_env, eval_every, eval_episodes, keep), online=env is not None)
+    job = Job(kind, given, out, checkpoint_interval_minutes, tensorboard, progress, _found_logger(logger), tests)
     acting: dict[str, Any] = {"replay": replay, "actors": actors, "ray_address": ray_address}
     acting |= {"action_noise": action_noise, "clip_rewards": clip_rewards}
-    if online:
-        time_limit = options.pop("time_limit", None)
-        _refuse("in an environment", held_out=held_out != _HELD_OUT, **options)
-        # Another process finds a file for itself, but does not know what this one has registered.
-        spec = algorithm if isinstance(algorithm, str) and source.REFERENCE.fullmatch(algorithm) else kind
-        return _in_environment(job, spec, env, time_limit=time_limit, **acting)
-    _refuse("on a log", **acting | {"replay": replay not in (None, "memory")})
-    return train_from_log(job, data, held_out, start_from, options)
+    if env is None:
+        refuse_idle("on a log", **acting | {"replay": replay not in (None, "memory")})
+        return train_from_log(job, data, held_out, start_from, options)
+    if is_fine_tuning:
+        assert start_from is not None
+        refuse_idle("in fine-tuning", held_out=held_out != _HELD_OUT, **acting | {"action_noise": None})
+        earlier = EarlierRun.read(Path(start_from).expanduser(), job, data, options)
+        return fine_tune(job, earlier, env, {"action_noise": action_noise, "time_limit": options.get("time_limit")})
+    time_limit = options.pop("time_limit", None)
+    refuse_idle("in an environment", held_out=held_out != _HELD_OUT, **options)
+    # Another process finds a file for itself, but does not know what this one has registered.
+    spec = algorithm if isinstance(algorithm, str) and source.REFERENCE.fullmatch(algorithm) else kind
+    return in_environment(job, spec, env, time_limit=time_limit, **acting)
 
 
 def find_algorithm(spec: algorithms.AlgorithmSpec) -> type[Algorithm]:
@@ -106,76 +136,26 @@ def _options() -> set[str]:
     return {"help", "verbose", *(name for each in (train, load_dataset) for name in inspect.signature(each).parameters)}
 
 
-def _in_environment(
-    job: Job,
-    spec: algorithms.AlgorithmSpec,
-    env: Any,
-    *,
-    replay: str | None,
-    actors: int | None,
-    ray_address: str | None,
-    action_noise: float,
-    clip_rewards: bool | None,
-    time_limit: int | None,
-) -> TrainedPolicy:
-    algorithm = algorithms.configure(job.kind, job.given, online=True)
-    if algorithm.steps <= (waiting := getattr(algorithm, "min_observations", 0)):
+def _checked_tests(tests: Testing, online: bool) -> Testing:
+    for name, value in (("eval_every", tests.every), ("eval_episodes", tests.episodes)):
+        if value is not None:
+            check_count(name, value)
+    if tests.keep is not None:
+        check_choice("keep", tests.keep, Keep)
+    if online:
+        return tests
+    if tests.env is None:
+        refuse_idle("on a log without --eval_env", eval_every=tests.every, eval_episodes=tests.episodes)
+    if tests.keep == "best":
         raise InputError(
-            f"Learning starts after {waiting} steps, so {algorithm.steps} would train nothing. "
-            "Raise --steps, or lower --min_observations."
+            "A run on a log keeps its last policy: to choose by tests would be to learn online. Drop keep."
         )
-    replay = replay or "memory"
-    clip_rewards = is_atari(env) if clip_rewards is None else clip_rewards
-    world: dict[str, Any] = {"action_noise": action_noise, "time_limit": time_limit}
-    config = {"replay": replay if replay == "memory" else "reverb", "clip_rewards": clip_rewards, **world}
-    if actors is None:
-        _refuse("without --actors", ray_address=ray_address)
-    else:
-        config["actors"] = check_count("actors", actors)
-        _check_distributable(job.kind, env, ray_address)
-
-    with contextlib.ExitStack() as stack:
-        environment = make_environment(env, seed=algorithm.seed, **world)
-        if environment.raw is not env:  # An instance stays its owner's to close.
-            stack.enter_context(environment)
-        algorithm = algorithms.configure(job.kind, job.given, online=True, observations=environment.observation_spec())
-        hyperparameters = algorithm.settings(online=True)
-        run = stack.enter_context(job.open({**describe_environment(env), **config, **hyperparameters}))
-
-        from acme_ext.workflows.train.online.best_policy import rollout_size
-        from acme_ext.workflows.train.online.local import train_online
-        from acme_ext.workflows.train.online.task import Task
-
-        size = rollout_size(env, environment.time_limit, algorithm.steps)
-        task = Task(spec, hyperparameters, replay, env, world, clip_rewards, size)
-        if actors is None:
-            network = train_online(run, task, environment)
-        else:
-            from acme_ext.workflows.train.online.distributed import train_distributed
-
-            network = train_distributed(run, task, environment, actors, ray_address)
-        policy = TrainedPolicy(network, job.kind.name)
-        policy.evaluation = rollout(
-            env, policy, discount=algorithm.discount, seed=algorithm.seed, progress=job.progress, **world, **size
-        )
-        return record(policy, run)
+    return dataclasses.replace(tests, keep=None)
 
 
-def _check_distributable(kind: type[Algorithm], env: Any, ray_address: str | None) -> None:
-    if kind.on_policy:
-        others = algorithms.names(lambda other: other.online and not other.on_policy, " or ")
-        raise InputError(f"{kind.name} learns from its own latest episodes. Leave --actors out, or choose {others}.")
-    if not (isinstance(env, str) or callable(env)):
-        raise InputError("Each actor needs an environment of its own. Give an ID, or a function that returns one.")
-    pickler = cluster.import_ray().cloudpickle
-    try:
-        pickler.dumps(env)
-    except (TypeError, pickle.PicklingError) as error:
-        raise InputError(f"env cannot be sent to the actors ({error}). Make such objects inside it.") from error
-    if ray_address is not None:
-        cluster.check_reachable(ray_address)
-
-
-def _refuse(where: str, **given: Any) -> None:
-    if idle := [name for name, value in given.items() if value]:
-        raise InputError(f"{idle[0]} has no effect {where}. Leave it out.")
+def _found_logger(logger: str | Logger | None) -> Any:
+    match = source.REFERENCE.fullmatch(logger) if isinstance(logger, str) else None
+    found = source.load_object(match["location"], match["name"]) if match else logger
+    if found is not None and (inspect.isclass(found) or not hasattr(found, "write")):
+        raise InputError(f"logger is {found!r}. Give an instance of an Acme Logger, or file.py:name of one.")
+    return found

@@ -31,7 +31,9 @@ from acme_ext.data.notes import listing
 from acme_ext.data.tables import cells
 from acme_ext.errors import InputError
 
-_HDF5, _METADATA = "main_data.hdf5", "metadata.json"
+_HDF5 = "main_data.hdf5"
+_METADATA = "metadata.json"
+_ID = re.compile(r"([-\w]+/)*[-\w]+-v\d+")
 _SPACES = {"observations": "observation_space", "actions": "action_space"}
 _SCALARS = ("rewards", "terminations", "truncations")
 
@@ -40,6 +42,22 @@ _Arrays = dict[str, Stored]
 
 _Spaces = dict[str, dict[str, Any]]
 """The description of each space that is not a dict or tuple, by the path of its array."""
+
+
+def in_store(location: str) -> str:
+    """Returns the folder of a data set's id, such as `minari:mujoco/hopper/medium-v0`, and any other path as it is.
+
+    Without its prefix, an id counts if it is in Minari's local store and is no path. Nothing is downloaded.
+    """
+    name = location.removeprefix("minari:")
+    store = Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
+    if os.path.exists(location) or not (name != location or _ID.fullmatch(name)):
+        return location
+    if _ID.fullmatch(name) and matches_folder(store / name / "data"):
+        return str(store / name / "data")
+    if name == location:
+        return location
+    raise InputError(f"Minari's store, {store}, has no data set {name!r}. Get it with: minari download {name}")
 
 
 def matches_folder(folder: Path) -> bool:

@@ -17,10 +17,10 @@ from acme_ext.learners import Learner
 from acme_ext.learners.common.optimizers import LearningRate, annealed
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.diagnostics.convergence import not_converged
+from acme_ext.ope.log_task import FOLDS
 from acme_ext.ope.nuisances.neural import checkpoints
 from acme_ext.ope.nuisances.neural.system import BellmanSystem
 from acme_ext.ope.nuisances.q.on_log import QOnLog
-from acme_ext.ope.task import FOLDS
 from acme_ext.replay import InMemoryBatches
 from acme_ext.saving.guarded import GuardedCheckpointer
 

@@ -60,7 +60,8 @@ def select(tried: Sequence[Algorithm], log: Dataset | DatasetStream, horizon: in
     with progress_bar("choosing", 2 * len(tried), progress) as bar:
 
         def score(algorithm: Algorithm, side: int) -> _Score:
-            task, run = tasks[side], Run(None, algorithm.steps, np.inf, tensorboard=False, progress=False)
+            task = tasks[side]
+            run = Run(None, algorithm.steps)
             try:
                 network = train_offline(run, algorithm, halves[1 - side], workers.stop_if_asked)
             except DivergenceError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import warnings
 from collections.abc import Mapping
@@ -40,21 +41,22 @@ def train_from_log(
     """Takes the arguments of `train`."""
     incumbent = None if start_from is None else Selection.read(Path(start_from)).chosen
     given = {**({} if incumbent is None else {"discount": incumbent.settings["discount"]}), **job.given}
-    seed = algorithms.configure(job.kind, given, online=False).seed
+    likeliest = max(algorithms.forms(job.kind), key=lambda form: len(given.keys() & algorithms.hyperparameters(form)))
+    seed = algorithms.configure(likeliest, given, online=False).seed  # Bad options are refused before the log is read.
     if isinstance(data, str) and data.startswith(("gymnasium:", "bsuite:", "dm_control:")):
         raise InputError(f"{data} is an environment, not a log. Give it as --env.")
     whole = read_log(data, job.progress, **reading)
+    job = dataclasses.replace(job, kind=algorithms.for_actions(job.kind, whole.action_spec))
     _check_suits(job.kind, whole)
     earlier = {} if start_from is None else {"earlier": load_policy(start_from)}
-    log, unseen = _split(whole.with_ids() if isinstance(whole, Dataset) else whole, held_out, seed, *earlier.values())
+    log, unseen = split(whole, held_out, seed, *earlier.values())
     if unseen is not None and (flaw := answerable.flaw(in_memory(whole))):
         warnings.warn(f"The policy is trained, but not evaluated. {flaw}", InputWarning, stacklevel=3)
         unseen = None
     algorithm = algorithms.configure(job.kind, given, online=False, observations=log.observation_spec)
     config = {**describe_data(data, whole), **reading, "held_out": held_out, **algorithm.settings(online=False)}
     with job.open(config | ({} if start_from is None else {"start_from": os.fspath(start_from)})) as run:
-        from acme_ext.workflows.train.offline import cross_validation
-        from acme_ext.workflows.train.offline.fitting import train_offline
+        from acme_ext.workflows.train.offline import cross_validation, fitting
 
         selection = None
         if isinstance(algorithm, Auto):
@@ -65,11 +67,11 @@ def train_from_log(
                 selection = cross_validation.select(candidates, log, _horizon(log, algorithm.discount), job.progress)
                 selection.write(run.folder)
             algorithm = cross_validation.configured(algorithm, selection.chosen)
-        policy = TrainedPolicy(train_offline(run.lasting(algorithm.steps), algorithm, log), job.kind.name)
+        policy = TrainedPolicy(fitting.train_offline(run.lasting(algorithm.steps), algorithm, log), job.kind.name)
         policy.selection = selection
-        policy.evaluation = report = (
-            None if unseen is None else _evaluate({"trained": policy, **earlier}, unseen, algorithm, run)
-        )
+        policy.test = None if run.testing.env is None else fitting.test(run, algorithm, policy)
+        report = None if unseen is None else _evaluate({"trained": policy, **earlier}, unseen, algorithm, run)
+        policy.evaluation = report
         if selection and (doubt := selection.doubt(None if report is None else report["trained"])):
             warnings.warn(doubt, InputWarning, stacklevel=3)
         return record(policy, run)
@@ -84,14 +86,15 @@ def _check_suits(kind: type[Algorithm], log: Log) -> None:
         raise InputError(f"{kind.name} cannot learn from this log. {reason} Choose another --algorithm, such as iql.")
     if kind.online:
         message = f"{kind.name} overrates actions that the log never took, and often collapses there."
-        warnings.warn(f"{message} Use auto, or cql, td3_bc or iql.", InputWarning, stacklevel=4)
+        warnings.warn(f"{message} Use auto, or an algorithm for logs such as iql.", InputWarning, stacklevel=4)
 
 
-def _split(log: Log, held_out: float, seed: int, earlier: Policy | None = None) -> tuple[Log, Log | None]:
+def split(log: Log, held_out: float, seed: int, earlier: Policy | None = None) -> tuple[Log, Log | None]:
     """Returns the episodes to train on, and those to evaluate on, of which the `earlier` policy has seen none.
 
     Each cluster lies on one side.
     """
+    log = log.with_ids() if isinstance(log, Dataset) else log
     if not check_range("held_out", held_out, 0, 0.9):
         return log, None
     groups = Groups.of(log)

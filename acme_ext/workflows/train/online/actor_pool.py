@@ -17,6 +17,7 @@ import tqdm
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from acme_ext.errors import Error
+from acme_ext.workflows.rollout.workflow import Rollout
 from acme_ext.workflows.runtime import cluster
 from acme_ext.workflows.train.online.patience import Patience
 from acme_ext.workflows.train.online.remote import Blocking, Hub, RemoteActor, Stretch
@@ -73,8 +74,13 @@ class ActorPool:
             job, result = self._busy[done], _result(done)
             if isinstance(result, Exception) or job.actor in self._given_up:
                 self._replace(job.actor, result)
+            elif job.call == "start":
+                pending = job.actor.set_up.remote(self._task, self._hub, next(self._numbers), os.getcwd())
+                self._busy[pending] = _Job(job.actor, "set_up", time.monotonic())
             else:
                 self._idle.append(job.actor)
+                if job.call == "set_up":
+                    self._patience.note("set_up", time.monotonic() - job.since)
                 if job.call == "play":
                     stretches.append(result)
                     self._patience.note("play", result.seconds, result.steps)
@@ -84,21 +90,21 @@ class ActorPool:
             del self._busy[done]
         return stretches
 
-    def test(self) -> list[float] | None:
-        """Returns the returns of a test whose episodes the actors share, or None if one was lost or none is ready."""
+    def test(self) -> list[Rollout] | None:
+        """Returns the parts of a test whose episodes the actors share, or None if one was lost or none is ready."""
         ready = [*self._idle, *(job.actor for job in self._busy.values() if job.call == "play")]
         parts, start = min(self._size, self._task.rollout_size["episodes"]), time.monotonic()
         jobs = {
             actor.test.remote(part, parts): _Job(actor, "test", start)
             for part, actor in zip(range(parts), itertools.cycle(ready))
         }
-        returns: list[float] = []
+        played = []
         for pending, job in jobs.items():
             if isinstance(result := _result(*self._wait({pending: job})), Exception):
                 return None  # Its next stretch will find it gone.
-            returns += result
+            played.append(result)
         self._patience.note("test", time.monotonic() - start)
-        return returns or None
+        return played or None
 
     def close(self) -> None:
         """Ends the processes, which would otherwise outlive the run on a Ray that the program keeps."""
@@ -107,8 +113,7 @@ class ActorPool:
 
     def _add(self) -> None:
         actor = _start(RemoteActor, num_cpus=1)
-        pending = actor.set_up.remote(self._task, self._hub, next(self._numbers), os.getcwd())
-        self._busy[pending] = _Job(actor, "set_up", time.monotonic())
+        self._busy[actor.start.remote()] = _Job(actor, "start", time.monotonic())
 
     def _replace(self, actor: Any, error: object) -> None:
         ray.kill(actor)  # It may be only out of reach.
@@ -138,7 +143,7 @@ class ActorPool:
                 )
 
     def _hangs(self, pending: ray.ObjectRef, job: _Job) -> bool:
-        if job.call == "set_up" or job.actor in self._given_up:  # One that is starting may be waiting for a CPU.
+        if job.call == "start" or job.actor in self._given_up:  # It may be waiting for a CPU.
             return False
         return time.monotonic() - job.since > self._patience.limit(job.call) and not ray.wait([pending], timeout=0)[0]
 

@@ -1,4 +1,4 @@
-"""The best policy that an online run has had. Q-learning does not improve steadily, and may end on a bad step."""
+"""The policy that an online run keeps. Q-learning does not improve steadily, and may end on a bad step."""
 
 from __future__ import annotations
 
@@ -12,20 +12,21 @@ import tensorflow as tf
 
 from acme_ext.environments.loading import is_atari
 from acme_ext.learners.common.targets import update_target
-from acme_ext.networks.variables import get_input_signature
 from acme_ext.policies import Policy
-from acme_ext.workflows.runtime import stopping
+from acme_ext.workflows.train.testing import TESTS, Testing, compile_policy
 
-_TESTS = 20
 _FEWEST_STEPS_BETWEEN = 2000
 _EPISODES_TO_JUDGE = 20
 _FEWEST_EPISODES_TO_JUDGE = 3
 _ATARI_STEPS_AN_EPISODE = 500_000  # Twenty tests of the longest episode take about this many.
 
+Judge = Callable[[Policy], dict[str, float]]
+"""Tests a policy, and returns its part of a row of the learning curve. That is empty if the test was given up."""
+
 
 def _steps_between_tests(steps: int) -> int:
     """Returns how often a run of this length tries its policy."""
-    return max(_FEWEST_STEPS_BETWEEN, steps // _TESTS)
+    return max(_FEWEST_STEPS_BETWEEN, steps // TESTS)
 
 
 def rollout_size(env: Any, time_limit: int | None, steps: int) -> dict[str, Any]:
@@ -40,22 +41,21 @@ def rollout_size(env: Any, time_limit: int | None, steps: int) -> dict[str, Any]
     return {"episodes": episodes, "horizon": allowance if allowance < time_limit else None}
 
 
-def compile_policy(network: snt.Module) -> Policy:
-    """Returns a policy that follows the network's weights, and acts as a rollout of its snapshot would."""
-    return Policy(tf.function(network, input_signature=get_input_signature(network), autograph=False), "policy")
-
-
 class BestPolicy:
-    """Tries the policy at even intervals, and keeps a copy of it whenever it does at least as well as before.
+    """Tries the policy at even intervals, and keeps a copy of the best one so far, or if asked of the last.
 
     Attributes:
       network: That copy.
       state: What a checkpoint must hold.
     """
 
-    def __init__(self, policy: snt.Module, judge: Callable[[Policy], float], steps: int) -> None:
-        """`judge` returns a policy's mean return, and `steps` is the length of the run."""
-        self._policy, self._judge, self._steps = policy, judge, steps
+    def __init__(self, policy: snt.Module, judge: Judge, steps: int, testing: Testing) -> None:
+        """`steps` is the length of the run."""
+        self._policy = policy
+        self._judge = judge
+        self._steps = steps
+        self._gap = testing.every or _steps_between_tests(steps)
+        self._keeps_last = testing.keep == "last"
         self._compiled = compile_policy(policy)
         self._score = tf.Variable(-math.inf, dtype=tf.float64, trainable=False)
         self.network = copy.deepcopy(policy)
@@ -63,14 +63,16 @@ class BestPolicy:
 
     def challenge(self, before: int, after: int) -> dict[str, float]:
         """Holds a test if one fell due between these steps, and returns its result as part of a learning curve."""
-        gap = _steps_between_tests(self._steps)
-        if before // gap == after // gap and after < self._steps:
-            if self._score == -math.inf:  # Until the first test, a snapshot should hold the newest policy.
-                update_target(self.network, self._policy)
-            return {}
-        with stopping.interruptible():
-            score = self._judge(self._compiled)
-        if score >= self._score:
-            self._score.assign(score)
+        is_due = before // self._gap != after // self._gap or after >= self._steps
+        result = self.test() if is_due else {}
+        if self._keeps_last or self._score == -math.inf:  # Until the first test, the newest is the best.
             update_target(self.network, self._policy)
-        return {"test_return": score}
+        return result
+
+    def test(self) -> dict[str, float]:
+        """Holds a test now."""
+        result = self._judge(self._compiled)
+        if result and result["test_return"] >= self._score:
+            self._score.assign(result["test_return"])
+            update_target(self.network, self._policy)
+        return result

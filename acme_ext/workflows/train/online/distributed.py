@@ -21,6 +21,7 @@ from acme_ext.networks.variables import all_variables
 from acme_ext.policies import Policy
 from acme_ext.replay import ReplayBuffer, ReverbReplay
 from acme_ext.workflows.runtime import cluster, stopping
+from acme_ext.workflows.train import testing
 from acme_ext.workflows.train.online.actor_pool import ActorPool
 from acme_ext.workflows.train.online.best_policy import BestPolicy
 from acme_ext.workflows.train.online.task import Task
@@ -30,7 +31,7 @@ from acme_ext.workflows.train.run import Row, Run
 def train_distributed(
     run: Run, task: Task, environment: Environment, actors: int, ray_address: str | None
 ) -> snt.Module:
-    """Returns the policy that did best in its tests.
+    """Returns the policy that the run keeps.
 
     The learner makes as many updates for each step as it would alone. While it works through the last stretches of
     steps, the actors play the next, and then wait for it.
@@ -39,7 +40,9 @@ def train_distributed(
     with contextlib.ExitStack() as stack:
         agent = stack.enter_context(task.make_agent(environment, counter))
         assert isinstance(agent, ReplayAgent)
-        learner, replay, variables = agent.learner, agent.replay, all_variables(agent.policy)
+        learner = agent.learner
+        replay = agent.replay
+        variables = all_variables(agent.policy)
 
         @functools.cache
         def start() -> tuple[ActorPool, int]:
@@ -50,10 +53,16 @@ def train_distributed(
             pool = stack.enter_context(contextlib.closing(ActorPool(reachable, actors, counter.get_counts())))
             return pool, _first_update(pool.counts["steps"], task)
 
-        def judge(policy: Policy) -> float:
+        def judge(policy: Policy) -> dict[str, float]:
             pool, _ = start()
             pool.publish([variable.numpy() for variable in variables])
-            return statistics.fmean(pool.test() or task.test(policy))
+            with stopping.interruptible():
+                parts = pool.test()
+            if parts is None:
+                return task.judge(policy)
+            rows = list(map(testing.as_row, parts))
+            sizes = [part.episodes for part in parts]
+            return {name: statistics.fmean([row[name] for row in rows], sizes) for name in rows[0]}
 
         def advance(done: int) -> Row:
             pool, first_update = start()
@@ -75,7 +84,7 @@ def train_distributed(
             row |= {"episode_return": statistics.fmean(returns)} if returns else {}
             return row | learner.metrics | best.challenge(done, steps)
 
-        best = BestPolicy(agent.policy, judge, run.steps)
+        best = BestPolicy(agent.policy, judge, run.steps, run.testing)
         run.drive(advance, counter, {"learner": learner} | best.state, best.network)
         return best.network
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import statistics
+from collections.abc import Callable
 
 import acme
 import sonnet as snt
 import tree
 from acme.utils import counting, loggers
 
+from acme_ext.agents import Agent
 from acme_ext.environments import Environment
 from acme_ext.learners import Learner
 from acme_ext.workflows.train.online.best_policy import BestPolicy
@@ -18,19 +19,26 @@ from acme_ext.workflows.train.run import Row, Run
 _SECONDS_WORTH_KEEPING = 30  # An interrupted episode that took less is played again, which keeps the run exact.
 
 
-def train_online(run: Run, task: Task, environment: Environment) -> snt.Module:
-    """Trains in an environment, and returns the policy that did best in its tests."""
+def train_online(
+    run: Run, task: Task, environment: Environment, make_agent: Callable[[Environment, counting.Counter], Agent]
+) -> snt.Module:
+    """Trains in an environment, and returns the policy that the run keeps."""
     counter = counting.Counter()
-    with task.make_agent(environment, counter) as agent:
+    with make_agent(environment, counter) as agent:
         world = TrainingEnvironment(environment, task.clip_rewards)
         loop = acme.EnvironmentLoop(world, agent, counter, loggers.NoOpLogger())
-        best = BestPolicy(agent.policy, lambda policy: statistics.fmean(task.test(policy)), run.steps)
+        best = BestPolicy(agent.policy, task.judge, run.steps, run.testing)
 
         learners = [part for part in tree.flatten(agent.state) if isinstance(part, Learner)]
+        is_pretrained = agent.learner.num_steps > 0
         untested: Row | None = None  # An episode's row, for as long as the test after it goes on.
 
         def advance(done: int) -> Row:
-            nonlocal untested
+            nonlocal untested, is_pretrained
+            if is_pretrained and not done:  # The policy that fine-tuning starts from is the one to beat.
+                is_pretrained = False
+                if first_test := best.test():
+                    return first_test
             for learner in learners:  # A row shows only its own episode's losses, as it must after resuming.
                 learner.metrics = {}
             world.prepare([task.settings["seed"], done], run.steps - done)

@@ -22,8 +22,9 @@ from acme_ext.agents.agent import ReplayAgent
 from acme_ext.environments import make_environment
 from acme_ext.networks.variables import all_variables
 from acme_ext.replay.n_step import NStepAdder
-from acme_ext.workflows.train.online.best_policy import compile_policy
+from acme_ext.workflows.rollout.workflow import Rollout
 from acme_ext.workflows.train.online.task import Task, TrainingEnvironment
+from acme_ext.workflows.train.testing import compile_policy
 
 _LONGEST_STRETCH_SECONDS = 2.0  # So that the learner is not kept waiting by a slow environment.
 
@@ -67,6 +68,9 @@ class Blocking:
 class RemoteActor:
     """An Acme actor in an environment of its own. It plays a stretch of steps whenever the learner asks for one."""
 
+    def start(self) -> None:
+        """Returns once Ray has found this actor a CPU. Until then it is only waiting, and cannot hang."""
+
     def set_up(self, task: Task, hub: Any, number: int, working_directory: str) -> None:
         """Builds everything. Ray would report a failure in a constructor as a lost process."""
         with contextlib.suppress(OSError):  # Another machine may lack it, and need nothing from it.
@@ -77,7 +81,9 @@ class RemoteActor:
         environment = make_environment(task.env, seed=self._seed, **task.env_options)
         agent = dataclasses.replace(task, settings={**task.settings, "seed": self._seed}).make_agent(environment)
         assert isinstance(agent, ReplayAgent)
-        self._actor, self._replay, self._policy = agent.actor, agent.replay, compile_policy(agent.policy)
+        self._actor = agent.actor
+        self._replay = agent.replay
+        self._policy = compile_policy(agent.policy)
         self._outbox: list[types.Transition] = []
         if task.replay == "memory":
             self._actor.adder = NStepAdder(self._outbox.append, task.settings["n_step"], task.settings["discount"])
@@ -97,7 +103,7 @@ class RemoteActor:
                 returns.append(float(self._world.score))
         return Stretch(steps, time.monotonic() - start, returns, self._outbox)
 
-    def test(self, part: int, parts: int) -> list[float]:
+    def test(self, part: int, parts: int) -> Rollout:
         """Plays its share of a test of the newest policy, in other copies of the environment."""
         self._weights.update_and_wait()
         return self._task.test(self._policy, part, parts)

@@ -18,8 +18,9 @@ from acme_ext.agents.algorithms import AlgorithmSpec
 from acme_ext.environments import Environment
 from acme_ext.policies import Policy
 from acme_ext.workflows.rollout.episodes import schema_of
-from acme_ext.workflows.rollout.workflow import rollout
+from acme_ext.workflows.rollout.workflow import Rollout, rollout
 from acme_ext.workflows.runtime import stopping
+from acme_ext.workflows.train import testing
 
 _LONGEST_EPISODE = 30_000  # Saving waits for an episode to end, so one with no limit of its own is cut here.
 
@@ -36,6 +37,7 @@ class Task:
       env_options: The keywords for that.
       clip_rewards: Whether the agent sees rewards clipped to lie from -1 to 1.
       rollout_size: The `episodes` and `horizon` by which a policy is judged.
+      test_env: Where it is judged, if not in `env`.
     """
 
     algorithm: AlgorithmSpec
@@ -45,6 +47,7 @@ class Task:
     env_options: Mapping[str, Any]
     clip_rewards: bool
     rollout_size: Mapping[str, Any]
+    test_env: Any = None
 
     def make_agent(self, environment: Environment, counter: counting.Counter | None = None) -> Agent:
         """Builds the agent, whose updates `counter` counts as `learner_steps`."""
@@ -53,12 +56,21 @@ class Task:
         agent.policy.schema = schema_of(environment)
         return agent
 
-    def test(self, policy: Policy, part: int = 0, parts: int = 1) -> list[float]:
-        """Returns the returns of one part of a test. Each test starts from the same states."""
-        size = {**self.rollout_size, "episodes": len(range(part, self.rollout_size["episodes"], parts))}
-        return rollout(
-            self.env, policy, seed=self.settings["seed"] + 1 + part, **self.env_options, **size
-        ).returns.tolist()
+    def test(self, policy: Policy, part: int = 0, parts: int = 1) -> Rollout:
+        """Plays one part of a test. Each test starts from the same states."""
+        episodes = len(range(part, self.rollout_size["episodes"], parts))
+        return self.play(policy, self.settings["seed"] + 1 + part, episodes=episodes)
+
+    def play(self, policy: Policy, seed: int, **options: Any) -> Rollout:
+        """Rolls a policy out where it is judged. The `options` are those of `rollout`."""
+        options = {**self.rollout_size, **options}
+        if self.test_env is not None:
+            return rollout(self.test_env, policy, seed=seed, **options)
+        return rollout(self.env, policy, seed=seed, **self.env_options, **options)
+
+    def judge(self, policy: Policy) -> dict[str, float]:
+        """Plays a whole test in this process, and returns its part of a row of the learning curve."""
+        return testing.as_row(testing.unless_it_hangs(lambda: self.test(policy)))
 
 
 class TrainingEnvironment(dm_env.Environment):
@@ -73,9 +85,18 @@ class TrainingEnvironment(dm_env.Environment):
     """
 
     def __init__(self, environment: Environment, clip_rewards: bool) -> None:
-        self._environment, self._clip_rewards = environment, clip_rewards
-        self._length, self.cut, self.stalled = math.inf, False, False
-        self.taken, self.seconds, self.score, self._started = 0, 0.0, np.float32(0), 0.0
+        self._environment = environment
+        self._clip_rewards = clip_rewards
+        self._length = math.inf
+        self.cut = False
+        self.stalled = False
+        self._begin()
+
+    def _begin(self) -> None:
+        self.taken = 0
+        self.seconds = 0.0
+        self.score = np.float32(0)
+        self._started = time.monotonic()
 
     def prepare(self, seed: Sequence[int], most_steps: float = math.inf) -> None:
         """Seeds the next episode, and has it cut after `most_steps` as a time limit would cut it."""
@@ -83,7 +104,7 @@ class TrainingEnvironment(dm_env.Environment):
         self._length = min(most_steps, self._environment.time_limit or _LONGEST_EPISODE)
 
     def reset(self) -> dm_env.TimeStep:
-        self.taken, self.seconds, self.score, self._started = 0, 0.0, np.float32(0), time.monotonic()
+        self._begin()
         with stopping.interruptible():
             return self._environment.reset()
 
@@ -91,7 +112,9 @@ class TrainingEnvironment(dm_env.Environment):
         self.stalled = True
         with stopping.interruptible():
             timestep = self._environment.step(action)
-        self.stalled, self.taken, self.seconds = False, self.taken + 1, time.monotonic() - self._started
+        self.stalled = False
+        self.taken += 1
+        self.seconds = time.monotonic() - self._started
         self.score += timestep.reward
         if self._clip_rewards:
             timestep = timestep._replace(reward=timestep.reward.clip(-1, 1).astype(np.float32))

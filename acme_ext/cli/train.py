@@ -63,6 +63,6 @@ def run(**options: Any) -> str:
         raise InputError("Give --out, a folder for the trained policy.")
     policy = train(**options)
     saved = f"The policy is in {Path(options['out'], 'snapshots', 'policy')}."
-    return "\n\n".join(
-        str(part) for part in (policy.selection, policy.evaluation, policy.test, saved) if part is not None
-    )
+    rule = None if policy.tree is None else policy.describe()
+    parts = (policy.selection, rule, policy.evaluation, policy.test, saved)
+    return "\n\n".join(str(part) for part in parts if part is not None)

@@ -93,6 +93,7 @@ class Schema:
         of an `observation` and its `legal_actions`.
       lists_legal_names: Whether those hold labels, rather than a 0 or 1 for each action.
       extras: Further columns that were kept, each with its categories if it has any.
+      dates: Those of the `extras` that are dates, as days since 1970.
     """
 
     features: tuple[Feature, ...]
@@ -101,6 +102,7 @@ class Schema:
     legal_columns: tuple[str, ...] = ()
     lists_legal_names: bool = False
     extras: tuple[tuple[str, tuple[str, ...] | None], ...] = ()
+    dates: tuple[str, ...] = ()
 
     @classmethod
     def of_specs(cls, observations: Nest, actions: Sequence[Label] | None = None) -> Schema:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import sonnet as snt
 import tensorflow as tf
 
+from acme_ext.networks.control import GreedyPolicy
 from acme_ext.networks.layers.actions import mask_illegal
 from acme_ext.networks.layers.inputs import Scaling, quantile_ramps
 
@@ -78,14 +80,32 @@ class LinearQ(snt.Module):
     def __call__(self, observation: Any) -> tf.Tensor:
         features = self.basis(observation)
         errors = tf.norm(tf.einsum("bf,afg->bag", features, self.whitening), axis=2)
-        values = self.values(features)
-        for rows, effects, variances in zip(
-            self.scaling.categories(observation), self.effects, self.variances, strict=True
-        ):
-            values += tf.gather(effects, rows)
+        for rows, variances in zip(self.scaling.categories(observation), self.variances, strict=True):
             errors = tf.sqrt(errors**2 + tf.gather(variances, rows))
-        return mask_illegal(values - self.caution * self.noise * errors, observation)
+        return mask_illegal(self._values(observation, features) - self.caution * self.noise * errors, observation)
 
-    def values(self, features: tf.Tensor) -> tf.Tensor:
-        """Takes φ to Q `[B, A]`, with no caution and no `effects`."""
-        return features @ self.reward + tf.sigmoid(features @ self.survival) * (features @ self.onward)
+    def expected(self, observation: Any) -> tf.Tensor:
+        """Returns Q `[B, A]` with no caution."""
+        return self._values(observation, self.basis(observation))
+
+    def _values(self, observation: Any, features: tf.Tensor) -> tf.Tensor:
+        values = features @ self.reward + tf.sigmoid(features @ self.survival) * (features @ self.onward)
+        for rows, effects in zip(self.scaling.categories(observation), self.effects, strict=True):
+            values += tf.gather(effects, rows)
+        return values
+
+
+class CautiousPolicy(GreedyPolicy):
+    """Is greedy on a `LinearQ` of rewards divided by `reward_scale`. Its snapshot also offers `advantages`."""
+
+    def __init__(self, network: LinearQ, reward_scale: float, name: str | None = None) -> None:
+        super().__init__(snt.Sequential([network, lambda values: reward_scale * values]), name=name)
+        self._expected = lambda observation: reward_scale * network.expected(observation)
+
+    def advantages(self, observation: Any) -> tf.Tensor:
+        """Returns how much more than the mean of all actions each is expected to earn `[B, A]`."""
+        values = self._expected(observation)
+        return values - tf.reduce_mean(values, axis=1, keepdims=True)
+
+    def snapshot_functions(self) -> dict[str, Callable[..., tf.Tensor]]:
+        return {**super().snapshot_functions(), "advantages": self.advantages}

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-import tree
 from dm_env import specs
+from tree import map_structure
 
 from acme_ext._utils.source import describe_exception, has_parameter
 from acme_ext.data import Dataset
@@ -22,8 +22,11 @@ from acme_ext.data.frozen import Nest
 from acme_ext.data.schema import LEGAL, Label, Schema, infer
 from acme_ext.data.tables import cells
 from acme_ext.errors import InputError, InputWarning, check_choice
+from acme_ext.policies.budget import Budget
 from acme_ext.policies.io import batches, columns, memory, outputs
 from acme_ext.policies.io.naming import Naming, are_bare_numbers, check_classes, keep_legal, name_classes
+from acme_ext.trees import sql, words
+from acme_ext.trees.nodes import Node
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,6 +62,9 @@ class Policy:
       column_types: The pandas types that its table's columns had in the user's own.
       input_width: How many numbers it takes of each row, if it is a model that says so.
       log_columns: The columns that it needs of a log, beyond those with a role.
+      tree: Its decision tree, if it is one or a constant that `train` made.
+      advantages: Maps observations to what each action is expected to earn, up to a constant in each row.
+      budget: The limits under which it has just been trained.
     """
 
     is_logged = False
@@ -69,6 +75,9 @@ class Policy:
     is_vouched_for = False
     input_width: int | None = None
     log_columns: tuple[str, ...] = ()
+    tree: Node | None = None
+    advantages: Callable[[Nest], Any] | None = None
+    budget: Budget | None = None
 
     def __init__(
         self,
@@ -153,17 +162,39 @@ class Policy:
             policy.goes_by_position |= by_position and not are_anonymous
         return policy
 
-    def recommend(self, table: pd.DataFrame, *, columns: Sequence[str] | None = None, seed: int = 0) -> pd.Series:
+    def describe(self) -> str:
+        """Returns a decision tree in words."""
+        return str(words.Outline.of(*self._as_tree()))
+
+    def to_sql(self, dialect: sql.Dialect) -> str:
+        """Returns a decision tree as one expression for the action, in `sqlite`, `postgresql` or `duckdb`."""
+        return sql.expression(*self._as_tree(), dialect)
+
+    def _as_tree(self) -> tuple[Node, Schema]:
+        if self.tree is None or self.schema is None:
+            raise InputError(f"Policy {self.name!r} is no decision tree. Train one with --algorithm=tree.")
+        return self.tree, self.schema
+
+    def recommend(
+        self,
+        table: pd.DataFrame,
+        *,
+        columns: Sequence[str] | None = None,
+        seed: int = 0,
+        gain_over: Label | None = None,
+    ) -> pd.Series | pd.DataFrame:
         """Returns the action for each row, as the policy's log wrote it.
 
         Args:
           table: The policy finds its columns by name, and ignores the others.
           columns: The features in order, for a policy that knows no names. By default `obs_0`, `obs_1` and the like.
           seed: Decides the draws of a random policy.
+          gain_over: An action, such as doing nothing, against which to give the expected gain of each of the others.
 
         Returns:
           A Series with the table's index. An action of several parts is a tuple. `attrs["draws"]` says whether the
-          actions were drawn at random, or are the only ones that the policy takes.
+          actions were drawn at random, or are the only ones that the policy takes. With `gain_over` it is a DataFrame,
+          which also has the `gain` of the recommended action, and a column `gain_ACTION` for each other action.
 
         Raises:
           InputError: A column is missing, or holds a category or a blank that training never had.
@@ -187,7 +218,10 @@ class Policy:
                 choices = keep_legal(self._naming.read(choices, len(rows), count, self._policy_output), legal)
                 if choices.ndim == 2:
                     draws, choices = draws or bool(choices.max(axis=1).min() < 1), outputs.draw(choices, rng)
-            return recommending.as_series(self, choices, labels, draws, table)
+            actions = recommending.as_series(self, choices, labels, draws, table)
+            if gain_over is None:
+                return actions
+            return recommending.with_gains(self, actions, choices, observations, legal, gain_over)
 
     def distribution(
         self, observations: Nest, action_spec: specs.BoundedArray, *, seed: int = 0, once: bool = False
@@ -262,7 +296,7 @@ class Policy:
         if _is_frame(batch) and self.takes_table:
             batch = batch.reset_index(drop=True)
         else:
-            batch = np.array(batch) if isinstance(batch, list) else tree.map_structure(np.array, batch)
+            batch = np.array(batch) if isinstance(batch, list) else map_structure(np.array, batch)
             legal = self._legal(batch) if legal is None else legal
             batch = self._shown(batch, legal)
         options = {"rng": rng, LEGAL: None if legal is None else legal > 0}

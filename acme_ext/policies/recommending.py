@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+import tree
 
 from acme_ext.data.frozen import Nest
 from acme_ext.data.notes import Notes, listing
@@ -15,9 +16,10 @@ from acme_ext.data.parsing.roles.names import assign_roles
 from acme_ext.data.schema import LEGAL, Feature, Label, Schema
 from acme_ext.data.tables.table import Table
 from acme_ext.errors import InputError
-from acme_ext.policies.io import columns
+from acme_ext.policies.io import batches, columns
 from acme_ext.policies.io.naming import keep_legal
 from acme_ext.policies.io.outputs import OutputError
+from acme_ext.trees.columns import action_text, find_action
 
 
 class Recommender(Protocol):
@@ -27,6 +29,7 @@ class Recommender(Protocol):
     actions: Sequence[Label] | None
     takes_table: bool
     goes_by_position: bool
+    advantages: Callable[[Nest], Any] | None
 
 
 def observations(
@@ -81,6 +84,24 @@ def as_series(
     series = pd.Series(values if values.ndim == 1 else list(map(tuple, values.tolist())), frame.index, name=name)
     series.attrs["draws"] = draws
     return series
+
+
+def with_gains(
+    policy: Recommender, actions: pd.Series, choices: np.ndarray, rows: Nest, legal: np.ndarray | None, over: Label
+) -> pd.DataFrame:
+    """Adds to the actions, whose indices are `choices`, the gain of each over another. An illegal one has none."""
+    if policy.advantages is None or policy.actions is None:
+        raise columns.ColumnError("has no expected gains. Train it with --algorithm=fqi, tree, fpi or constant")
+    reference = find_action("gain_over", over, policy.actions)
+    parts = (
+        tree.map_structure(lambda leaf, part=part: leaf[part.start : part.stop], rows) for part in batches.chunks(rows)
+    )
+    gains = np.concatenate([policy.advantages(part) for part in parts]).astype(float)
+    gains = np.where(True if legal is None else legal > 0, gains - gains[:, [reference]], np.nan)
+    others = {f"gain_{action_text(x)}": gains[:, place] for place, x in enumerate(policy.actions) if place != reference}
+    frame = actions.to_frame().assign(gain=gains[np.arange(len(gains)), choices], **others)
+    frame.attrs = actions.attrs
+    return frame
 
 
 def _holds_text(feature: Feature) -> bool:

@@ -36,7 +36,7 @@ class Snapshotter(Saver):
 
     A module may define `snapshot_functions()`, which returns further functions to export, by name. Each takes the
     arguments of the call. One whose name starts with `sample` also gets `seed`, two int32 for stateless random ops.
-    Its `schema` and its `training_episodes`, which `train` sets, are stored with it.
+    Its `schema`, its `tree` and its `training_episodes`, which `train` sets, are stored with it.
     """
 
     def __init__(
@@ -136,8 +136,9 @@ def _write_snapshot(module: snt.Module, export: Export, path: Path) -> None:
             tf.saved_model.save(root, str(partial), serving, options)
         (partial / "fingerprint.pb").unlink(missing_ok=True)  # Optional, and a second file that would change.
         metadata = {"format_version": FORMAT_VERSION, "functions": export.describe()}
-        if dataclasses.is_dataclass(schema := getattr(module, "schema", None)) and not isinstance(schema, type):
-            metadata["schema"] = dataclasses.asdict(schema)
+        for name in ("schema", "tree"):
+            if dataclasses.is_dataclass(value := getattr(module, name, None)) and not isinstance(value, type):
+                metadata[name] = dataclasses.asdict(value)
         if isinstance(episodes := getattr(module, "training_episodes", None), bytes):
             files.write_bytes(partial / _EPISODES, episodes)
             metadata["knows_training_episodes"] = True

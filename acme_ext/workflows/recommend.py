@@ -36,6 +36,7 @@ def recommend(
     policy_input: PolicyInput = "array",
     policy_output: PolicyOutput | None = None,
     policy_actions: Sequence[str] | None = None,
+    gain_over: str | None = None,
 ) -> pd.Series:
     """Writes a table as CSV, with the policy's action in a last column, and returns those actions.
 
@@ -50,6 +51,7 @@ def recommend(
       policy_input: Whether a function takes NumPy arrays, or the table as a DataFrame.
       policy_output: What the policy returns, where that does not show.
       policy_actions: The actions that a model's classes 0, 1, ... stand for, where it has no names for them.
+      gain_over: An action, such as doing nothing, against which to add the expected gain of each of the others.
     """
     target, source = Path(out).expanduser(), Path(data).expanduser()
     if target.is_dir() or target.resolve() == source.resolve():
@@ -63,11 +65,14 @@ def recommend(
             table[feature.name] = texts[feature.name].where(
                 texts[feature.name].isin(feature.categories), table[feature.name]
             )
-    actions = loaded.recommend(table, columns=columns, seed=seed)
+    found = loaded.recommend(table, columns=columns, seed=seed, gain_over=gain_over)
+    answers = found.to_frame() if isinstance(found, pd.Series) else found
+    actions = answers.iloc[:, 0]
     parts = pd.DataFrame(actions.tolist())
     names = str(actions.name).split(",") if parts.shape[1] > 1 else [str(actions.name)]
     names = names if len(names) == parts.shape[1] else [f"{actions.name}_{index}" for index in parts]
-    parts.columns = [f"recommended_{name}" if name in table else name for name in names]
+    parts = pd.concat([parts.set_axis(names, axis=1), answers.iloc[:, 1:]], axis=1)
+    parts.columns = [f"recommended_{name}" if name in table else name for name in parts]
     written = pd.concat([texts, parts], axis=1).astype(object).rename(columns=files.as_cell)
     written[:] = np.frompyfunc(files.as_cell, 1, 1)(written.to_numpy())
     with files.atomic_file(target) as partial:

@@ -15,18 +15,21 @@ from acme_ext.agents.algorithms import (
     auto,
     awac,
     bc,
+    constant,
     continuous_cql,
     cql,
     crr,
     ddpg,
     dqn,
     fpi,
+    fqi,
     iql,
     pg,
     rebrac,
     sac,
     td3,
     td3_bc,
+    tree,
 )
 from acme_ext.agents.algorithms.base import Actions, Algorithm
 from acme_ext.errors import InputError, check_choice, check_keywords
@@ -37,7 +40,8 @@ AlgorithmSpec = str | type[Algorithm]
 """A name, `file.py:Name`, or the class itself."""
 
 _ONLINE = (dqn.DQN, ddpg.DDPG, pg.PG, actor_critic.ActorCritic, sac.SAC, td3.TD3)
-_OFFLINE = (auto.Auto, fpi.FPI, cql.CQL, td3_bc.TD3BC, iql.IQL, crr.CRR, bc.BC, awac.AWAC, rebrac.ReBRAC)
+_FOR_TABLES = (constant.Constant, tree.Tree, fqi.FQI, fpi.FPI)
+_OFFLINE = (auto.Auto, *_FOR_TABLES, cql.CQL, td3_bc.TD3BC, iql.IQL, crr.CRR, bc.BC, awac.AWAC, rebrac.ReBRAC)
 _CONTINUOUS_FORMS: dict[type[Algorithm], type[Algorithm]] = {cql.CQL: continuous_cql.ContinuousCQL}
 _BUILT_IN = (*_ONLINE, *_OFFLINE, *_CONTINUOUS_FORMS.values())
 _registry: dict[str, type[Algorithm]] = {kind.name: kind for kind in (*_ONLINE, *_OFFLINE)}

@@ -37,9 +37,8 @@ class FPI(Cautious):
 
     def build(self, task: TaskSpec, dataset: Any, **options: Any) -> BuiltAgent:
         from acme_ext.learners.control.fpi import FPILearner
-        from acme_ext.networks import GreedyPolicy
-        from acme_ext.networks.linear import LinearQ
+        from acme_ext.networks.linear import CautiousPolicy, LinearQ
 
         network = LinearQ(task.scaling, task.actions.num_values, self.conservative_weight)
         learner = FPILearner(network, self.discount, dataset, **options)
-        return BuiltAgent(learner, GreedyPolicy.in_units(network, task.reward_scale))
+        return BuiltAgent(learner, CautiousPolicy(network, task.reward_scale))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from acme_ext.errors import InputError
 from acme_ext.ope.auto import combination
+from acme_ext.ope.cache import per_policy
 from acme_ext.ope.estimators import registry
 from acme_ext.ope.inference import bias
 from acme_ext.ope.inference.score import score
@@ -84,6 +85,18 @@ def choose(task: EvaluationTask) -> Choice:
     return Choice(best.q, best.task, f"{reason}.", max(squares))
 
 
+def for_table(task: EvaluationTask) -> cross_fitted.CrossFitted:
+    """Returns the better of the two fits for tables."""
+    best = min(_table_trials(task), key=lambda trial: trial.loss.size).candidate.q
+    assert isinstance(best, cross_fitted.CrossFitted)
+    return best
+
+
+def is_beyond_tables(task: EvaluationTask) -> bool:
+    """Whether neither fit for tables comes near the policy's Q."""
+    return bool(_needs_a_network(task)) or all(map(_is_far_off, _table_trials(task)))
+
+
 def _needs_a_network(task: EvaluationTask) -> str | None:
     if task.options.network:
         return "one was given"
@@ -99,8 +112,13 @@ def _try_candidates(task: EvaluationTask) -> list[_Trial]:
     """
     if not task.log.num_actions:
         return _until_one_passes(task, itertools.chain(_model(task), _tables(task)))
-    tried = _until_one_passes(task, _tables(task))
+    tried = _table_trials(task)
     return tried + _until_one_passes(task, _model(task)) if all(map(_is_far_off, tried)) else tried
+
+
+@per_policy
+def _table_trials(task: EvaluationTask) -> list[_Trial]:
+    return _until_one_passes(task, _tables(task))
 
 
 def _until_one_passes(task: EvaluationTask, candidates: Iterator[_Candidate]) -> list[_Trial]:

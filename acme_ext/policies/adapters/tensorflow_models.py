@@ -20,6 +20,7 @@ from acme_ext.policies.io.outputs import OUTPUT_NAMES, PolicyOutput
 from acme_ext.policies.policy import Policy
 from acme_ext.policies.special import RecurrentPolicy
 from acme_ext.saving.snapshotter import load_snapshot
+from acme_ext.trees import nodes
 
 
 def load_saved_model(path: Path) -> Any:
@@ -54,6 +55,9 @@ def as_policy(model: Any, name: str, policy_output: PolicyOutput | None) -> Poli
         policy = Policy(_as_function(model, method), name, **options)
         policy.goes_by_position = metadata.get("format_version") == 1
     policy.input_width = _input_width(model, method)
+    if schema is not None:
+        policy.tree = nodes.from_json(metadata["tree"]) if "tree" in metadata else getattr(model, "tree", None)
+        policy.advantages = _as_function(model, "advantages") if hasattr(model, "advantages") else None
     return policy
 
 

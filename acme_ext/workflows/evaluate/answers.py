@@ -15,6 +15,7 @@ from acme_ext.ope.inference import sensitivity, spread, verdicts
 from acme_ext.ope.inference.measurement import CONFIDENCE, Estimate
 from acme_ext.ope.nuisances.logger import propensities
 from acme_ext.ope.nuisances.q import cross_fitted
+from acme_ext.trees.words import Outline
 from acme_ext.workflows.evaluate.report import Comparison, PolicyReport
 
 _CURVE = tuple(percent / 100 for percent in (2, *range(5, 100, 5), 98))
@@ -61,7 +62,7 @@ def describe(
     if baseline is not None and not any(caveat.is_grave for caveat in verdict.warnings):
         is_open = verdict.decision == "cannot_tell"
         needed = verdicts.episodes_needed(task, found.answer, baseline.answer) if is_open else 0
-    view = found.view or task
+    view, policy = found.view or task, task.policy
     is_observational = not propensities.fitted(view).are_logged
     return PolicyReport(
         name=name,
@@ -77,7 +78,27 @@ def describe(
         balance=balance.measure(view) if is_observational else {},
         bellman_error=_bellman_error(task, found),
         settings=found.settings,
+        tree=None if policy.tree is None or policy.schema is None else Outline.of(policy.tree, policy.schema),
     )
+
+
+def with_changes(report: PolicyReport, task: EvaluationTask, baseline: EvaluationTask) -> PolicyReport:
+    """Adds the share of episodes in which some discrete action would differ from the baseline's, and the gain in each.
+
+    Until its first change an episode runs as it was logged, so the log shows that share against the logging policy.
+    Against another baseline, it does only where episodes have one step.
+    """
+    log = task.log
+    if report.difference is None or not log.num_actions or (task.carry.any() and not baseline.policy.is_logged):
+        return report
+    agreement = np.minimum(task.target.choices, baseline.target.choices).sum(1, dtype=float)
+    unchanged = np.multiply.reduceat(np.where(task.counted, agreement, 1), log.first_rows)
+    share = max(0.0, 1 - task.mean(unchanged).value)
+    if share * log.num_episodes < 1:
+        return dataclasses.replace(report, changed_share=share)
+    low, high = report.difference.interval
+    gain = Estimate(report.difference.value / share, (low / share, high / share))
+    return dataclasses.replace(report, changed_share=share, gain_per_change=gain)
 
 
 def with_spread(report: PolicyReport, task: EvaluationTask, found: Assessment, shares: Sequence[float]) -> PolicyReport:

@@ -14,9 +14,11 @@ from acme_ext.ope.assessment import Assessment, assess
 from acme_ext.ope.diagnostics import leaks, markov, running_total, self_check
 from acme_ext.ope.diagnostics.caveat import Caveat
 from acme_ext.ope.inference import verdicts
+from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.ope.request import Request, objection
 from acme_ext.policies import Policy
 from acme_ext.workflows.evaluate import answers, candidates, questions
+from acme_ext.workflows.evaluate.frontier import Frontier, Point
 from acme_ext.workflows.evaluate.questions import Question, Questions
 from acme_ext.workflows.evaluate.recording import Recorder
 from acme_ext.workflows.evaluate.report import PolicyReport, Report, SelfCheck
@@ -83,11 +85,15 @@ class Evaluation:
             described = self._workers.run(
                 [functools.partial(spread, each, self._tasks[each.name], found[each.name]) for each in described]
             )
+        described = [
+            self._with_frontier(answers.with_changes(each, self._tasks[each.name], self._tasks[self._baseline]), found)
+            for each in self._followed_up(described, found, doubts, progress)
+        ]
         return Report(
             discount=task.discount,
             horizon=task.horizon,
             estimator=self._request.label,
-            policies=self._followed_up(described, found, doubts, progress),
+            policies=tuple(described),
             baseline=verdicts.feasible(task, found[self._baseline].answer),
             baseline_name=self._asked.baseline,
             by=self._asked.by,
@@ -95,6 +101,20 @@ class Evaluation:
             self_check=SelfCheck(observed, observed - gap.value),
             sampled_episodes=None if task.stream is None else task.num_logged,
         )
+
+    def _with_frontier(self, report: PolicyReport, found: Mapping[str, Assessment]) -> PolicyReport:
+        """Values the other policies of a budget too, if its column is among the metrics."""
+        budget = self._tasks[report.name].policy.budget
+        if budget is None or report.difference is None or (column := next(iter(budget.limits))) not in report.metrics:
+            return report
+        logged = self._logged.with_options(monitor=self._workers.monitor)
+        tasks = [logged.for_policy(policy.for_log(logged.log.schema)) for policy in budget.others]
+        baseline = found[self._baseline].answer
+        others = self._workers.run([functools.partial(Point.measure, task, column, baseline) for task in tasks])
+        spent = report.metrics[column]
+        chosen = Point(Estimate(spent.value, spent.interval), report.difference)
+        points = tuple(sorted([chosen, *others], key=lambda point: point.spending.value))
+        return dataclasses.replace(report, frontier=Frontier(column, budget.limits[column], chosen, points))
 
     def _rival(self, name: str, found: Mapping[str, Assessment]) -> Assessment | None:
         is_same = name == self._baseline or all(self._tasks[each].policy.is_logged for each in (name, self._baseline))

@@ -15,8 +15,8 @@ from acme_ext.data.truncation.completion import complete
 from acme_ext.errors import InputError, check_count
 from acme_ext.ope import EvaluationTask
 from acme_ext.ope.diagnostics import answerable
+from acme_ext.workflows.evaluate import segments
 
-_MOST_SEGMENTS = 20
 _OUTCOMES = ("action", "action_prob", "treatment_prob", "reward", "terminated", "truncated", "done", "next_observation")
 _FLAGS = {"no": 0.0, "false": 0.0, "yes": 1.0, "true": 1.0}
 _EARLY_HORIZONS = (4, 12)
@@ -80,8 +80,8 @@ class Questions:
         for steps in self.horizons:
             if reason := answerable.refusal(logged.log, logged.discount, steps):
                 raise InputError(f"horizons has {steps}. {reason}")
-        segments = [] if self.by is None else _segments(logged, episodes, self.by)
-        return [*(_metric(logged.log, name) for name in self.metrics), *segments, *map(_horizon, self.horizons)]
+        by_segment = [] if self.by is None else _segments(logged, episodes, self.by)
+        return [*(metric(logged.log, name) for name in self.metrics), *by_segment, *map(_horizon, self.horizons)]
 
 
 def early_horizons(task: EvaluationTask) -> list[Question]:
@@ -94,8 +94,11 @@ def _horizon(steps: int) -> Question:
     return Question("horizons", steps, lambda task: task.asking(("horizon", steps), horizon=steps))
 
 
-def _metric(log: Dataset, name: str) -> Question:
+def metric(log: Dataset, name: str) -> Question:
+    """Returns the question of a column that is summed as the reward is."""
     values, categories = _column(log, name)
+    if name in log.schema.dates:
+        raise InputError(f"The column {name!r} holds dates, which cannot be summed. Give one of numbers.")
     if categories is not None:
         if words := [each for each in categories if each.casefold() not in _FLAGS]:
             raise InputError(f"The metric {name!r} holds text, such as {words[0]!r}. Make it numbers, or yes and no.")
@@ -112,15 +115,11 @@ def _segments(logged: EvaluationTask, episodes: Dataset, name: str) -> list[Ques
     if role := next((role for role, names in episodes.reading.columns if role in _OUTCOMES and name in names), None):
         raise InputError(f"by is {name!r}, the log's {role}. Give a column that is known before the first action.")
     values, categories = _column(episodes, name)
-    found, members = np.unique(values[episodes.first_rows], return_inverse=True)
-    if len(found) > _MOST_SEGMENTS:
-        raise InputError(f"by is {name!r}, with {len(found):,} values. Group them into at most {_MOST_SEGMENTS} first.")
-
+    labels, members = segments.of(name, values[episodes.first_rows], categories, name in episodes.schema.dates)
     numbered = _numbered(episodes)
     places = np.unique(np.asarray(complete(numbered, logged.discount).log.ids), return_index=True)[1]
 
-    def segment(number: int, value: float) -> Question:
-        label = "(blank)" if np.isnan(value) else f"{value:.12g}" if categories is None else categories[int(value)]
+    def segment(number: int, label: str) -> Question:
         log = numbered.select(members == number)
         if log.clusters is not None and np.ptp(log.clusters) == 0:  # The question is then about that cluster alone.
             log = dataclasses.replace(
@@ -134,9 +133,9 @@ def _segments(logged: EvaluationTask, episodes: Dataset, name: str) -> list[Ques
         def ask(task: EvaluationTask) -> EvaluationTask:
             return dataclasses.replace(own, policy=task.policy, options=task.options)
 
-        return Question("segments", label, ask, len(found))
+        return Question("segments", label, ask, len(labels))
 
-    return [segment(number, value) for number, value in enumerate(found)]
+    return [segment(number, label) for number, label in enumerate(labels)]
 
 
 def _numbered(log: Dataset) -> Dataset:

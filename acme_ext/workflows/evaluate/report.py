@@ -18,6 +18,8 @@ from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.ope.inference.sensitivity import MOST
 from acme_ext.ope.inference.truth import Scores
 from acme_ext.ope.inference.verdicts import Decision
+from acme_ext.trees.words import Outline
+from acme_ext.workflows.evaluate.frontier import Frontier
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,6 +82,10 @@ class PolicyReport(Comparison):
       quantiles: For each share that was asked for, the return below which that share of the episodes falls.
       cvar: The mean return of that lowest share.
       quantile_curve: The quantiles at every twentieth too, if any were asked for.
+      changed_share: The share of episodes in which it would take some other action than the baseline does.
+      gain_per_change: `difference` for each of those episodes.
+      tree: Its questions and actions, if it is a decision tree.
+      frontier: What other budgets would buy, if it has just been trained with `limits`.
     """
 
     name: str
@@ -100,6 +106,10 @@ class PolicyReport(Comparison):
     quantiles: Mapping[float, Estimate] = dataclasses.field(default_factory=dict)
     cvar: Mapping[float, Estimate] = dataclasses.field(default_factory=dict)
     quantile_curve: Mapping[float, Estimate] = dataclasses.field(default_factory=dict)
+    changed_share: float | None = None
+    gain_per_change: Estimate | None = None
+    tree: Outline | None = None
+    frontier: Frontier | None = None
 
     @property
     def robustness(self) -> str | None:

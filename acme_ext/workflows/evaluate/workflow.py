@@ -89,7 +89,8 @@ def evaluate(
         cycles, and when it is interrupted.
       progress: Whether to show a progress bar on standard error.
       metrics: Other columns to sum as the reward is, such as a cost.
-      by: A column by whose first value to answer for each segment of the episodes.
+      by: A column by whose first value to answer for each segment of the episodes. A number with many values is
+        cut into five bins, and a date goes by its month.
       horizons: Also answers for the first steps alone, for each of these numbers of them.
       baseline: The policy against which the others are judged. By default, the one that wrote the log.
       history: `auto` adds to the state whatever summaries of earlier rows and of the date help in held-out episodes.

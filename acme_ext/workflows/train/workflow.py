@@ -57,8 +57,8 @@ def train(
 
     Args:
       algorithm: `dqn`, `sac`, `td3`, `ddpg`, `pg` or `actor_critic` in an environment. On a log, `auto`, which chooses,
-        or `fpi`, `cql`, `td3_bc`, `rebrac`, `iql`, `awac`, `crr` or `bc`. `file.py:Name` is your own `Algorithm`, as is
-        its class.
+        or `tree`, `fqi`, `fpi`, `constant`, `cql`, `td3_bc`, `rebrac`, `iql`, `awac`, `crr` or `bc`. `file.py:Name` is
+        your own `Algorithm`, as is its class.
       data: A `Dataset`, a `DatasetStream`, or anything that `load_dataset` reads. A large log streams.
       env: An environment's ID, or a function that returns one.
       out: A folder for the snapshot, curves, checkpoints and results. The same call resumes there, and a larger

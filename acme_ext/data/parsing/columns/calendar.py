@@ -84,6 +84,17 @@ def as_times(table: Table, names: Sequence[str], values: np.ndarray) -> np.ndarr
     return own.astype(np.float64)
 
 
+def holds_days(table: Table, name: str) -> bool:
+    """Returns whether a column begins with dates, and not just with times of day."""
+    head = table.slice(0, 64, [name])
+    if not clock.holds_dates(head.columns[name]):
+        return False
+    try:
+        return clock.read(head, [name], clock.Spelling()).dtype.kind == "M"
+    except _UNREADABLE:
+        return False
+
+
 def _may_hold_dates(table: Table, name: str) -> bool:
     try:
         head = table.slice(0, 64, [name])

@@ -15,7 +15,7 @@ from acme_ext.data.episodes import Reading
 from acme_ext.data.notes import Notes, listing
 from acme_ext.data.options import Options
 from acme_ext.data.parsing.columns import actions, blanks, clock, features, legal
-from acme_ext.data.parsing.columns.calendar import Calendar
+from acme_ext.data.parsing.columns.calendar import Calendar, holds_days
 from acme_ext.data.parsing.columns.categories import MOST_TALLIED, Tally, check_spelling
 from acme_ext.data.parsing.columns.counters import Counters
 from acme_ext.data.parsing.roles import propensity
@@ -41,6 +41,7 @@ class Coding:
       dates: How the dates are spelt.
       calendar: What tells the time of each step, where no time orders the rows.
       treated: The one of two actions whose chance the log gives in every row, if it is not that of the action taken.
+      extra_dates: How each further column of dates is spelt.
     """
 
     schema: Schema
@@ -48,6 +49,7 @@ class Coding:
     dates: clock.Spelling = dataclasses.field(default_factory=clock.Spelling)
     calendar: Calendar | None = None
     treated: int | None = None
+    extra_dates: Mapping[str, clock.Spelling] = dataclasses.field(default_factory=dict)
 
     @property
     def num_actions(self) -> int | None:
@@ -71,15 +73,18 @@ class Coding:
         extras, gappy, head = {name: Tally() for name in columns.roles.get("extra", ())}, set(), None
         counters = Counters(columns)
         calendar = None
+        extra_dates: dict[str, clock.Spelling] = {}
         chances = _chances(columns)
         for table in (table for table in tables if table.num_rows):
             head = head or table.slice(0, _HEAD_ROWS, [name for names in columns.roles.values() for name in names])
-            calendar = calendar or Calendar(table, columns, options.date_format)
+            if calendar is None:
+                calendar = Calendar(table, columns, options.date_format)
+                extra_dates = {x: clock.Spelling(options.date_format) for x in extras if holds_days(table, x)}
             calendar.add(table)
             if chances:
                 chances.add(table, np.flatnonzero(~blanks.closing_rows(table, columns)))
             for name, tally in extras.items():
-                tally.add(table.columns[name])
+                extra_dates.get(name, tally).add(table.columns[name])
             taken.add(table, columns.roles["action"])
             for name in clocks:
                 dates.add(table.columns[name])
@@ -96,7 +101,8 @@ class Coding:
                 f"Every cell of {listing(sorted(empty))} is blank. Fill them in, or choose the features with "
                 "--columns=observation=NAME,NAME. Formulas have no values until a spreadsheet has saved them."
             )
-        dates.check(", ".join(clocks))
+        for name, spelling in {", ".join(clocks): dates, **extra_dates}.items():
+            spelling.check(name)
         found = {
             path: _categories(path, tally, path in gappy, notes)
             for path, tally in tallies.items()
@@ -111,13 +117,14 @@ class Coding:
             options.action_labels or taken.decide(notes),
             columns.roles["action"],
             extras=tuple((name, tally.labels() if tally.words else None) for name, tally in extras.items()),
+            dates=tuple(extra_dates),
         )
         calendar.decide(notes)
         treated = None
         if chances:
             settle = chances.treated if "treatment_prob" in columns else chances.decide
             treated = settle(schema.actions, notes)
-        return cls(_with_legal_columns(schema, head, columns), categories, dates, calendar, treated)
+        return cls(_with_legal_columns(schema, head, columns), categories, dates, calendar, treated, extra_dates)
 
     def dataset(self, line: Timeline, reading: Reading) -> Dataset:
         """Returns the episodes, with the names of what the numbers stand for."""

@@ -170,7 +170,7 @@ def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool =
         categories=Schema(coding.schema.features).category_columns(observations),
         next_observations=following,
         file_ends=np.isin(np.arange(table.num_rows), table.file_ends) if table.file_ends else None,
-        extras={name: extra(table, name, labels) for name, labels in coding.schema.extras} or None,
+        extras={name: _kept(table, name, labels, coding) for name, labels in coding.schema.extras} or None,
         closing=closing if closing.any() else None,
         **arrays,
     )
@@ -286,6 +286,12 @@ def _episodes(table: Table, roles: Roles, closing: np.ndarray) -> np.ndarray | N
 def extra(table: Table, name: str, labels: Sequence[str] | None) -> Nest:
     """Returns a further column as floats. With labels, those are their positions."""
     return table.map(name, lambda _, x: categories.number(x, labels) if labels else as_numbers(x).astype(np.float64))
+
+
+def _kept(table: Table, name: str, labels: Sequence[str] | None, coding: Coding) -> Nest:
+    if name not in coding.extra_dates:
+        return extra(table, name, labels)
+    return calendar.as_times(table, [name], clock.read(table, [name], coding.extra_dates[name]))
 
 
 def _times(table: Table, roles: Roles, role: str, coding: Coding, closing: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def unsupported(task: EvaluationTask, reach: float) -> np.ndarray:
     if task.target.is_logged:
         return np.zeros(choices.shape[:2], np.float32)
     if task.log.num_actions:
-        return choices * _never_taken(task, choices)
+        return choices * never_taken(task, choices)
     return (_in_a_gap(task.log.actions, choices) | _far_from_the_logger(task, reach)) / np.float32(choices.shape[1])
 
 
@@ -47,8 +47,8 @@ def with_settings_as_choices(task: EvaluationTask) -> EvaluationTask:
     return task if change is None else task.recast(change)
 
 
-def _never_taken(task: EvaluationTask, choices: np.ndarray) -> np.ndarray:
-    """Returns whether the logger would never take each action in each row's state `[N, A]`."""
+def never_taken(task: EvaluationTask, choices: np.ndarray) -> np.ndarray:
+    """Returns whether the logger would never take each action in each row's state `[N, A]`, for a policy's chances."""
     is_certain = propensities.fitted(task).is_certain
     is_other = task.log.actions[:, None] != np.arange(choices.shape[1])
     if is_certain.all():

@@ -37,6 +37,12 @@ class CrossFitted(FittedQ):
         """What Q is made of, in words."""
         return max((q.label for _, q in self._parts), key=len)
 
+    @property
+    def q(self) -> ridge.RidgeQ:
+        """The Q of a question that has only one part."""
+        [(_, q)] = self._parts
+        return q
+
     def boosted(self) -> CrossFitted:
         """Returns it with boosted trees in each Q."""
         return CrossFitted([(task, q.boosted()) for task, q in self._parts])

@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from acme_ext.ope.diagnostics.balance import Balance
 from acme_ext.ope.inference.measurement import Estimate
+from acme_ext.workflows.evaluate.frontier import Frontier
 from acme_ext.workflows.evaluate.report import PolicyReport
 from acme_ext.workflows.runtime import charts
 from acme_ext.workflows.runtime.charts import BLUE, LARGEST, MUTED, Scale
@@ -111,6 +112,23 @@ def quantiles(policy: PolicyReport, scale: Scale) -> str:
     return _url(axes)
 
 
+def frontier(budgets: Frontier) -> str:
+    """Draws the gain against the spending, with a band. The limit is a dashed line, and the policy a large dot."""
+    spent = [point.spending.value for point in budgets.points]
+    across = Scale.around(spent, [budgets.limit])
+    upright = Scale.around([0, *(x for point in budgets.points for x in (point.gain.value, *point.gain.interval))])
+    axes = _chart(across, "spending in an episode", height=130)
+    lows, highs = zip(*(map(upright.clip, point.gain.interval) for point in budgets.points), strict=True)
+    axes.fill_between(spent, lows, highs, color=BLUE, alpha=0.15, linewidth=0)
+    axes.axhline(0, color=MUTED, linewidth=0.8)
+    axes.axvline(budgets.limit, color=MUTED, linewidth=0.8, linestyle="--")
+    axes.plot(spent, [point.gain.value for point in budgets.points], "-o", color=BLUE, linewidth=1.3, markersize=3)
+    axes.plot(budgets.chosen.spending.value, budgets.chosen.gain.value, "o", color=BLUE, markersize=7)
+    axes.set_ylim(upright.ends)
+    axes.set_ylabel("gain", color=MUTED, size=9)
+    return _url(axes)
+
+
 def curves(rows: Sequence[Mapping[str, Any]], suffix: str, band: tuple[float, float] | None) -> str | None:
     """Draws against the steps each estimator's columns whose names end in `suffix`, if there are any.
 
@@ -165,8 +183,8 @@ def _row(height: float, scale: Scale) -> Axes:
     return axes
 
 
-def _chart(across: Scale, title: str, above: float = 8) -> Axes:
-    axes = _axes(88, across, left=_BESIDE_LABELS, below=_BELOW_TITLE, above=above)
+def _chart(across: Scale, title: str, above: float = 8, height: float = 88) -> Axes:
+    axes = _axes(height, across, left=_BESIDE_LABELS, below=_BELOW_TITLE, above=above)
     axes.set_xlabel(title, color=MUTED, size=9)
     axes.yaxis.set_major_locator(MaxNLocator(4))
     axes.yaxis.set_major_formatter("{x:z.6g}")

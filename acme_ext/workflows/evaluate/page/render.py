@@ -50,6 +50,7 @@ def render(
         "value": functools.partial(_value, places=_places(estimates)),
         "number": _number,
         "change": lambda x: "+" * (x > 0) + _number(float(f"{x:.3g}")),
+        "rough": lambda x: _number(float(f"{round(x, 6):.3g}")),
         "percent": "{:.1%}".format,
         "visible": lambda text: text if text.isprintable() else repr(text),
     }

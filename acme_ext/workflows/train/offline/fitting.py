@@ -12,7 +12,7 @@ import tree
 from acme import types
 from acme.utils import counting
 
-from acme_ext.agents import Algorithm, BuiltAgent, TaskSpec
+from acme_ext.agents import Algorithm, TaskSpec
 from acme_ext.data import Dataset, DatasetStream
 from acme_ext.data.storage.stream import in_memory
 from acme_ext.data.truncation.completion import complete, transitions
@@ -50,7 +50,7 @@ def train_offline(
     # Inside a loop that XLA compiles, a CPU takes seven times as long over the gradients of convolutions.
     convolves = has_images and not getattr(algorithm, "reads_thumbnails", False)
     built = algorithm.built(task, batches, counter=counter, jit_compile=False if convolves else None)
-    remember(built, log)
+    remember(built.policy, log)
     stride = _IMAGE_UPDATES_AT_ONCE if convolves else _UPDATES_IN_A_ROW
     tested = None if run.testing.env is None else testing.compile_policy(built.policy)
     test_steps = run.steps
@@ -106,7 +106,7 @@ def rows_of(
     return rows._replace(reward=(rows.reward / task.reward_scale).astype(np.float32)), weights
 
 
-def remember(built: BuiltAgent, log: Log) -> None:
+def remember(policy: snt.Module, log: Log) -> None:
     """Gives the policy the names of the log's columns and actions, and the episodes that it learns from."""
-    built.policy.schema = log.schema
-    built.policy.training_episodes = Episodes.of([log] if isinstance(log, Dataset) else log.parts()).to_bytes()
+    policy.schema = log.schema
+    policy.training_episodes = Episodes.of([log] if isinstance(log, Dataset) else log.parts()).to_bytes()

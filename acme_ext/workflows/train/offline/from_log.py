@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +13,14 @@ import numpy as np
 
 from acme_ext.agents import Algorithm, algorithms
 from acme_ext.agents.algorithms.auto import Auto
+from acme_ext.agents.algorithms.from_scores import FromScores, Limited
 from acme_ext.data import Dataset, DatasetStream
 from acme_ext.data.storage.stream import in_memory
 from acme_ext.data.truncation.completion import complete
 from acme_ext.errors import InputError, InputWarning, check_range
 from acme_ext.ope.diagnostics import answerable
 from acme_ext.policies import Policy, load_policy
+from acme_ext.workflows.evaluate import candidates, questions
 from acme_ext.workflows.evaluate.report import Report
 from acme_ext.workflows.evaluate.workflow import evaluate
 from acme_ext.workflows.runtime.provenance import describe_data
@@ -42,14 +44,17 @@ def train_from_log(
     incumbent = None if start_from is None else Selection.read(Path(start_from)).chosen
     given = {**({} if incumbent is None else {"discount": incumbent.settings["discount"]}), **job.given}
     likeliest = max(algorithms.forms(job.kind), key=lambda form: len(given.keys() & algorithms.hyperparameters(form)))
-    seed = algorithms.configure(likeliest, given, online=False).seed  # Bad options are refused before the log is read.
+    asked = algorithms.configure(likeliest, given, online=False)  # Bad options are refused before the log is read.
+    limited = list(asked.limits or ()) if isinstance(asked, Limited) else []
     if isinstance(data, str) and data.startswith(("gymnasium:", "bsuite:", "dm_control:")):
         raise InputError(f"{data} is an environment, not a log. Give it as --env.")
-    whole = read_log(data, job.progress, **reading)
+    whole = read_log(data, job.progress, **candidates.with_columns(data, reading, (), limited))
     job = dataclasses.replace(job, kind=algorithms.for_actions(job.kind, whole.action_spec))
     _check_suits(job.kind, whole)
+    if limited:
+        _check_limits(limited, in_memory(whole))
     earlier = {} if start_from is None else {"earlier": load_policy(start_from)}
-    log, unseen = split(whole, held_out, seed, *earlier.values())
+    log, unseen = split(whole, held_out, asked.seed, *earlier.values())
     if unseen is not None and (flaw := answerable.flaw(in_memory(whole))):
         warnings.warn(f"The policy is trained, but not evaluated. {flaw}", InputWarning, stacklevel=3)
         unseen = None
@@ -63,11 +68,11 @@ def train_from_log(
             if run.folder is not None and (run.folder / FILE).exists():
                 selection = Selection.read(run.folder)
             else:
-                candidates = cross_validation.candidates(algorithm, in_memory(log), incumbent)
-                selection = cross_validation.select(candidates, log, _horizon(log, algorithm.discount), job.progress)
+                horizon = _horizon(log, algorithm.discount)
+                selection = cross_validation.select(algorithm, log, horizon, incumbent, job.progress)
                 selection.write(run.folder)
             algorithm = cross_validation.configured(algorithm, selection.chosen)
-        policy = TrainedPolicy(fitting.train_offline(run.lasting(algorithm.steps), algorithm, log), job.kind.name)
+        policy = _trained(run.lasting(algorithm.steps), algorithm, log, job.kind.name, is_evaluated=unseen is not None)
         policy.selection = selection
         policy.test = None if run.testing.env is None else fitting.test(run, algorithm, policy)
         report = None if unseen is None else _evaluate({"trained": policy, **earlier}, unseen, algorithm, run)
@@ -77,12 +82,30 @@ def train_from_log(
         return record(policy, run)
 
 
+def _trained(run: Run, algorithm: Algorithm, log: Log, name: str, is_evaluated: bool) -> TrainedPolicy:
+    from acme_ext.workflows.train.offline import fitting, trees
+
+    if not isinstance(algorithm, FromScores):
+        return TrainedPolicy(fitting.train_offline(run, algorithm, log), name)
+    network, budget = trees.train_trees(run, algorithm, log, _horizon(log, algorithm.discount), is_evaluated)
+    policy = TrainedPolicy(network, name)
+    policy.budget = budget
+    return policy
+
+
+def _check_limits(names: Sequence[str], log: Dataset) -> None:
+    if reason := FromScores.unsuited(log) if log.num_actions else "The log's actions are continuous.":
+        raise InputError(f"limits needs a table with a few discrete actions. {reason} Put the cost in the reward.")
+    for name in names:
+        questions.metric(log, name)
+
+
 def _check_suits(kind: type[Algorithm], log: Log) -> None:
     algorithms.check_actions(kind, log.action_spec, online=False)
     reason = kind.unsuited(in_memory(log))
     if kind is Auto and (groups := Groups.of(log)).size < _FEWEST_TO_SPLIT:
         reason = f"It needs {_FEWEST_TO_SPLIT} {groups.noun}s to compare policies, and there are {groups.size}."
-    if reason := reason or (answerable.flaw(in_memory(log)) if kind is Auto else None):
+    if reason := reason or (answerable.flaw(in_memory(log)) if issubclass(kind, Auto | FromScores) else None):
         raise InputError(f"{kind.name} cannot learn from this log. {reason} Choose another --algorithm, such as iql.")
     if kind.online:
         message = f"{kind.name} overrates actions that the log never took, and often collapses there."
@@ -133,6 +156,7 @@ def _evaluate(policies: Mapping[str, Policy], log: Log, algorithm: Algorithm, ru
         discount=algorithm.discount,
         horizon=_horizon(log, algorithm.discount),
         seed=algorithm.seed,
+        metrics=list(algorithm.limits or ()) if isinstance(algorithm, Limited) else (),
         allow_training_episodes=True,  # These were held out, however like the others they look.
         out=None if run.folder is None else run.folder / "held_out",
         checkpoint_interval_minutes=run.checkpoint_interval_minutes,

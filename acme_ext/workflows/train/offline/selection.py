@@ -23,8 +23,8 @@ class Trial:
     Attributes:
       algorithm: Its name.
       settings: Its hyperparameters.
-      gain: Its cross-validated value less the logging policy's, or None if its training diverged. The best of several
-        is flattered by luck.
+      gain: Its cross-validated value less the logging policy's, or None if it diverged or missed a limit. The best of
+        several is flattered by luck.
       warnings: The codes of any reasons why that figure is void.
     """
 
@@ -35,7 +35,9 @@ class Trial:
 
     @property
     def label(self) -> str:
-        """The algorithm and its caution, as flags."""
+        """The algorithm and what tells it from others of that name, as flags."""
+        if (action := self.settings.get("action")) is not None:
+            return f"{self.algorithm} --action={action}"
         caution = self.settings.get("conservative_weight")
         return self.algorithm if caution is None else f"{self.algorithm} --conservative_weight={caution:g}"
 

@@ -4,8 +4,9 @@
 SET ?= $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),reverb,current)
 PYTHON_reverb := 3.11
 PYTHON_current := 3.12
+PYTHON_lowest := 3.11
 ifndef PYTHON_$(SET)
-$(error SET is "$(SET)". Choose current or reverb)
+$(error SET is "$(SET)". Choose current, reverb or lowest)
 endif
 
 VENV := .venv-$(SET)
@@ -70,6 +71,8 @@ COMPILE = $(UV) pip compile --quiet --no-annotate --custom-compile-command 'make
 lock: | $(UV)
 	$(COMPILE) --universal --python-version 3.12 --output-file requirements/current.txt
 	$(COMPILE) --extra reverb --python-platform x86_64-manylinux_2_28 --python-version 3.11 --output-file requirements/reverb.txt
+	sed -n '/^CORE/,/^]/s/ *"\([^"]*\)>=\([^"]*\)".*/\1==\2/p' setup.py > requirements/lowest.in
+	$(COMPILE) requirements/lowest.in --python-platform x86_64-manylinux_2_28 --python-version 3.11 --output-file requirements/lowest.txt
 
 clean:
-	rm -rf .venv-current .venv-peer .venv-reverb .venv-uv .mypy_cache .pytest_cache .ruff_cache .hypothesis build *.egg-info
+	rm -rf .venv-current .venv-lowest .venv-peer .venv-reverb .venv-uv .mypy_cache .pytest_cache .ruff_cache .hypothesis build *.egg-info

@@ -28,7 +28,7 @@ CORE = [
     "pandas>=2.2",
     "pillow",
     "protobuf>=4.22",
-    "pyarrow>=15",
+    "pyarrow>=18",
     "python-calamine",
     "pyyaml",
     "scikit-learn>=1.7",

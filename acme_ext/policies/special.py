@@ -51,7 +51,7 @@ class UniformPolicy(Policy):
         output = self.distribution(observations, action_spec, seed=int(rng.integers(2**63)))
         return output if output.ndim == 2 else output[:, 0]
 
-    def recommend(self, table: pd.DataFrame, *, columns: Sequence[str] | None = None, seed: int = 0) -> pd.Series:
+    def recommend(self, table: pd.DataFrame, **options: Any) -> NoReturn:
         raise InputError("`uniform` takes its actions from a log, and a table has none. Give another policy.")
 
 
@@ -72,7 +72,7 @@ class LoggedPolicy(Policy):
     def start(self, batch_size: int) -> NoReturn:
         raise InputError("`logged` is known only through its log, and cannot be run. Give a function or a snapshot.")
 
-    def recommend(self, table: pd.DataFrame, *, columns: Sequence[str] | None = None, seed: int = 0) -> pd.Series:
+    def recommend(self, table: pd.DataFrame, **options: Any) -> NoReturn:
         self.start(0)
 
 
@@ -152,7 +152,7 @@ class RecurrentPolicy(Policy):
         """Raises `InputError`: an observation alone does not decide the action."""
         return self._refuse(observations)
 
-    def recommend(self, table: pd.DataFrame, *, columns: Sequence[str] | None = None, seed: int = 0) -> pd.Series:
+    def recommend(self, table: pd.DataFrame, **options: Any) -> NoReturn:
         self._refuse(table)
 
     def along(self, log: Dataset, action_spec: specs.BoundedArray, seed: int) -> np.ndarray:

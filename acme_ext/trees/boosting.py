@@ -36,8 +36,9 @@ def advantages(table: BinnedTable, outcomes: Outcomes, which: int = 0) -> Forest
     forest: list[Node] = [Leaf(tuple(np.average(targets[0], 0, weights).tolist()))]
     for target in targets:
         misses = target - nodes.scores(forest, table.matrix)
-        losses, added = [loss(misses)], []
-        while len(added) < min(_MOST_ROUNDS, np.argmin(losses) + _PATIENCE):
+        losses = [loss(misses)]
+        added: list[Node] = []
+        while len(added) < min(_MOST_ROUNDS, int(np.argmin(losses)) + _PATIENCE):
             added.append(_tree(table, trained, misses, weights, _DEPTH))
             misses -= nodes.scores(added[-1:], table.matrix)
             losses.append(loss(misses))

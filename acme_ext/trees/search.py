@@ -24,26 +24,35 @@ _FALSE_SPLITS = 0.05
 
 
 def best_tree(table: BinnedTable, outcomes: Outcomes, depth: int) -> Node:
-    """Returns the best that keeps within the room. If none is found, it is one that spends about the least."""
+    """Returns the best that keeps within the room. If none is found, it is one that spends about the least.
+
+    A split that a limit needs cannot be pruned, even if noise chose it. So under limits each depth is tried, and has to
+    surely beat the shallower ones.
+    """
     values = outcomes.weights[:, None, None] * outcomes.robust
-    rows = np.arange(len(values))
+    rows, room = np.arange(len(values)), outcomes.room
+    search = _Search(table, values)
 
     def priced(prices: np.ndarray) -> _Search:
         return _Search(table, values @ np.append(1, -prices)[:, None])
 
-    def act(prices: np.ndarray) -> np.ndarray:
-        return nodes.scores([priced(prices).grow(rows, depth)], table.matrix).argmax(1)
+    def of_depth(depth: int) -> Node:
+        prices = outcomes.prices(
+            lambda x: nodes.scores([priced(x).grow(rows, depth)], table.matrix).argmax(1), _HALVINGS
+        )
+        tree = priced(prices).grow(rows, depth)
+        for _ in range(_SWEEPS):
+            tree = search.refit(tree, rows, depth, room)
+        if _fits(search.total(tree, rows), room):
+            return search.prune(tree, rows, room)
+        return priced(prices).prune(tree, rows, np.zeros(0))
 
-    free = priced(outcomes.prices(act, _HALVINGS))
-    limited = _Search(table, values)
-    tree = free.grow(rows, depth)
-    for _ in range(_SWEEPS):
-        tree = limited.refit(tree, rows, depth, outcomes.room)
-    if _fits(limited.total(tree, rows), outcomes.room):
-        tree = limited.prune(tree, rows, outcomes.room)
-    else:
-        tree = free.prune(tree, rows, np.zeros(0))
-    return free.finish(tree, rows)
+    best, *deeper = map(of_depth, range(min(1, depth), depth + 1) if len(room) else [depth])
+    for tree in deeper:
+        if _fits(search.total(tree, rows), room):
+            is_needed = not _fits(search.total(best, rows), room)
+            best = tree if is_needed or search.surely_beats(tree, best, rows) else best
+    return search.finish(best, rows)
 
 
 class _Search:
@@ -100,6 +109,12 @@ class _Search:
                     return self.prune(best, rows, room)
         return branch
 
+    def surely_beats(self, tree: Node, other: Node, rows: np.ndarray) -> bool:
+        """Whether its lead is more than luck could give, with a share of luck for each further leaf."""
+        lead = self._earned(tree, rows)[:, 0] - self._earned(other, rows)[:, 0]
+        further = max(1, len(list(nodes.leaves(tree))) - len(list(nodes.leaves(other))))
+        return bool(lead.sum() > self._luck() * math.sqrt(further) * np.linalg.norm(lead))
+
     def finish(self, node: Node, rows: np.ndarray) -> Node:
         """Gives each leaf its share of the rows, and ranks its other actions for where its own is not legal."""
         if isinstance(node, Branch):
@@ -115,11 +130,11 @@ class _Search:
             actions[own] = leaf.action
         return self._values[rows, actions[rows]]
 
-    def _luck(self, split: Split) -> float:
+    def _luck(self, split: Split | None = None) -> float:
         """Returns the z-score that the best of all splits may reach on noise. The best of L levels adds √(L/π)."""
-        cut = self._table.columns[split.column]
+        cut = split and self._table.columns[split.column]
         levels = max(0, cut.size - 5) if isinstance(cut, Categories) else 0
-        return float(special.ndtri(1 - _FALSE_SPLITS / len(self._table.columns))) + math.sqrt(levels / math.pi)
+        return float(special.ndtri(1 - _FALSE_SPLITS / max(1, len(self._table.columns)))) + math.sqrt(levels / math.pi)
 
     def _best_branch(self, one: Node, other: Node, rows: np.ndarray, room: np.ndarray) -> Branch | None:
         """Returns the best way to share the rows between two trees."""

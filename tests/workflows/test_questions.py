@@ -118,13 +118,15 @@ def test_the_command_line_the_page_and_its_command(tmp_path, monkeypatch, capsys
         ({"metrics": ["region"]}, "holds text"),
         ({"metrics": ["gaps"]}, "blank or infinite in"),
         ({"metrics": ["costs"]}, "'costs', which the log lacks"),
-        ({"by": "episode"}, "at most 20"),
+        ({"by": "name"}, "at most 20"),
         ({"horizons": [0]}, "horizons"),
         ({"baseline": "idle"}, "the policies are"),
     ],
 )
 def test_a_bad_question_is_refused(options, message):
-    log = customers(100).assign(gaps=lambda log: log.cost.where(log.cost > 0))
+    log = customers(100).assign(
+        gaps=lambda log: log.cost.where(log.cost > 0), name=lambda log: "c" + log.episode.astype(str)
+    )
     with pytest.raises(InputError, match=message):
         acme_ext.evaluate(log, "uniform", columns=COLUMNS, **options)
 

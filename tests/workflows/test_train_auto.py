@@ -13,9 +13,10 @@ import acme_ext
 from acme_ext.cli.main import main
 from acme_ext.errors import InputError, InputWarning
 from tests import logs
+from tests.trees import trials
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "selection_v1"
-BRIEF = {"steps": 2, "hidden_sizes": [2], "discount": 0.9}  # The networks learn nothing, so `fpi` must be chosen.
+BRIEF = {"steps": 2, "hidden_sizes": [2], "discount": 0.9}
 BEST = logs.two_state_value([[0, 1], [1, 0]], 0.9)
 
 
@@ -25,7 +26,7 @@ def test_it_chooses_the_best_resumes_without_choosing_again_and_goes_on_with_a_l
     shorter = logs.write_csv(longer.select(np.arange(120)), tmp_path / "shorter.csv")
     call = ["train", "--algorithm=auto", "--steps=2", "--hidden_sizes=2", "--discount=0.9"]
     assert main([*call, f"--data={shorter}", f"--out={tmp_path / 'first'}"]) == 0
-    assert "chosen  fpi --conservative_weight=1" in capsys.readouterr().out
+    assert "chosen  tree" in capsys.readouterr().out
     trained = json.loads((tmp_path / "first/results.json").read_text())["policies"][0]
     assert (trained["decision"], trained["value"]) == ("better", pytest.approx(BEST, rel=0.05))
 
@@ -47,6 +48,12 @@ def test_it_says_so_where_no_action_matters():
     table = table.assign(reward=rng.normal(size=count), episode=range(count), terminated=True)
     with pytest.warns(InputWarning, match="beats the logging policy"):
         assert acme_ext.train("auto", table, **BRIEF).evaluation["trained"].decision == "cannot_tell"
+
+
+def test_it_takes_a_constant_where_that_is_best_and_tries_no_network():
+    policy = trials.train("auto", trials.uniform("a", count=1500), {"none": 0, "send": 1}, held_out=0.2)
+    assert policy.selection.chosen.label == "constant --action=send" and policy.to_sql("duckdb") == "'send'"
+    assert {trial.algorithm for trial in policy.selection.trials} == {"constant", "tree", "fqi", "fpi"}
 
 
 def test_a_stored_selection_is_carried_out(tmp_path, monkeypatch):

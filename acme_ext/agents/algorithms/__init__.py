@@ -43,7 +43,7 @@ _ONLINE = (dqn.DQN, ddpg.DDPG, pg.PG, actor_critic.ActorCritic, sac.SAC, td3.TD3
 _FOR_TABLES = (constant.Constant, tree.Tree, fqi.FQI, fpi.FPI)
 _OFFLINE = (auto.Auto, *_FOR_TABLES, cql.CQL, td3_bc.TD3BC, iql.IQL, crr.CRR, bc.BC, awac.AWAC, rebrac.ReBRAC)
 _CONTINUOUS_FORMS: dict[type[Algorithm], type[Algorithm]] = {cql.CQL: continuous_cql.ContinuousCQL}
-_BUILT_IN = (*_ONLINE, *_OFFLINE, *_CONTINUOUS_FORMS.values())
+_BUILT_IN: tuple[type[Algorithm], ...] = (*_ONLINE, *_OFFLINE, *_CONTINUOUS_FORMS.values())
 _registry: dict[str, type[Algorithm]] = {kind.name: kind for kind in (*_ONLINE, *_OFFLINE)}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import sonnet as snt
 import tensorflow as tf
@@ -82,8 +83,9 @@ def gaussian_nll(mean: tf.Tensor, scale: tf.Tensor, sample: tf.Tensor) -> tf.Ten
     return tf.reduce_sum(0.5 * tf.square((sample - mean) / scale) + tf.math.log(scale), axis=1)
 
 
-def squashed_draw(mean: tf.Tensor, scale: tf.Tensor, seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def squashed_draw(moments: Sequence[tf.Tensor], seed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the tanh of a Gaussian draw `[..., K]`, and its log density `[...]`. Both have gradients."""
+    mean, scale = moments
     noise = tf.random.stateless_normal(tf.shape(mean), seed)
     draw = mean + scale * noise
     gaussian = -0.5 * tf.square(noise) - tf.math.log(scale) - 0.5 * math.log(2 * math.pi)

@@ -65,7 +65,8 @@ class AWACLearner(Learner):
 
     def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         def next_value() -> tf.Tensor:
-            action = self._draw(*modes.call(self._policy, batch.next_observation), randomness.fold(seed, 1))
+            mean, scale = modes.call(self._policy, batch.next_observation)
+            action = self._draw(mean, scale, randomness.fold(seed, 1))
             return self._critics.target_value(batch.next_observation, action)
 
         with tf.GradientTape() as tape:

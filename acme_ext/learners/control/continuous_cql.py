@@ -59,7 +59,7 @@ class ContinuousCQLLearner(SACLearner):
 
         def next_value() -> tf.Tensor:
             """The authors' code backs up no entropy."""
-            unit, _ = losses.squashed_draw(*next_moments, seed)
+            unit, _ = losses.squashed_draw(next_moments, seed)
             return self._critics.target_value(batch.next_observation, self._box.from_unit(unit))
 
         return self._critics.fit(batch, self._steps, next_value, gap)[0]
@@ -72,7 +72,7 @@ class ContinuousCQLLearner(SACLearner):
             tf.stack([now] * self._samples + [then] * self._samples)
             for now, then in zip(moments, next_moments, strict=True)
         )
-        drawn, log_probs = losses.squashed_draw(mean, scale, randomness.fold(seed, 1))
+        drawn, log_probs = losses.squashed_draw((mean, scale), randomness.fold(seed, 1))
         uniform = tf.random.stateless_uniform(tf.shape(drawn[: self._samples]), randomness.fold(seed, 2), -1, 1)
         uniform_log_probs = tf.fill(tf.shape(uniform)[:2], -math.log(2) * math.prod(self._box.shape))
         return tf.concat([uniform, drawn], 0), tf.concat([uniform_log_probs, log_probs], 0)

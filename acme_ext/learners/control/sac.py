@@ -80,7 +80,7 @@ class SACLearner(Learner):
             moments = self._policy.moments(batch.observation, is_training=True)
             with tape.stop_recording():
                 critic_loss = self._update_critics(batch, moments, temperature, randomness.fold(seed, 1))
-            unit, log_prob = losses.squashed_draw(*moments, seed)
+            unit, log_prob = losses.squashed_draw(moments, seed)
             q = self._critics.value(batch.observation, self._box.from_unit(unit))
             policy_loss = tf.reduce_mean(temperature * log_prob - q)
             excess_entropy = tf.stop_gradient(-tf.reduce_mean(log_prob) - self._target_entropy)
@@ -95,7 +95,7 @@ class SACLearner(Learner):
         """Takes the policy's `moments` in the batch's own states, and returns the loss."""
 
         def soft_value() -> tf.Tensor:
-            unit, log_prob = losses.squashed_draw(*self._policy.moments(batch.next_observation), seed)
+            unit, log_prob = losses.squashed_draw(self._policy.moments(batch.next_observation), seed)
             return (
                 self._critics.target_value(batch.next_observation, self._box.from_unit(unit)) - temperature * log_prob
             )

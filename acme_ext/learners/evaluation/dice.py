@@ -10,6 +10,8 @@ never negative. The last term only steadies the game, since the constraints dete
 
 Given ν and λ, the best ζ is max(0, 1 + m), where m(s, a) is the mean of what multiplies it. So m is learned by
 regression, with Newton steps for its last layer. It then stays near that best response, and the players do not circle.
+
+The last term is centred on 1, so that ν is 0 for the logging policy.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Learners that play Q against a test function f(s, a), which looks for where the residuals do not average 0."""
+"""Learners that play Q against a test function f(s, a), which looks for where the residuals do not average 0.
+
+Q learns more slowly than f, so that f stays near its best response.
+"""
 
 from __future__ import annotations
 

@@ -4,6 +4,8 @@
 - Stage 2 predicts each row from the others.
 - w takes a damped Gauss-Newton step, where the paper solves for it anew on each noisy batch.
 - The optimiser is SOAP.
+
+Without the jackknife, K instruments in a batch of B give back K/B of each row's own noise.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Where the model's answer is in doubt, weighs it against FQE's network by the same held-out evidence."""
+"""Where the model's answer is in doubt, weighs it against FQE's network by the same held-out evidence.
+
+ω is rough there, so a correction is taken to leave about as much error as it removes.
+"""
 
 from __future__ import annotations
 

@@ -62,7 +62,7 @@ def _success_reward(demonstrations: Sequence[_Arrays]) -> float:
     if sure := [_outcomes(found)[1][-1] for found in demonstrations if _is_marked_early(found)]:
         return min(sure)
     is_shaped = any(_outcomes(found)[1][:-1].any() for found in demonstrations)
-    return _ROBOSUITE_SUCCESS if is_shaped else np.finfo(float).tiny
+    return _ROBOSUITE_SUCCESS if is_shaped else float(np.finfo(float).tiny)
 
 
 def _shards(name: str, found: _Arrays, success_reward: float) -> Iterator[Shard]:

@@ -1,4 +1,7 @@
-"""RL Unplugged: TFRecord files with an episode, or a few steps of one, in each record. No schema comes with them."""
+"""RL Unplugged: TFRecord files with an episode, or a few steps of one, in each record. No schema comes with them.
+
+Rewards and discounts are stored a step late. In the real-world suite so are actions, and in Atari only discounts are.
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,8 @@
 A jolt moves all of a robot's joints in a way that its pose dictates. Noise of the same size that ignores this leads to
 states that the robot cannot be in, and makes it fall. So each quantity's noise is predicted from those before it, as
 in an autoregressive model (Zhang et al. 2021), but linearly, which needs only one pass of a network.
+
+Each group of noise is centred, since its mean is luck and would act as a drift.
 """
 
 from __future__ import annotations

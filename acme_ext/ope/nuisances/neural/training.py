@@ -1,4 +1,8 @@
-"""Trains Q = φ·w, and ends with the method's own w or with the LSTD solve that all methods can share."""
+"""Trains Q = φ·w, and ends with the method's own w or with the LSTD solve that all methods can share.
+
+The solve is on the whole log: on one batch it moves the estimate by tens of percent. A damped solve also runs during
+training, since gradients carry values only one step at a time.
+"""
 
 from __future__ import annotations
 

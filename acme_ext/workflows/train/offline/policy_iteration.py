@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -26,6 +27,9 @@ from acme_ext.workflows.evaluate import questions
 
 _WATCHED_ONE_IN = 5
 _OTHER_BUDGETS = 6
+_CORRECTIONS = 3
+_UNSPENT = 0.05  # The share of a limit that is not worth another fit.
+_SLOPES = 0.5, 4.0  # Of the true spending against the foreseen. A tree's moves in jumps, which would mislead a secant.
 
 
 class LimitError(InputError):
@@ -67,26 +71,50 @@ class PolicyIteration:
         self._ceilings = np.array(list(self._limits.values())) + 1e-6 * self._scales
 
     def run(self, algorithm: FromScores, on_step: Callable[[dict[str, Any]], None] = lambda row: None) -> Iterate:
-        """Returns the best iterate that keeps to the limits. It takes up to twice the steps to find one that does."""
-        outcomes, tried = self._scored(self._task)[1], list[Iterate]()
-        while len(tried) < (1 if any(map(self._is_allowed, tried)) else 2) * algorithm.steps:
-            forest = algorithm.improve(self._table, outcomes, self._task.log.schema)
-            if any(forest == each.forest for each in tried):
-                break
-            tried.append(self.valued(forest))
-            outcomes = tried[-1].outcomes
-            totals = dict(zip(["value", *(f"sum of {x}" for x in self._limits)], tried[-1].totals, strict=True))
-            on_step({"steps": len(tried), **totals})
-            if not self._task.carry.any() and self._is_allowed(tried[-1]):  # With no future, scores never change.
-                break
-        if allowed := list(filter(self._is_allowed, tried)):
-            return max(allowed, key=lambda each: each.totals[0])
-        nearest = min(tried, key=self._excess)
-        raise LimitError(self._limits, nearest.totals[1:], self._excess(nearest))
+        """Returns the best policy that keeps to the limits, of all that it values on the way."""
+        tried: list[Iterate] = []
 
-    def valued(self, forest: Forest) -> Iterate:
-        """Scores a policy."""
-        return Iterate(forest, *self._scored(self._task.for_policy(as_policy(forest, self._task.log.schema))))
+        def valued(outcomes: Outcomes, room: np.ndarray) -> Iterate:
+            forest = algorithm.improve(self._table, dataclasses.replace(outcomes, room=room), self._task.log.schema)
+            if not (known := [each for each in tried if each.forest == forest]):
+                policy = as_policy(forest, self._task.log.schema)
+                tried.append(Iterate(forest, *self._scored(self._task.for_policy(policy))))
+            return known[0] if known else tried[-1]
+
+        def best() -> Iterate:
+            return min(tried, key=lambda each: (self._excess(each), -each.totals[0]))
+
+        names = ["value", *(f"sum of {name}" for name in self._limits)]
+        outcomes = self._scored(self._task)[1]
+        for step in range(algorithm.steps if self._task.carry.any() else 1):  # With no future, scores never change.
+            count = len(tried)
+            found = self._calibrated(functools.partial(valued, outcomes), outcomes.room)
+            if len(tried) == count:
+                break
+            on_step({"steps": step + 1, **dict(zip(names, found.totals, strict=True))})
+            outcomes = (best() if self._limits else found).outcomes
+        if self._excess(best()):
+            valued(best().outcomes, np.full(len(self._limits), -np.inf))
+        if excess := self._excess(best()):
+            raise LimitError(self._limits, best().totals[1:], excess)
+        return best()
+
+    def _calibrated(self, valued: Callable[[np.ndarray], Iterate], room: np.ndarray) -> Iterate:
+        """Corrects the room by the secant method, until the policy that it gives spends about what is allowed.
+
+        The scores foresee spending only to first order. A gift that keeps a customer also buys all the later gifts.
+        """
+        found, slopes = valued(room), np.ones(len(room))
+        for _ in range(_CORRECTIONS):
+            left = found.outcomes.room
+            if not self._excess(found) and np.all(left <= _UNSPENT * abs(self._ceilings)):
+                break
+            room = room + left / slopes
+            earlier, found = found, valued(room)
+            if found is earlier and not self._excess(found):
+                break
+            slopes = np.clip(slopes * (1 - found.outcomes.room / np.where(left == 0, 1, left)), *_SLOPES)
+        return found
 
     def gains(self, found: Iterate) -> Forest:
         """Returns each action's expected advantage in the reward, where that policy follows it."""
@@ -106,9 +134,6 @@ class PolicyIteration:
 
     def _excess(self, iterate: Iterate) -> float:
         return float(np.max((iterate.totals[1:] - self._ceilings) / self._scales, initial=0))
-
-    def _is_allowed(self, iterate: Iterate) -> bool:
-        return not self._excess(iterate)
 
     def _scored(self, task: EvaluationTask) -> tuple[np.ndarray, Outcomes]:
         """The next policy aims a standard error under each limit, since what it will spend is only estimated."""

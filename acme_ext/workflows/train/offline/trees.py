@@ -43,12 +43,11 @@ def train_trees(
         [found] = workers.run([lambda: search.run(algorithm, on_step)])
     is_wanted = with_budget and bool(algorithm.limits)
     varied = Tree(limits=algorithm.limits) if isinstance(algorithm, Constant) else algorithm
-    gains, others = workers.run(
-        [lambda: search.gains(found), lambda: search.at_other_budgets(varied, found) if is_wanted else []]
-    )
+    [gains] = workers.run([lambda: search.gains(found)])
+    [others] = workers.run([lambda: search.at_other_budgets(varied, found) if is_wanted else []])
     network = ForestPolicy(found.forest, gains, schema)
     create_variables(network, [log.observation_spec])
-    network.action_labels = log.action_labels
+    network.action_labels = task.log.action_labels
     remember(network, log)
     if run.folder is not None:
         write_schema(run.folder, schema)

@@ -29,7 +29,7 @@ plugins:
 nav:
   - index.md
   - Tutorials: [analyst.md, researcher.md, glossary.md]
-  - Using it: [logs.md, policies.md, evaluating.md, training.md, environments.md, formats.md, large_logs.md, onnx.md]
+  - Using it: [logs.md, policies.md, evaluating.md, training.md, rules.md, environments.md, formats.md, large_logs.md, onnx.md]
   - Research: [estimators.md, benchmark.md, learners.md, acme.md, saving.md, components.md, sweeps.md, scaling.md]
   - Background: [method.md, figures.md, development.md, changelog.md]
   - API: [api.md]

@@ -15,11 +15,13 @@ def simulate(policy: Callable[[pd.DataFrame], np.ndarray], members: int, months:
     now = pd.DataFrame({"member": np.arange(members) + 1001, "plan": plans, "visits": rng.poisson(4, members)})
     for month in pd.date_range("2025-01-01", periods=months, freq="MS"):
         contact = policy(now)
-        margin = np.where(now.plan == "full", 45, 20) - 10 * (contact == "call")
+        cost = 10 * (contact == "call")
+        margin = np.where(now.plan == "full", 45, 20) - cost
         left = rng.random(len(now)) < np.where(now.visits < 3, np.where(contact == "call", 0.1, 0.25), 0.04)
-        rows.append(now.assign(month=month, contact=contact, margin=margin, left=np.where(left, "yes", "no")))
+        outcome = {"cost": cost, "margin": margin, "left": np.where(left, "yes", "no")}
+        rows.append(now.assign(month=month, contact=contact, **outcome))
         now = now.assign(visits=rng.poisson(1 + 0.7 * now.visits))[~left]
-    return pd.concat(rows)[["member", "month", "plan", "visits", "contact", "margin", "left"]]
+    return pd.concat(rows)[["member", "month", "plan", "visits", "contact", "cost", "margin", "left"]]
 
 
 def export(seed: int = 0) -> pd.DataFrame:

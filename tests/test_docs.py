@@ -1,13 +1,16 @@
 """The manual's examples run, its commands parse, and its links lead somewhere.
 
 A page's Python blocks run in order, in a folder with `log.csv`, `members.csv` and `mine.py`. One that follows the line
-`<!-- needs: PACKAGE -->` is left out where that package is missing.
+`<!-- needs: PACKAGE -->` is left out where that package is missing. Two pages have tests of their own, which also
+check what they print: the analyst's tutorial and the page on rules.
 """
 
+import contextlib
 import importlib
 import importlib.util
 import re
 import shlex
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +22,7 @@ import acme_ext
 from acme_ext.agents import algorithms
 from acme_ext.cli import flags
 from acme_ext.cli.main import main
+from acme_ext.errors import InputError
 from docs import fitness_club
 
 pytestmark = pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
@@ -55,6 +59,13 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+def run_examples(page):
+    names = {"__name__": "__main__"}
+    for number, code in enumerate(blocks(page, "python"), 1):
+        exec(compile(code, f"{page}.md, block {number}", "exec"), names)
+    return names
+
+
 def check_learners(names):
     for name in ("dfiv", "fqe"):
         assert names["start_value"](names[name]) == pytest.approx(sum(0.9**step for step in range(5)), rel=0.02)
@@ -70,14 +81,14 @@ def check_researcher(names):
 
 
 def check_readme(names):
-    assert_prints("README", str(names["report"]))
+    assert_prints(blocks("README", "text")[1:], str(names["report"]))  # The first block is the log.
     future = fitness_club.simulate(names["lapsing"], members=50_000, months=120, seed=1)
     truth = (future.margin * 0.99 ** future.groupby("member").cumcount()).sum() / 50_000
     low, high = names["report"]["lapsing"].interval
     assert low < truth < high and truth == pytest.approx(393, rel=0.015)
 
 
-def assert_prints(page, printed):
+def assert_prints(outputs, printed):
     """The output that a page shows is what was printed, give or take the last digits."""
 
     def parts(line):
@@ -87,21 +98,17 @@ def assert_prints(page, printed):
         return re.findall(r"\d+(?:\.\d+)?|[^\W\d]+", line)
 
     found = [[float(x) if x[0].isdigit() else x for x in words(line)] for line in printed.splitlines()]
-    shown = [line for block in blocks(page, "text")[1:] for line in block.splitlines()]  # The first is the table.
+    shown = [line for block in outputs for line in block.splitlines()]
     assert shown and not [line for line in shown if parts(line) not in found]
 
 
 CHECKS = {"learners": check_learners, "researcher": check_researcher, "README": check_readme}
+WITH_EXAMPLES = [page for page in PAGES if blocks(page, "python") and page not in ("analyst", "rules")]
 
 
-@pytest.mark.parametrize(
-    "page",
-    [pytest.param(page, marks=[pytest.mark.slow] * (page in SLOW)) for page in PAGES if blocks(page, "python")],
-)
+@pytest.mark.parametrize("page", [pytest.param(x, marks=[pytest.mark.slow] * (x in SLOW)) for x in WITH_EXAMPLES])
 def test_the_examples_run(page, folder):
-    names = {"__name__": "__main__"}
-    for number, code in enumerate(blocks(page, "python"), 1):
-        exec(compile(code, f"{page}.md, block {number}", "exec"), names)
+    names = run_examples(page)
     if page in CHECKS:
         CHECKS[page](names)
 
@@ -115,12 +122,31 @@ def test_the_readmes_commands_run(folder):
 
 
 def test_the_analysts_tutorial_prints_what_it_shows_and_learns_whom_to_call(folder, capsys):
-    (folder / "rules.py").write_text(*blocks("analyst", "python"))
+    (folder / "rules.py").write_text(blocks("analyst", "python")[0])
     assert {main(words) for words in commands("analyst")} == {0}
-    assert_prints("analyst", capsys.readouterr().out)
+    assert_prints(blocks("analyst", "text")[1:], capsys.readouterr().out)  # The first block is the log.
     assert main([*commands("analyst")[1], "--policy=runs/trained"]) == 0  # Its training episodes are left out.
     calls = pd.read_csv("calls.csv")
-    assert ((calls.recommended_contact == "call") == (calls.visits < 3)).mean() > 0.9
+    assert ((calls.recommended_contact == "call") == (calls.visits < 3)).all()
+    assert calls.gain[calls.visits < 3].mean() > 0
+
+    policy, members = run_examples("analyst")["policy"], pd.read_csv("members.csv")
+    assert_prints([policy.describe()], blocks("analyst", "text")[-1])
+    assert blocks("analyst", "sql") == [policy.to_sql("sqlite") + "\n"]
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        members.to_sql("members", database)
+        chosen = [row[0] for row in database.execute(f"SELECT {policy.to_sql('sqlite')} FROM members ORDER BY rowid")]
+    assert chosen == policy.recommend(members).tolist()
+    assert set(chosen) == {"call", "none"}
+    assert "What a budget buys" in (folder / "runs/budget/held_out/report.html").read_text("utf-8")
+
+
+def test_the_page_on_rules_prints_what_it_shows(folder, capsys):
+    names = run_examples("rules")
+    assert names["offers"].offer.tolist() == names["policy"].recommend(names["shop"]).tolist()
+    assert_prints(blocks("rules", "text"), capsys.readouterr().out)
+    with pytest.raises(InputError, match="The least that is possible"):
+        acme_ext.train("tree", data=names["shop"], columns=names["roles"], limits={"cost": -0.1})
 
 
 def test_the_site_builds_with_a_page_for_each_module(tmp_path):

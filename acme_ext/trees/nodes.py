@@ -86,6 +86,14 @@ def leaves(node: Node) -> Iterator[Leaf]:
         yield from leaves(node.no)
 
 
+def with_one_split_less(node: Node) -> Iterator[Node]:
+    """Yields the trees in which one branch has given way to one of its own sides."""
+    if isinstance(node, Branch):
+        yield from (node.yes, node.no)
+        yield from (Branch(node.split, each, node.no) for each in with_one_split_less(node.yes))
+        yield from (Branch(node.split, node.yes, each) for each in with_one_split_less(node.no))
+
+
 def scaled(node: Node, factor: float) -> Node:
     """Returns the tree with all its scores multiplied."""
     if isinstance(node, Leaf):

@@ -26,8 +26,8 @@ _FALSE_SPLITS = 0.05
 def best_tree(table: BinnedTable, outcomes: Outcomes, depth: int) -> Node:
     """Returns the best that keeps within the room. If none is found, it is one that spends about the least.
 
-    A split that a limit needs cannot be pruned, even if noise chose it. So under limits each depth is tried, and has to
-    surely beat the shallower ones.
+    A split that a limit needs cannot just be pruned, even if noise chose it. So under limits each depth is tried, and has
+    to surely beat the shallower ones.
     """
     values = outcomes.weights[:, None, None] * outcomes.robust
     rows, room = np.arange(len(values)), outcomes.room
@@ -44,7 +44,8 @@ def best_tree(table: BinnedTable, outcomes: Outcomes, depth: int) -> Node:
         for _ in range(_SWEEPS):
             tree = search.refit(tree, rows, depth, room)
         if _fits(search.total(tree, rows), room):
-            return search.prune(tree, rows, room)
+            tree = search.prune(tree, rows, room)
+            return search.simplify(tree, rows, room) if len(room) else tree
         return priced(prices).prune(tree, rows, np.zeros(0))
 
     best, *deeper = map(of_depth, range(min(1, depth), depth + 1) if len(room) else [depth])
@@ -78,7 +79,7 @@ class _Search:
     def refit(self, node: Node, rows: np.ndarray, depth: int, room: np.ndarray) -> Node:
         """Gives each node in turn the best question or action that the room allows."""
         if isinstance(node, Leaf):
-            others = [leaf for leaf in self._leaves if leaf != node] if depth else []
+            others = [leaf for leaf in self._leaves if leaf != node] if depth > 0 else []
             rivals = [*self._leaves, *(self._best_branch(leaf, node, rows, room) for leaf in others)]
         else:
             rivals = [self._best_branch(node.yes, node.no, rows, room)]
@@ -108,6 +109,13 @@ class _Search:
                 if lead.sum() <= self._luck(node.split) * np.linalg.norm(lead):
                     return self.prune(best, rows, room)
         return branch
+
+    def simplify(self, tree: Node, rows: np.ndarray, room: np.ndarray) -> Node:
+        """Drops splits that only help to meet a limit, where moving the others does about as well."""
+        simpler = [self.refit(each, rows, 0, room) for each in nodes.with_one_split_less(tree)]
+        allowed = [each for each in simpler if _fits(self.total(each, rows), room)]
+        best = max(allowed, key=lambda each: self.total(each, rows)[0], default=None)
+        return tree if best is None or self.surely_beats(tree, best, rows) else self.simplify(best, rows, room)
 
     def surely_beats(self, tree: Node, other: Node, rows: np.ndarray) -> bool:
         """Whether its lead is more than luck could give, with a share of luck for each further leaf."""

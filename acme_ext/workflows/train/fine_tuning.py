@@ -108,7 +108,7 @@ class EarlierRun:
         Checkpointer({"learner": built.learner, "counter": counting.Counter()}, directory=self.folder)
         if built.learner.num_steps != task.earlier_updates:
             raise InputError(f"The run in {self.folder} has not finished. Resume it, and then fine-tune it.")
-        fitting.remember(built, self.log)
+        fitting.remember(built.policy, self.log)
         return ViewingAgent(
             self._view(environment),
             dataclasses.replace(built, exploration=built.exploration or _exploration(built, task)),

@@ -28,6 +28,7 @@ from acme_ext.workflows.evaluate import questions
 _WATCHED_ONE_IN = 5
 _OTHER_BUDGETS = 6
 _CORRECTIONS = 3
+_ROUNDING = 1e-5  # Of a column's spread. The fits are in float32.
 _UNSPENT = 0.05  # The share of a limit that is not worth another fit.
 _SLOPES = 0.5, 4.0  # Of the true spending against the foreseen. A tree's moves in jumps, which would mislead a secant.
 
@@ -68,7 +69,7 @@ class PolicyIteration:
         self._costs = [questions.metric(log, name) for name in self._limits]
         self._table = BinnedTable(columns_of(log.schema), as_matrix(log.schema, log.observations, log.num_transitions))
         self._scales = np.array([cost.ask(self._task).scale for cost in self._costs])
-        self._ceilings = np.array(list(self._limits.values())) + 1e-6 * self._scales
+        self._ceilings = np.array(list(self._limits.values())) + _ROUNDING * self._scales
 
     def run(self, algorithm: FromScores, on_step: Callable[[dict[str, Any]], None] = lambda row: None) -> Iterate:
         """Returns the best policy that keeps to the limits, of all that it values on the way."""
@@ -96,7 +97,8 @@ class PolicyIteration:
         if self._excess(best()):
             valued(best().outcomes, np.full(len(self._limits), -np.inf))
         if excess := self._excess(best()):
-            raise LimitError(self._limits, best().totals[1:], excess)
+            least = best().totals[1:]
+            raise LimitError(self._limits, np.where(abs(least) > _ROUNDING * self._scales, least, 0), excess)
         return best()
 
     def _calibrated(self, valued: Callable[[np.ndarray], Iterate], room: np.ndarray) -> Iterate:
@@ -127,10 +129,14 @@ class PolicyIteration:
             outcomes = dataclasses.replace(found.outcomes, room=np.append(room, found.outcomes.room[1:]))
             return algorithm.improve(self._table, outcomes, self._task.log.schema)
 
+        def actions(forest: Forest) -> np.ndarray:
+            return nodes.scores(forest, self._table.matrix).argmax(1)
+
         ends = [within(-np.inf), within(np.inf)]
-        least, most = (found.outcomes.total(nodes.scores(each, self._table.matrix).argmax(1))[1] for each in ends)
+        least, most = (found.outcomes.total(actions(each))[1] for each in ends)
         forests = [ends[0], *map(within, np.linspace(least, most, _OTHER_BUDGETS)[1:-1]), ends[1]]
-        return [each for place, each in enumerate(forests) if each not in [found.forest, *forests[:place]]]
+        distinct = {actions(each).tobytes(): each for each in [*forests, found.forest]}
+        return [each for each in distinct.values() if each is not found.forest]
 
     def _excess(self, iterate: Iterate) -> float:
         return float(np.max((iterate.totals[1:] - self._ceilings) / self._scales, initial=0))

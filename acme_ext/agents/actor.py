@@ -24,8 +24,12 @@ class ExploringActor(acme.Actor, acme.Saveable):
     def __init__(
         self, exploration: Exploration, adder: adders.Adder, spec: specs.BoundedArray, uniform_steps: int, seed: int
     ) -> None:
-        self._exploration, self.adder, self._spec = exploration, adder, spec
-        self._uniform_steps, self._seed, self.steps = uniform_steps, seed, 0
+        self._exploration = exploration
+        self.adder = adder
+        self._spec = spec
+        self._uniform_steps = uniform_steps
+        self._seed = seed
+        self.steps = 0
         self._rng = np.random.default_rng(seed)
 
     def observe_first(self, timestep: dm_env.TimeStep) -> None:

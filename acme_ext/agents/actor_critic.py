@@ -56,7 +56,8 @@ class ActorCriticAgent(Agent):
           hparams: Changes to `default_hparams()`.
         """
         check_spec(environment_spec)
-        spec, defaults = environment_spec, self.default_hparams()
+        spec = environment_spec
+        defaults = self.default_hparams()
         chosen = defaults | join("ActorCriticAgent", defaults, as_dict("hparams", hparams), {})
         if not isinstance(spec.actions, specs.DiscreteArray):
             raise InputError("ActorCriticAgent needs discrete actions, and these are continuous. Use PGAgent or ddpg.")
@@ -75,8 +76,11 @@ class ActorCriticAgent(Agent):
             if critic is None:
                 self.critic.close()
             raise
-        self.name, self.discount = chosen["name"], self.actor.discount
-        self.environment_spec, self.learner, self.policy = spec, self.actor.learner, self.actor.policy
+        self.name = chosen["name"]
+        self.discount = self.actor.discount
+        self.environment_spec = spec
+        self.learner = self.actor.learner
+        self.policy = self.actor.policy
         self._signature = (get_input_signature(self.policy) or [])[0]
         inputs = [tf.TensorSpec([None], spec.actions.dtype), *tree.flatten(self._signature)]
         self._compiled_advantages = compile_flat(self._flat_advantages, inputs)

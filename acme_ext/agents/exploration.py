@@ -53,7 +53,10 @@ class EpsilonGreedy(Exploration):
     """Acts at random with a chance that falls from 1 to `epsilon` over `decay_steps`."""
 
     def __init__(self, policy: snt.Module, spec: specs.DiscreteArray, epsilon: float, decay_steps: float) -> None:
-        self._greedy, self._spec, self._epsilon, self._decay_steps = unbatched(policy), spec, epsilon, decay_steps
+        self._greedy = unbatched(policy)
+        self._spec = spec
+        self._epsilon = epsilon
+        self._decay_steps = decay_steps
 
     def act(self, observation: Any, step: int, rng: Rng) -> np.ndarray:
         if rng.random() < max(self._epsilon, 1 - step / self._decay_steps):
@@ -74,8 +77,11 @@ class OUProcess:
     def __init__(
         self, n_actions: int, theta: float = 0.15, mu: float = 0.0, sigma: float = 0.1, *, seed: int | Rng = 0
     ) -> None:
-        self.theta, self.mu, self.sigma = check_range("theta", theta, 0, 1), mu, check_range("sigma", sigma, 0)
-        self.value, self._rng = np.full(check_count("n_actions", n_actions), float(mu)), np.random.default_rng(seed)
+        self.theta = check_range("theta", theta, 0, 1)
+        self.mu = mu
+        self.sigma = check_range("sigma", sigma, 0)
+        self.value = np.full(check_count("n_actions", n_actions), float(mu))
+        self._rng = np.random.default_rng(seed)
 
     def reset(self, sigma: float | None = None) -> None:
         """Starts again from `mu`, with a new `sigma` if one is given."""
@@ -102,7 +108,8 @@ class ActionNoise(Exploration):
         self._process = OUProcess(self._spec.shape[0], self._theta, sigma=self._sigma, seed=rng)
 
     def act(self, observation: Any, step: int, rng: Rng) -> np.ndarray:
-        low, high = self._spec.minimum, self._spec.maximum
+        low = self._spec.minimum
+        high = self._spec.maximum
         action = self._policy(observation) + self._process.noise() * (high - low) / 2
         return action.clip(low, high).astype(self._spec.dtype)
 
@@ -114,7 +121,10 @@ class ParameterNoise(Exploration):
     """
 
     def __init__(self, policy: snt.Module, spec: specs.BoundedArray, scale: float) -> None:
-        self._policy, self._noisy, self._spec, self._scale = policy, copy.deepcopy(policy), spec, scale
+        self._policy = policy
+        self._noisy = copy.deepcopy(policy)
+        self._spec = spec
+        self._scale = scale
         self._act = unbatched(self._noisy)
         self._sigma = 0.1 * scale
         self._recent: collections.deque[Any] = collections.deque(maxlen=128)

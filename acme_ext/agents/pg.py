@@ -54,20 +54,25 @@ class PGAgent(Agent):
           **keywords: Further hyperparameters.
         """
         check_spec(environment_spec)
-        spec, defaults = environment_spec, self.default_hparams()
+        spec = environment_spec
+        defaults = self.default_hparams()
         given = join("PGAgent", defaults, as_dict("hparams", hparams), keywords)
         chosen = defaults | given
-        self.name, self.discount = chosen["name"], check_range("discount_factor", chosen["discount_factor"], 0, 1)
+        self.name = chosen["name"]
+        self.discount = check_range("discount_factor", chosen["discount_factor"], 0, 1)
         shared = {name: chosen[name] for name in ("learning_rate", "batch_size", "steps", "seed", "network")}
         shared["hidden_sizes"] = (chosen if chosen["network"] is None else given).get("hidden_sizes")
         shared = {name: x for name, x in shared.items() if x is not None}
         settings = NetworkAlgorithm(**NetworkAlgorithm.complete(shared, None))
-        task, rng = TaskSpec.of_environment(spec), np.random.default_rng(settings.seed)
+        task = TaskSpec.of_environment(spec)
+        rng = np.random.default_rng(settings.seed)
         options: dict[str, Any] = {"scaling": task.scaling, "seed": rng}
         self.policy, network, draws = _policies(spec, policy, settings.hidden, options)
         baseline = state_value(settings.hidden, **options)
 
-        self.environment_spec, self._batch_size, self._feed = spec, settings.batch_size, Feed(spec)
+        self.environment_spec = spec
+        self._batch_size = settings.batch_size
+        self._feed = Feed(spec)
         self._steps: list[types.Transition] = []  # Those since the last update.
         self._ends: list[int] = []  # How many of them there were as each episode ended.
         self._draw: np.ndarray | None = None
@@ -182,7 +187,8 @@ class PGAgent(Agent):
 
 def to_episode_ends(steps: types.Transition, ends: Sequence[int], discount: float) -> types.Transition:
     """Lengthens each of consecutive steps into the n-step transition that reaches the end of its episode."""
-    rewards, discounts = steps.reward.copy(), steps.discount.copy()
+    rewards = steps.reward.copy()
+    discounts = steps.discount.copy()
     last = np.repeat(ends, np.diff(ends, prepend=0)) - 1
     for row in np.flatnonzero(last > np.arange(len(last)))[::-1]:
         rewards[row] += discount * discounts[row] * rewards[row + 1]

@@ -16,7 +16,8 @@ class Progress(acme.Saveable):
     """
 
     def __init__(self, save: Callable[[], dict[str, Any]], restore: Callable[[Mapping[str, Any]], None]) -> None:
-        self._save, self._restore = save, restore
+        self._save = save
+        self._restore = restore
 
     def save(self) -> dict[str, Any]:
         return self._save()

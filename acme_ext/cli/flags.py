@@ -72,7 +72,8 @@ def add_keywords(parser: argparse._ActionsContainer, function: Callable[..., Any
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is not parameter.KEYWORD_ONLY:
             continue
-        default, text = defaults.get(name, parameter.default), descriptions[name]
+        default = defaults.get(name, parameter.default)
+        text = descriptions[name]
         if default not in (None, (), parameter.empty):
             text += f" Default: {spell(default)}."
         presence = {"default": defaults.get(name, argparse.SUPPRESS), "required": default is parameter.empty}
@@ -149,7 +150,8 @@ def _parse_any(kinds: list[Any], text: str) -> Any:
 
 
 def _parse(kind: Any, text: str) -> Any:
-    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    origin = typing.get_origin(kind) or kind
+    arguments = typing.get_args(kind)
     if origin is Literal:
         return {str(choice): choice for choice in arguments}[text]
     if origin in (Sequence, tuple, list):

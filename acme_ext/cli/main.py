@@ -53,7 +53,8 @@ def _run(argv: list[str]) -> None:
         parser.error("the command must come first")
 
     # Only the chosen command is imported.
-    command, parser = importlib.import_module(f"acme_ext.cli.{argv[0]}"), parsers[argv[0]]
+    command = importlib.import_module(f"acme_ext.cli.{argv[0]}")
+    parser = parsers[argv[0]]
     command.add_flags(parser)
     parser.add_argument(
         "--verbose", action="store_true", default=argparse.SUPPRESS, help="Show TensorFlow's own messages too."

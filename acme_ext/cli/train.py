@@ -17,7 +17,8 @@ from acme_ext.workflows.train.workflow import find_algorithm, train
 
 def add_flags(parser: flags.Parser) -> None:
     """Adds the command's flags, and later those of any algorithm of the user's own that the arguments name."""
-    about, name = flags.describe_parameters(train)["algorithm"], flags.checked_by(find_algorithm)
+    about = flags.describe_parameters(train)["algorithm"]
+    name = flags.checked_by(find_algorithm)
     parser.add_argument("--algorithm", required=True, type=name, metavar="NAME", help=about)
     parser.add_argument("--env", metavar="ID", help="An environment to act in, such as gymnasium:CartPole-v1.")
     shared.add_log_flags(parser, required=False)

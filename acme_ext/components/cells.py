@@ -122,7 +122,9 @@ class _Dropped(_Wrapper):
 
     def __init__(self, cell: snt.RNNCore, rates: list[float], variational: bool, training: bool) -> None:
         super().__init__(cell)
-        self._rates, self._variational, self._training = rates, variational, training
+        self._rates = rates
+        self._variational = variational
+        self._training = training
 
     def initial_state(self, batch_size: int, **options: Any) -> Any:
         state = self.cell.initial_state(batch_size, **options)

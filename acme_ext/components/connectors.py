@@ -62,7 +62,8 @@ class _Connector(snt.Module):
         """The axes of an event are its features. Scalar events have none, so all batch axes but the first serve."""
         scalar = not distribution.event_shape.rank
         kept = len(sample.shape) - (distribution.event_shape.rank or max(0, distribution.batch_shape.rank - 1))
-        sizes, width = list(map(math.prod, self._shapes())), math.prod(sample.shape[kept:])
+        sizes = list(map(math.prod, self._shapes()))
+        width = math.prod(sample.shape[kept:])
         rows = tf.reshape(sample, [-1, width])
         if transform:
             rows = self._dense(tf.cast(rows, tf.float32))

@@ -172,7 +172,8 @@ class DeepQNetwork(TFSaveable):
           explore: If false, it acts greedily and leaves the agent as it was, for evaluation.
         """
         given = as_numbers("observation", observation, self._features, (-1, *self._features))
-        rows, window = np.atleast_2d(given), self._history.window()
+        rows = np.atleast_2d(given)
+        window = self._history.window()
         actions = self._rng.integers(self._n_actions, size=len(rows)) if explore else np.zeros(len(rows), int)
         exploits = self._rng.random(len(rows)) < self.epsilon if explore else np.ones(len(rows), bool)
         if exploits.any():
@@ -208,7 +209,8 @@ class DeepQNetwork(TFSaveable):
           lstm_s_: The load vector one step later, or the whole window of `s_`.
           terminated: Whether the episode ended for good, so that `s_` has no value.
         """
-        s, s_ = as_numbers("s", s, self._features), as_numbers("s_", s_, self._features)
+        s = as_numbers("s", s, self._features)
+        s_ = as_numbers("s_", s_, self._features)
         load = as_numbers("lstm_s", lstm_s, self._window[1:], self._window)
         next_load = as_numbers("lstm_s_", lstm_s_, self._window[1:], self._window)
         action, reward = float(as_numbers("a", a, ())), as_numbers("r", r, ())

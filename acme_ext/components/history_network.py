@@ -34,7 +34,8 @@ class HistoryQNetwork(snt.Module):
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        weights, biases = _Normal(seed), snt.initializers.Constant(0.1)
+        weights = _Normal(seed)
+        biases = snt.initializers.Constant(0.1)
         sizes = [check_count("hidden_size", hidden_size)] * 2 + [check_count("num_actions", num_actions) + dueling]
         self._lstm = snt.LSTM(
             check_count("lstm_size", lstm_size), w_i_init=weights, w_h_init=weights, b_init=biases, forget_bias=0.0

@@ -32,9 +32,12 @@ class Actor(_Decayed):
         super().__init__()
         rng = np.random.default_rng(seed)
         check_count("n_actions", n_actions)
-        self.first, self.first_norm = _Dense(check_count("n_states", n_states), 128, rng), _batch_norm()
-        self.second, self.dropout = _Dense(128, 128, rng), Dropout(_DROPOUT)
-        self.third, self.third_norm = _Dense(128, 64, rng), _batch_norm()
+        self.first = _Dense(check_count("n_states", n_states), 128, rng)
+        self.first_norm = _batch_norm()
+        self.second = _Dense(128, 128, rng)
+        self.dropout = Dropout(_DROPOUT)
+        self.third = _Dense(128, 64, rng)
+        self.third_norm = _batch_norm()
         self.head = NoisyLinear(64, n_actions, seed=rng) if noisy else _Dense(64, n_actions, rng)
 
     def __call__(self, state: tf.Tensor, is_training: bool = False, noise: bool = True) -> tf.Tensor:
@@ -62,8 +65,11 @@ class Critic(_Decayed):
         rng = np.random.default_rng(seed)
         self.state_input = _Dense(check_count("n_states", n_states), 128, rng)
         self.action_input = _Dense(check_count("n_actions", n_actions), 128, rng)
-        self.first, self.first_norm = _Dense(256, 256, rng), _batch_norm()
-        self.second, self.dropout, self.second_norm = _Dense(256, 64, rng), Dropout(_DROPOUT), _batch_norm()
+        self.first = _Dense(256, 256, rng)
+        self.first_norm = _batch_norm()
+        self.second = _Dense(256, 64, rng)
+        self.dropout = Dropout(_DROPOUT)
+        self.second_norm = _batch_norm()
         self.head = _Dense(64, 1, rng)
 
     def __call__(self, state: tf.Tensor, action: tf.Tensor, is_training: bool = False) -> tf.Tensor:
@@ -79,7 +85,8 @@ def _exploring(head: NoisyLinear, x: tf.Tensor) -> tf.Tensor:
     The noise is in proportion to the features, which start tiny, and training shrinks the sigmas. Left so, the actions
     would hardly vary, and the critic could learn no slope for the actor to climb.
     """
-    mean, spread = head(x, noise=False), tf.sqrt(tf.square(x) @ tf.square(head.sigma_w) + tf.square(head.sigma_b))
+    mean = head(x, noise=False)
+    spread = tf.sqrt(tf.square(x) @ tf.square(head.sigma_w) + tf.square(head.sigma_b))
     return mean + tf.maximum(tf.math.divide_no_nan(_LEAST_SPREAD, spread), 1) * (head(x) - mean)
 
 

@@ -84,12 +84,15 @@ class DDPG(KnobModel, TFSaveable):
         """
         self._alr, self._clr = check_range("alr", alr, 0), check_range("clr", clr, 0)
         self._gamma, self._tau = check_range("gamma", gamma, 0, 1), check_range("tau", tau, 0, 1)
-        self._batch_size, self._ouprocess = check_count("batch_size", batch_size), check_flag("ouprocess", ouprocess)
-        self.model_name, self._seed = model_name, check_count("seed", seed, low=0)
+        self._batch_size = check_count("batch_size", batch_size)
+        self._ouprocess = check_flag("ouprocess", ouprocess)
+        self.model_name = model_name
+        self._seed = check_count("seed", seed, low=0)
         *network_rngs, noise_rng = self._rngs = np.random.default_rng(seed).spawn(3)
         super().__init__(n_states, n_actions, mean_var_path, not ouprocess, supervised, network_rngs)
 
-        state, action = specs.Array([n_states], np.float64), specs.Array([n_actions], np.float32)
+        state = specs.Array([n_states], np.float64)
+        action = specs.Array([n_actions], np.float32)
         scalar = specs.Array([], np.float32)
         spec = specs.EnvironmentSpec(state, action, scalar, scalar)
         self.replay_memory = ReplayBuffer(

@@ -86,7 +86,9 @@ class LoadHistory(acme.Saveable):
         self._decisions.clear()
         for (observation, action, step), window in zip(state["decisions"], state["seen"], strict=True):
             self._decisions.append(_Decision(bytes.fromhex(observation), action, step, window))
-        self._after_stored, self._step, self._delay = state["after_stored"], state["step"], state["delay"]
+        self._after_stored = state["after_stored"]
+        self._step = state["step"]
+        self._delay = state["delay"]
 
     def _claim(
         self, observation: np.ndarray, action: int, load: np.ndarray, next_load: np.ndarray

@@ -22,7 +22,8 @@ class NoisyLinear(snt.Module):
         super().__init__()
         shape = check_count("in_features", in_features), check_count("out_features", out_features)
         check_range("sigma_init", sigma_init, 0)
-        self._rng, bound = np.random.default_rng(seed), np.sqrt(3 / in_features)
+        self._rng = np.random.default_rng(seed)
+        bound = np.sqrt(3 / in_features)
 
         def variables(name: str, shape: tuple[int, ...]) -> tuple[tf.Variable, ...]:
             return (
@@ -39,7 +40,8 @@ class NoisyLinear(snt.Module):
         inputs = tf.cast(inputs, tf.float32)
         if not noise:
             return tf.matmul(inputs, self.w) + self.b
-        on_w, on_b = self.epsilon_w, self.epsilon_b
+        on_w = self.epsilon_w
+        on_b = self.epsilon_b
         if is_training:
             on_w, on_b = (tf.random.stateless_normal(held.shape, next_seed()) for held in (on_w, on_b))
         return tf.matmul(inputs, self.w + self.sigma_w * on_w) + self.b + self.sigma_b * on_b

@@ -148,7 +148,8 @@ class Episodes:
         if horizon is not None and horizon < 1:
             raise InputError(f"The horizon must be at least 1 step, but is {horizon}.")
         line = self.timeline([name for name in self.step_arrays if name not in ("observations", "actions", "extras")])
-        steps, ends = steps_of(line.lengths), np.cumsum(line.lengths)
+        steps = steps_of(line.lengths)
+        ends = np.cumsum(line.lengths)
         durations, own = line.arrays.get("durations"), line.arrays.get("step_discounts")
         weights = present_values(steps, discount, durations, own) * (steps < (horizon or np.inf))
         totals = np.add.reduceat(weights * line.arrays["rewards"], ends - line.lengths)
@@ -195,7 +196,8 @@ class Episodes:
                 hosts[cut.alone] = matching.nearest(
                     matching.flat(starts[0]), matching.flat(starts[1]), categories=categories
                 )
-            by_host, guests = np.argsort(hosts, kind="stable"), np.bincount(hosts, minlength=self.num_episodes)
+            by_host = np.argsort(hosts, kind="stable")
+            guests = np.bincount(hosts, minlength=self.num_episodes)
         for indices in selections:
             episodes = selected(indices, self.num_episodes)
             rows = _runs(first_rows[episodes], self.episode_lengths[episodes])

@@ -162,7 +162,8 @@ def _load(data: Any, options: Options, notes: Notes) -> Dataset:
     else:
         if not (data := _as_table(data)).num_rows:
             raise InputError("The log is empty. It needs at least one row, for one step.")
-        columns, evidence = ColumnRoles.of(data, options, notes), Evidence()
+        columns = ColumnRoles.of(data, options, notes)
+        evidence = Evidence()
         coding = Coding.survey([data], columns, options, notes)
         if options.keep_unlisted and not _is_large(data.num_rows, 0):
             coding = unlisted.kept(data, columns, coding)
@@ -183,7 +184,8 @@ def _stream(source: Source, options: Options) -> DatasetStream:
 
 
 def _read_all(source: Source) -> list[Shard]:
-    shards, size = [], 0
+    shards = []
+    size = 0
     for shard in source:
         limits.check_memory(source.location, size := size + shard.rows.nbytes)
         shards.append(shard.compacted())

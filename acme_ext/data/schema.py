@@ -169,9 +169,13 @@ class Schema:
 
     def split(self, observations: Nest) -> list[np.ndarray]:
         """Returns a view of each feature `[N, ...]`."""
-        nest, shapes, used, views = self.without_mask(observations), self.shapes, dict.fromkeys(self.shapes, 0), []
+        nest = self.without_mask(observations)
+        shapes = self.shapes
+        used = dict.fromkeys(self.shapes, 0)
+        views = []
         for each in self.features:
-            array, start = functools.reduce(operator.getitem, each.key, nest), used[each.key]
+            array = functools.reduce(operator.getitem, each.key, nest)
+            start = used[each.key]
             used[each.key] += math.prod(each.shape)
             views.append(array if each.shape == shapes[each.key] else array[:, start : used[each.key]])
         return views

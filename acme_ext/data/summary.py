@@ -111,14 +111,16 @@ def summarize(data: Dataset | DatasetStream) -> Summary:
         shares = np.bincount(sample.actions, minlength=sample.num_actions) / sample.num_transitions
         labels = sample.action_labels or range(sample.num_actions)
         frequencies = {str(label): float(share) for label, share in zip(labels, shares, strict=True)}
-    named, arrays = {name: list(columns) for name, columns in sample.observation_labels or ()}, []
+    named = {name: list(columns) for name, columns in sample.observation_labels or ()}
+    arrays = []
     for path, x in tree.flatten_with_path({"observation": sample.schema.without_mask(sample.observations)}):
         name = "/".join(map(str, path))
         low, high = (float(np.nan_to_num(extreme.reduce(x, axis=None))) for extreme in (np.fmin, np.fmax))
         arrays.append(ArraySummary(name, [*x.shape[1:]], x.dtype.name, low, high, named.get(name)))
     totals = data.returns() if isinstance(data, Dataset) else data.episode_returns
     returns = Spread.of(totals)
-    weights, clusters = data.episode_weights, data.episode_clusters
+    weights = data.episode_weights
+    clusters = data.episode_clusters
     if weights is not None and weights.any():
         returns = dataclasses.replace(returns, mean=float(np.average(totals, weights=weights)))
         notes.append("The mean return goes by the sample weights. The other figures count each row once.")

@@ -48,7 +48,8 @@ def _draw(
     rows: Rows, batch_size: int, seed: int, index: tf.Tensor, shares: tf.Tensor | None = None
 ) -> types.Transition:
     """Draws uniformly, or by the `shares` of all weight that lie up to and in each row."""
-    key, size = tf.stack([tf.constant(seed, tf.int64), index]), tf.shape(rows[2], tf.int64)[0]
+    key = tf.stack([tf.constant(seed, tf.int64), index])
+    size = tf.shape(rows[2], tf.int64)[0]
     if shares is None:
         chosen = tf.random.stateless_uniform([batch_size], key, 0, size, tf.int64)
     else:

@@ -103,7 +103,8 @@ def checked_cuts(cut: CutSteps, data: Episodes) -> CutSteps:
     unused: dict[str, Any] = {name: None for name in STEP_ARRAYS if getattr(data, name) is None}
     cut = dataclasses.replace(cut, **converted(cut, data.num_actions) | unused)
     for name in STEP_ARRAYS:
-        own, wanted = _layout(getattr(cut, name)), _layout(getattr(data, name), len(cut.episodes))
+        own = _layout(getattr(cut, name))
+        wanted = _layout(getattr(data, name), len(cut.episodes))
         if own != wanted:
             raise InputError(f"`cut_steps.{name}` must be {wanted}, like the dataset's, but is {own}.")
     _check_values(cut, data.num_actions, "cut_steps.")

@@ -53,7 +53,8 @@ class Environment(dm_env.Environment):
         self._is_over = True
 
     def reset(self) -> dm_env.TimeStep:
-        self._steps, self._is_over = 0, False
+        self._steps = 0
+        self._is_over = False
         self._observation = self._simulator.observations.convert(self._simulator.reset())
         return dm_env.restart(self._observation)
 

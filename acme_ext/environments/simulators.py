@@ -82,7 +82,8 @@ class _Gymnasium(Simulator):
         self._seed = seed
 
     def reset(self) -> Any:
-        seed, self._seed = self._seed, None
+        seed = self._seed
+        self._seed = None
         return self.raw.reset(seed=seed)[0]
 
     def step(self, action: Any) -> tuple[Any, Any, Any, bool]:

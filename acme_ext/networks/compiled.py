@@ -16,7 +16,8 @@ def compile_flat(
 ) -> Callable[[Sequence[Any]], np.ndarray]:
     """Traces a function of flat tensors once, and returns it as a function of a list of arrays."""
     graph = tf.function(function, autograph=False, jit_compile=jit_compile).get_concrete_function(*specs)
-    dtypes, captured = [spec.dtype for spec in specs], graph.captured_inputs
+    dtypes = [spec.dtype for spec in specs]
+    captured = graph.captured_inputs
 
     def call(arrays: Sequence[Any]) -> np.ndarray:
         tensors = [

@@ -195,7 +195,8 @@ class GaussianPolicy(snt.Module):
 
     def __init__(self, mean: snt.Module, spec: Any, name: str | None = None) -> None:
         super().__init__(name=name)
-        self._mean, box = mean, ActionBox(spec)
+        self._mean = mean
+        box = ActionBox(spec)
         span = np.broadcast_to(spec.maximum - spec.minimum, box.shape)
         self.log_scale = tf.Variable(np.log(np.where(span > 0, span, 1) / 4), dtype=tf.float32)
 

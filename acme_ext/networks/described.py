@@ -40,12 +40,14 @@ class DescribedLayers(snt.Module):
     def __init__(self, description: Mapping[str, Any], scaling: Scaling | None, seed: dense.Seed) -> None:
         super().__init__(name="described")
         top = build_layer(read_network(description), Place.top(seed, "network", trusted=False))
-        self._layers, self._scaling = list(_in_order(top)), scaling
+        self._layers = list(_in_order(top))
+        self._scaling = scaling
         self.embeddings = embeddings(scaling)
         if not any(hasattr(layer, "regularization_loss") for layer in self._layers):
             raise InputError("network has no layer that could learn. Give it a Dense layer or a convolution.")
         first = next(layer for layer in self._layers if hasattr(layer, "spatial_dims"))
-        self.spatial_dims, self._channels_first = first.spatial_dims, getattr(first, "channels_first", False)
+        self.spatial_dims = first.spatial_dims
+        self._channels_first = getattr(first, "channels_first", False)
 
     def __call__(self, observation: Any, *columns: tf.Tensor, is_training: bool = False) -> tf.Tensor:
         arrays = scaled_arrays(observation, self._scaling)
@@ -57,7 +59,8 @@ class DescribedLayers(snt.Module):
         waiting = [*map(_flat, arrays), *self.embeddings(observation), *columns]
         for layer in self._layers:
             if waiting and len(output.shape) == 2 and (isinstance(layer, Dense) or not self.spatial_dims):
-                output, waiting = tf.concat([output, *waiting], axis=1), []
+                output = tf.concat([output, *waiting], axis=1)
+                waiting = []
             output = _run(layer, output, is_training)
         if waiting:
             raise InputError(

@@ -28,7 +28,9 @@ class TableBasis:
     """
 
     def __init__(self, scaling: Scaling, most: int) -> None:
-        self._scaling, sample, width = scaling, scaling.sample, scaling.sample.shape[1]
+        self._scaling = scaling
+        sample = scaling.sample
+        width = scaling.sample.shape[1]
         self._range = sample.min(0), sample.max(0)
         self._curved, self._low, self._slope = quantile_ramps(sample, _RAMPS_PER_COLUMN, max(0, most - width) // 2)
         left, right = np.triu_indices(width if 1 + width + self._low.size + width * (width + 1) // 2 <= most else 0)
@@ -69,10 +71,12 @@ class LinearQ(snt.Module):
 
     def __init__(self, scaling: Scaling, num_actions: int, caution: float, name: str | None = None) -> None:
         super().__init__(name=name)
-        self.basis, self.caution = TableBasis(scaling, min(_MOST_FEATURES, _MOST_WEIGHTS // (num_actions + 1))), caution
+        self.basis = TableBasis(scaling, min(_MOST_FEATURES, _MOST_WEIGHTS // (num_actions + 1)))
+        self.caution = caution
         width = len(self.basis.groups)
         self.reward, self.survival, self.onward = (tf.Variable(tf.zeros([width, num_actions])) for _ in range(3))
-        self.whitening, self.noise = tf.Variable(tf.zeros([num_actions, width, width])), tf.Variable(0.0)
+        self.whitening = tf.Variable(tf.zeros([num_actions, width, width]))
+        self.noise = tf.Variable(0.0)
         self.scaling = scaling
         self.effects = [tf.Variable(tf.zeros([1 + count, num_actions])) for _, count in scaling.codes]
         self.variances = [tf.Variable(tf.zeros_like(effects)) for effects in self.effects]

@@ -116,7 +116,9 @@ class NatureDQN(snt.Module):
         """`scaling` is as for `QNetwork`. A side above `longest_side` is averaged down, to bound the first matrix."""
         super().__init__(name=name)
         self._rng = np.random.default_rng(seed)
-        self._scaling, self._longest_side, self._dtype = scaling, longest_side, dtype
+        self._scaling = scaling
+        self._longest_side = longest_side
+        self._dtype = dtype
         self._encoder = Encoder(scaling)
         self.hidden = [
             dense.linear(check_count("A width in hidden_sizes", size), self._rng, _RELU_GAIN) for size in hidden_sizes

@@ -26,7 +26,8 @@ class ForestScores(snt.Module):
         self._read = functools.partial(_as_matrix, schema)
         self._count = len(forest)
         self._depth = max(map(_depth, forest))
-        flat, children = list(forest), []
+        flat = list(forest)
+        children = []
         for place, node in enumerate(flat):  # It grows as it goes. A leaf is its own child.
             children.append((place, place) if isinstance(node, Leaf) else (len(flat), len(flat) + 1))
             flat += [] if isinstance(node, Leaf) else [node.yes, node.no]

@@ -50,7 +50,8 @@ class StateActionFeatures(snt.Module):
         super().__init__(name=name)
         rng = np.random.default_rng(seed)
         scaling = scaling or Scaling.fit(data.observations, level_counts=data.schema.level_counts(data.observations))
-        self._num_actions, self.takes_probabilities = data.num_actions, data.num_actions is not None
+        self._num_actions = data.num_actions
+        self.takes_probabilities = data.num_actions is not None
         self.input_layer: InputLayer | None = None
         self._action_input: Any = Scaling.fit(data.actions) if data.num_actions is None else None
         if isinstance(hidden_sizes, Mapping):

@@ -120,4 +120,5 @@ class SavedNames:
     """
 
     def __init__(self, *, borrowed: Sequence[str] = (), **attributes: str) -> None:
-        self.attributes, self.borrowed = attributes, borrowed
+        self.attributes = attributes
+        self.borrowed = borrowed

@@ -66,12 +66,14 @@ def assess(task: EvaluationTask, request: Request) -> Assessment:
         name: with_bounds(each.view(task), measure(task, each), each.q_function(task)) for name, each in run.items()
     }
     chosen = next(iter(run.values()))
-    answer, reason = estimates[chosen.name], chosen.explain(task)
+    answer = estimates[chosen.name]
+    reason = chosen.explain(task)
     for name, each in run.items():
         if (parent := each.builds_on(task)) in run:
             reason += f" {name} starts from the fit of {parent}, so it is no check of it."
 
-    q, reweights_episodes = chosen.q_function(task), chosen.reweights_episodes(task)
+    q = chosen.q_function(task)
+    reweights_episodes = chosen.reweights_episodes(task)
     view = chosen.view(task)
     covered = Coverage.measure(view, None if reweights_episodes else (q or cross_fitted.fitted(view)).on_log)
     witnesses = [chosen, *(each for each in map(registry.find, request.named) if each.can_accuse(task))]
@@ -87,7 +89,8 @@ def assess(task: EvaluationTask, request: Request) -> Assessment:
     )
     titles = {name: each.title for name, each in run.items()}
     settings = {name: own for name, each in run.items() if (own := each.get_settings())}
-    found, history = tuple(filter(None, caveats)), tuple(chosen.findings(task))
+    found = tuple(filter(None, caveats))
+    history = tuple(chosen.findings(task))
     return Assessment(estimates, chosen.name, reason, covered, found, q, titles, chosen, view, history, settings)
 
 

@@ -83,7 +83,8 @@ class LogTask:
 
     def mean(self, values: np.ndarray) -> Measurement:
         """Returns the mean of one number for each episode `[E]`, by their sample weights, with its sampling error."""
-        values, count = np.asarray(values, float), self.log.num_episodes
+        values = np.asarray(values, float)
+        count = self.log.num_episodes
         if values.shape != (count,):
             raise InputError(f"task.mean got shape {values.shape}. Give one number for each of the {count} episodes.")
         weights = self.units.start_weights

@@ -41,7 +41,9 @@ class Target:
     @classmethod
     def run(cls, policy: Policy, log: Dataset, seed: int = 0, action_spec: specs.BoundedArray | None = None) -> Target:
         """Runs `policy` on each observation, and on each next observation that is not just the following row."""
-        count, policy, spec = log.num_transitions, policy.for_log(log.schema), action_spec or log.action_spec
+        count = log.num_transitions
+        policy = policy.for_log(log.schema)
+        spec = action_spec or log.action_spec
         # A terminal state may hold anything, and what the policy would do there plays no part.
         unseen = np.flatnonzero(~_leads_to_next_row(log) & (log.discounts > 0))
         with _ONE_AT_A_TIME:
@@ -67,7 +69,8 @@ class Target:
         found = log.actions[:, None]
         if log.num_actions:
             found = (found == np.arange(log.num_actions)).astype(np.float32)
-        following, rows = np.roll(found, -1, axis=0), loose_ends(log)
+        following = np.roll(found, -1, axis=0)
+        rows = loose_ends(log)
         if (rows := rows[log.discounts[rows] > 0]).size:
             following[rows] = model(chunks.take(log.next_observations, rows))
         return cls(found, following, is_logged=True)
@@ -103,8 +106,11 @@ class _Joined:
     """All rows of one array and then some rows of another, read a slice at a time so that the log is not copied."""
 
     def __init__(self, first: np.ndarray, second: np.ndarray, rows: np.ndarray) -> None:
-        self._first, self._second, self._rows = first, second, rows
-        self.shape, self.dtype = (len(first) + len(rows), *first.shape[1:]), first.dtype
+        self._first = first
+        self._second = second
+        self._rows = rows
+        self.shape = (len(first) + len(rows), *first.shape[1:])
+        self.dtype = first.dtype
 
     def __len__(self) -> int:
         return self.shape[0]

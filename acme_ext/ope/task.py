@@ -53,7 +53,8 @@ class EvaluationTask(LogTask):
         **options: Any,
     ) -> EvaluationTask:
         """Takes a log from `load_dataset`, anything that `load_policy` reads, and fields of `FitOptions`."""
-        sample, fitting = in_memory(log), FitOptions(**options)
+        sample = in_memory(log)
+        fitting = FitOptions(**options)
         whole, sources = complete(sample, discount)
         stream = log if isinstance(log, DatasetStream) and sample.num_episodes < log.num_episodes else None
         if stream is None:

@@ -52,9 +52,11 @@ class Units:
     def of_part(cls, log: Dataset, sources: np.ndarray, numbers: np.ndarray, stream: DatasetStream, seed: int) -> Units:
         """Takes some of a stream's episodes, with their `numbers` in it. All its parts get the same folds."""
         if log.clusters is None:
-            count, units = stream.num_episodes, np.resize(numbers, log.num_episodes)[log.episode_indices]
+            count = stream.num_episodes
+            units = np.resize(numbers, log.num_episodes)[log.episode_indices]
         else:
-            count, units = len(known := _clusters(stream.sample)), np.searchsorted(known, log.clusters)
+            count = len(known := _clusters(stream.sample))
+            units = np.searchsorted(known, log.clusters)
         count = min(count, _MOST_IN_A_STREAM)
         return cls._of(log, sources, units % count, count, seed, _weights(log, stream.sample), False)
 
@@ -69,7 +71,8 @@ class Units:
         weights: np.ndarray,
         are_stretches: bool,
     ) -> Units:
-        order, first = np.random.default_rng(seed).permutation(count), log.first_rows
+        order = np.random.default_rng(seed).permutation(count)
+        first = log.first_rows
         return cls(units, sources, units[first], order, weights, weights[first], are_stretches)
 
     def __len__(self) -> int:
@@ -91,7 +94,8 @@ class Units:
         It is the normal score that is as unlikely as Student's t, so one threshold serves any number of units.
         """
         units = self.of_rows[rows]
-        count, noise = np.count_nonzero(np.bincount(units)), np.linalg.norm(np.bincount(units, terms - terms.mean()))
+        count = np.count_nonzero(np.bincount(units))
+        noise = np.linalg.norm(np.bincount(units, terms - terms.mean()))
         if count < 2 or not noise:
             return 0.0
         t = terms.sum() / noise * np.sqrt(1 - 1 / count)

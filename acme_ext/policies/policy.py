@@ -205,19 +205,22 @@ class Policy:
             table = cells.without_views(pa.table(table)).to_pandas()
         if not (_is_frame(table) and len(table)):
             raise InputError("recommend takes a DataFrame, or a table that exports Arrow, with at least one row.")
-        rng, rows = np.random.default_rng(seed), range(len(table))
+        rng = np.random.default_rng(seed)
+        rows = range(len(table))
         with self._explaining():
             observations, legal = recommending.observations(self, table, columns)
             parts = [rows] if self.takes_table else batches.chunks(observations)
             results = [self._result(observations, part, rng, legal) for part in parts]
             choices = recommending.joined([self._array(result, rng) for result in results], len(rows))
-            labels, draws = self.actions, "rng" in self._takes
+            labels = self.actions
+            draws = "rng" in self._takes
             if labels is not None or outputs.holds_scores(choices, self._policy_output):
                 labels = labels or tuple(getattr(results[0], "columns", range(choices.shape[1])))
                 count = len(labels)
                 choices = keep_legal(self._naming.read(choices, len(rows), count, self._policy_output), legal)
                 if choices.ndim == 2:
-                    draws, choices = draws or bool(choices.max(axis=1).min() < 1), outputs.draw(choices, rng)
+                    draws = draws or bool(choices.max(axis=1).min() < 1)
+                    choices = outputs.draw(choices, rng)
             actions = recommending.as_series(self, choices, labels, draws, table)
             if gain_over is None:
                 return actions
@@ -378,7 +381,8 @@ class Policy:
         from_log: bool,
     ) -> list[np.ndarray]:
         """Reads what the function returned for each part of the observations as the log's actions."""
-        kind, checked = self._policy_output, []
+        kind = self._policy_output
+        checked = []
         with self._explaining():
             self._naming.settle(results)
         for result, rows in zip(results, parts, strict=True):
@@ -389,7 +393,8 @@ class Policy:
                 choices = self._naming.read(result, len(rows), action_spec.num_values, kind)
                 legal = self._legal(observations)
                 checked.append(keep_legal(choices, None if legal is None else legal[rows.start : rows.stop]))
-        first, was_read = results[0], checked[0]
+        first = results[0]
+        was_read = checked[0]
         are_scores = kind in ("logits", "q_values") and first.shape == was_read.shape and first.ndim == 2
         if are_scores and outputs.are_probabilities(first).all() and not np.allclose(first, was_read):
             message = f"Policy {self.name!r} seems to return probabilities, but --policy_output reads them as {kind}."

@@ -36,7 +36,8 @@ def observations(
     policy: Recommender, frame: pd.DataFrame, names: Sequence[str] | None
 ) -> tuple[Nest, np.ndarray | None]:
     """Returns the rows as the policy takes them, and the actions that each allows if the table says."""
-    table, schema = Table.from_frame(frame), policy.schema
+    table = Table.from_frame(frame)
+    schema = policy.schema
     if lacking := [name for name in names or () if name not in table.columns]:
         raise columns.ColumnError(f"is to be given {listing(lacking)}, but the table has {listing(table.columns, 30)}")
     mask = _legal(table, schema, policy.actions)

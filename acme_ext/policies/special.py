@@ -41,7 +41,8 @@ class UniformPolicy(Policy):
             legal = legal_actions(batches.take(observations, range(count)) if _has_mask(observations) else None)
             allowed = np.ones((count, action_spec.num_values)) if legal is None else legal | ~legal.any(1)[:, None]
             return (allowed / allowed.sum(axis=1, keepdims=True)).astype(np.float32)
-        low, high = action_spec.minimum, action_spec.maximum
+        low = action_spec.minimum
+        high = action_spec.maximum
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             raise InputError("`uniform` needs bounded actions. Give a function that draws them instead.")
         shape = (count, CONTINUOUS_DRAWS, *action_spec.shape)
@@ -82,7 +83,8 @@ class ConstantPolicy(Policy):
     def __init__(self, action: str, labels: Sequence[Label] = ()) -> None:
         super().__init__(self._repeat, f"always:{action}", policy_output="labels", policy_input="table")
         parts = [_number_or_text(part) for part in action.split(",")]
-        self._text, self._action = action, action if action in labels else parts if len(parts) > 1 else parts[0]
+        self._text = action
+        self._action = action if action in labels else parts if len(parts) > 1 else parts[0]
 
     def for_log(self, schema: Schema) -> Policy:
         policy = ConstantPolicy(self._text, schema.actions or ()).renamed(self.name)
@@ -113,7 +115,8 @@ class ColumnPolicy(Policy):
             )
 
         def cells(name: str) -> np.ndarray:
-            values, own = log.extras[name], labels[name]
+            values = log.extras[name]
+            own = labels[name]
             return np.array([*own, None], object)[np.nan_to_num(values, nan=-1).astype(int)] if own else values
 
         with self._explaining():
@@ -156,10 +159,13 @@ class RecurrentPolicy(Policy):
         self._refuse(table)
 
     def along(self, log: Dataset, action_spec: specs.BoundedArray, seed: int) -> np.ndarray:
-        choices, rng = np.zeros((log.num_transitions, action_spec.num_values), np.float32), np.random.default_rng(seed)
-        by_length, first_rows = np.argsort(log.episode_lengths, kind="stable"), log.first_rows
+        choices = np.zeros((log.num_transitions, action_spec.num_values), np.float32)
+        rng = np.random.default_rng(seed)
+        by_length = np.argsort(log.episode_lengths, kind="stable")
+        first_rows = log.first_rows
         for episodes in np.array_split(by_length, len(by_length) // _EPISODES_AT_ONCE + 1):
-            policy, lengths = self.start(len(episodes)), log.episode_lengths[episodes]
+            policy = self.start(len(episodes))
+            lengths = log.episode_lengths[episodes]
             for step in range(lengths.max()):
                 rows = first_rows[episodes] + np.minimum(step, lengths - 1)  # One that is over repeats its last row.
                 output = policy.step(take(log.observations, rows), action_spec, rng)

@@ -56,7 +56,8 @@ class ReplayBuffer(Replay, acme.Saveable):
         observed = tree.flatten(self._spec.observation)
         for column, spec in enumerate(observed):
             if layout(spec.shape, spec.dtype):
-                frames, following = Frames(spec), len(stored) - len(observed) + column
+                frames = Frames(spec)
+                following = len(stored) - len(observed) + column
                 stored[column] = stored[following] = specs.Array((frames.depth,), np.int32)
                 self._images.append((frames, (column, following)))
         try:
@@ -134,7 +135,8 @@ class ReplayBuffer(Replay, acme.Saveable):
             column[: len(saved)] = saved
         self._tree = SumTree(self._capacity)
         self._tree.set(np.arange(len(state["weights"])), state["weights"])
-        self._added, self.max_priority = state["added"], state["max_priority"]
+        self._added = state["added"]
+        self.max_priority = state["max_priority"]
         self._random.bit_generator.state = state["random"]
 
     def _settings(self) -> dict[str, Any]:

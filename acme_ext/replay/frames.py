@@ -24,7 +24,10 @@ class Frames:
         assert found is not None, "Callers check `layout`."
         before, height, width, after = found
         self.depth = before * after
-        self._spec, self._before, self._pixels, self._after = spec, before, height * width, after
+        self._spec = spec
+        self._before = before
+        self._pixels = height * width
+        self._after = after
         self._blank = bytes(self._pixels * spec.dtype.itemsize)
         self.clear()
 

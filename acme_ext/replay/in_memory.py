@@ -54,7 +54,8 @@ class InMemoryBatches:
             raise InputError(f"The transitions' arrays have {sorted(sizes)} rows. Give each the same number, above 0.")
         if batch_size < 1:
             raise InputError(f"batch_size is {batch_size}. Give 1 or more.")
-        self._size, self._batch_size = sizes.pop(), batch_size
+        self._size = sizes.pop()
+        self._batch_size = batch_size
         self.refill(transitions)
         self._pool = tf.range(self._size)
         self.sample_weights: np.ndarray | None = None

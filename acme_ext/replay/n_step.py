@@ -46,7 +46,8 @@ class NStepAdder(adders.Adder):
 
     def _write_window(self) -> None:
         first, *rest = self._window
-        reward, discount = first.reward, first.discount
+        reward = first.reward
+        discount = first.discount
         for step in rest:
             reward = reward + discount * self._discount * step.reward
             discount = discount * self._discount * step.discount

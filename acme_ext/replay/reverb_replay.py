@@ -167,7 +167,9 @@ class _GuardedAdder(adders.Adder):
     def __init__(
         self, make: Callable[[], adders.Adder], spec: types.Transition, call: Callable[[Callable[[], None]], None]
     ) -> None:
-        self._make, self._spec, self._call = make, spec, call
+        self._make = make
+        self._spec = spec
+        self._call = call
         self._adder = make()
         self._in_episode = False
 

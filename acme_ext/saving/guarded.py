@@ -30,7 +30,8 @@ class GuardedCheckpointer(Checkpointer):
 
     def save_held(self) -> bool:
         """Writes the copy if it is newer than the last checkpoint, and returns whether it was."""
-        held, self._held = self._held, None
+        held = self._held
+        self._held = None
         if held is not None:
             self._store(held)
         return held is not None

@@ -28,7 +28,8 @@ def advantages(table: BinnedTable, outcomes: Outcomes, which: int = 0) -> Forest
     targets = [each[:, :, which] for each in (outcomes.direct, outcomes.robust)]
     targets = [each - each.mean(1, keepdims=True) for each in targets]
     weights = (outcomes.weights + outcomes.weights.mean()) / 2  # The next policy goes to other states too.
-    trained, watched = np.flatnonzero(~outcomes.is_watched), outcomes.is_watched
+    trained = np.flatnonzero(~outcomes.is_watched)
+    watched = outcomes.is_watched
 
     def loss(misses: np.ndarray) -> float:
         return float(weights[watched] @ np.square(misses[watched]).sum(1))
@@ -59,13 +60,15 @@ def _tree(table: BinnedTable, rows: np.ndarray, misses: np.ndarray, weights: np.
     """Returns a step toward the weighted least-squares fit of `misses` `[N, A]`."""
     terms = weights[rows, None] * np.column_stack([np.ones(len(rows)), misses[rows]])
     whole = terms.sum(0)
-    best, most = None, _explained(whole)
+    best = None
+    most = _explained(whole)
     for column, (counts, sums) in enumerate(table.histograms(rows, terms) if depth else ()):
         if len(masks := table.splits(column, counts, sums[:, 1:])):
             yes = masks @ sums
             explained = _explained(yes) + _explained(whole - yes)
             if explained.max() > most:
-                best, most = table.columns[column].split(column, masks[explained.argmax()]), explained.max()
+                best = table.columns[column].split(column, masks[explained.argmax()])
+                most = explained.max()
     if best is None:
         return Leaf(tuple((_RATE * whole[1:] / whole[0]).tolist()))
     return Branch(best, *(_tree(table, side, misses, weights, depth - 1) for side in table.sides(best, rows)))

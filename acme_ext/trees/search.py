@@ -26,11 +26,12 @@ _FALSE_SPLITS = 0.05
 def best_tree(table: BinnedTable, outcomes: Outcomes, depth: int) -> Node:
     """Returns the best that keeps within the room. If none is found, it is one that spends about the least.
 
-    A split that a limit needs cannot just be pruned, even if noise chose it. So under limits each depth is tried, and has
-    to surely beat the shallower ones.
+    A split that a limit needs cannot just be pruned, even if noise chose it. So under limits each depth is tried, and
+    has to surely beat the shallower ones.
     """
     values = outcomes.weights[:, None, None] * outcomes.robust
-    rows, room = np.arange(len(values)), outcomes.room
+    rows = np.arange(len(values))
+    room = outcomes.room
     search = _Search(table, values)
 
     def priced(prices: np.ndarray) -> _Search:
@@ -147,7 +148,8 @@ class _Search:
     def _best_branch(self, one: Node, other: Node, rows: np.ndarray, room: np.ndarray) -> Branch | None:
         """Returns the best way to share the rows between two trees."""
         ones, others = self._earned(one, rows), self._earned(other, rows)
-        best, most = None, -np.inf
+        best = None
+        most = -np.inf
         for column, (counts, sums) in enumerate(self._table.histograms(rows, ones - others)):
             if not len(masks := self._table.splits(column, counts, sums[:, :1])):
                 continue

@@ -22,7 +22,8 @@ def expression(tree: Node, schema: Schema, dialect: Dialect) -> str:
             "This policy falls back on another action where its own is not legal, which its SQL would not do. "
             "Use recommend, or train it on a log without legal_actions."
         )
-    columns, labels = columns_of(schema), schema.actions or ()
+    columns = columns_of(schema)
+    labels = schema.actions or ()
 
     def lines(node: Node) -> Iterator[str]:
         if isinstance(node, Leaf):
@@ -49,7 +50,8 @@ def _condition(split: Split, column: Column, dialect: Dialect) -> str:
             f"The tree asks about {column.name}, which lies inside a list or a dict. "
             "Give it a column of its own, and train again."
         )
-    feature, name = column.feature, _identifier(column.name, dialect)
+    feature = column.feature
+    name = _identifier(column.name, dialect)
     if (values := named_values(split, feature)) is not None:
         are_codes = all(label.isdecimal() or label == BLANK for label in feature.categories or ("",))
         text = f"TRIM(CAST({name} AS TEXT))"

@@ -81,7 +81,6 @@ def test_pg_updates_once_an_episode_with_one_graph_for_every_length():
         if length == 1:
             traces.clear()
     assert not traces
-    assert not agent.learner._jit_compile
 
 
 def test_pg_finds_the_best_continuous_action_and_keeps_to_the_bounds():

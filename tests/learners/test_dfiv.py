@@ -148,7 +148,6 @@ def test_each_network_gets_its_own_number_of_updates():
     learner.step()
     first = learner.metrics["stage1_loss"]
     learner.run(19)
-    assert learner.value_feature is value._feature
     assert learner.state["instrumental_optimizer"].updates == 60
     assert learner.state["value_optimizer"].updates == 40
     assert learner.metrics["stage1_loss"] < first

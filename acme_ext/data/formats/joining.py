@@ -71,7 +71,9 @@ def join(shards: Sequence[Shard], name_files: bool = False) -> Table:
 
 def cut(shards: Sequence[Shard], rows: int) -> tuple[list[Shard], list[Shard]]:
     """Returns the shards that make up so many rows of the joined table, and those that make up the rest."""
-    before, after, remaining = [], [], _filled_rows(shards)[rows - 1] + 1
+    before = []
+    after = []
+    remaining = _filled_rows(shards)[rows - 1] + 1
     for shard in shards:
         own = int(np.clip(remaining, 0, shard.rows.num_rows))
         remaining -= own

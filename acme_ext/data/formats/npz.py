@@ -38,7 +38,8 @@ def read(file: File) -> Iterator[Shard]:
         archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(file.open_seekable())))
         limits.check_columns(file.name, len(archive.infolist()))
         limits.check_declared(file.name, file.size, sum(member.file_size for member in archive.infolist()))
-        found, skipped = {}, []
+        found = {}
+        skipped = []
         for member in archive.infolist():
             key = member.filename.removesuffix(".npy")
             if array := _open(file.name, stack.enter_context(archive.open(member)), member):
@@ -62,7 +63,9 @@ def _open(name: str, stream: IO[bytes], member: zipfile.ZipInfo) -> Stored | Non
     shape, by_column, dtype = read_header(stream)
     if dtype.kind not in "biufSU" or not dtype.itemsize:
         return None
-    offset, row_bytes, size = stream.tell(), math.prod(shape[1:]) * dtype.itemsize, math.prod(shape) * dtype.itemsize
+    offset = stream.tell()
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
     if offset + size != member.file_size or min(shape, default=0) < 0:
         raise ValueError(f"{member.filename!r} claims the shape {shape}, which is not what it holds")
 

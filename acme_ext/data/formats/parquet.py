@@ -26,7 +26,8 @@ def read(file: File) -> Iterator[Shard]:
     with pq.ParquetFile(
         file.path if file.is_plain else reader(file.read()), buffer_size=_PAGE_BUFFER, pre_buffer=False
     ) as parquet:
-        metadata, first_row = parquet.metadata, 1
+        metadata = parquet.metadata
+        first_row = 1
         limits.check_columns(file.name, metadata.num_columns)
         sizes = [_decoded_size(file, parquet, index) for index in range(metadata.num_row_groups)]
         limits.check_declared(file.name, file.size, sum(sizes))

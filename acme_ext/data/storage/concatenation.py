@@ -41,7 +41,8 @@ def drain(parts: list[Dataset]) -> Dataset:
     cuts: list[CutSteps] = []
     while parts:
         part = parts.pop()
-        rows, episodes = rows - part.num_transitions, episodes - part.num_episodes
+        rows = rows - part.num_transitions
+        episodes = episodes - part.num_episodes
         if cut := part.cut_steps:
             cuts.insert(0, dataclasses.replace(cut, episodes=np.where(cut.alone, ALONE, cut.episodes + episodes)))
         for name, whole in fields.items():

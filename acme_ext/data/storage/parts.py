@@ -85,7 +85,8 @@ def _open_tables(source: Source, first: Shard, options: Options) -> tuple[stream
 def _cut(source: Source, finished: Callable[[Table], int], name_files: bool = False) -> Iterator[list[Shard]]:
     """Yields runs of shards that end where an episode does. `finished` counts a table's rows in whole episodes."""
     pending: list[Shard] = []
-    size, wanted = 0, stream.PART_BYTES // 2
+    size = 0
+    wanted = stream.PART_BYTES // 2
     for shard in source:
         if size >= wanted:
             if rows := finished(joining.join(pending, name_files)):

@@ -37,7 +37,8 @@ def is_saved(shard: Shard) -> bool:
 
 def is_overruled(shard: Shard, columns: Mapping[str, Any] | None) -> bool:
     """Returns whether `columns` asks for more than to keep extra columns or named features that were saved."""
-    wanted, names = dict(columns or {}), shard.rows.column_names
+    wanted = dict(columns or {})
+    names = shard.rows.column_names
     extras = wanted.pop("extra", [])
     lacking = set(extras.split(",") if isinstance(extras, str) else extras)
     lacking -= {urllib.parse.unquote(name.removeprefix("extra/")) for name in names if name.startswith("extra/")}
@@ -123,7 +124,8 @@ def _dataset(rows: pa.Table, header: Mapping[str, Any]) -> Dataset:
         return seal(array.astype(layout["dtype"], casting="no", copy=False).reshape(len(rows), *layout["shape"]))
 
     last = np.flatnonzero(column("terminated") | column("truncated"))
-    lengths, names = np.diff(last, prepend=-1), rows.column_names
+    lengths = np.diff(last, prepend=-1)
+    names = rows.column_names
     episodes = np.repeat(column("episode")[last], lengths)
     if not (np.array_equal(column("step"), steps_of(lengths)) and np.array_equal(column("episode"), episodes)):
         raise ValueError("The rows are not whole episodes in order.")

@@ -51,9 +51,14 @@ class DatasetStream:
 
     def __init__(self, parts: Callable[[], Iterable[Dataset]]) -> None:
         """Goes through the log once. `parts` gives the same datasets each time it is called."""
-        self._parts, self.num_cut_steps = parts, 0
+        self._parts = parts
+        self.num_cut_steps = 0
         self._optional: set[str] = set()
-        reservoir, fingerprint, episodes, extremes, blanks = _Reservoir(), Fingerprint(), [], [], []
+        reservoir = _Reservoir()
+        fingerprint = Fingerprint()
+        episodes = []
+        extremes = []
+        blanks = []
         weights, clusters = [], []
         self._part_weights: list[float] = []
         for part in parts():
@@ -143,11 +148,13 @@ class DatasetStream:
 
         Batches come from one pool after another. A shuffle buffer would see only one stretch of a sorted log at a time.
         """
-        rng, total = np.random.default_rng(seed), self.num_transitions + self.num_cut_steps
+        rng = np.random.default_rng(seed)
+        total = self.num_transitions + self.num_cut_steps
         if self.episode_weights is not None:
             return self._weighted_pool(rng, discount, next_actions)
         rows = np.sort(rng.choice(total, self._pool_rows, replace=False, shuffle=False))
-        pool, start = None, 0
+        pool = None
+        start = 0
         for part in self.parts():
             own = transitions(part, discount, self.sample, next_actions)
             pool = pool or tree.map_structure(lambda x: np.empty((len(rows), *x.shape[1:]), x.dtype), own)
@@ -162,14 +169,16 @@ class DatasetStream:
         """Returns endless batches of `acme.types.Transition`, as a `Dataset` does, reading as it goes."""
         from acme_ext.data import tf_batches
 
-        like, draws = transitions(self.sample, discount), self.draws_per_pool()
+        like = transitions(self.sample, discount)
+        draws = self.draws_per_pool()
         return tf_batches.from_pools(lambda number: self.pool([seed, number], discount), like, draws, batch_size, seed)
 
     def _weighted_pool(self, rng: np.random.Generator, discount: float | None, next_actions: bool) -> tuple[Any, ...]:
         totals = np.array(self._part_weights)
         check_some_weight(totals)
         counts = rng.multinomial(self._pool_rows, totals / totals.sum())
-        pool, start = None, 0
+        pool = None
+        start = 0
         for part, count in zip(self.parts(), counts, strict=True):
             if not count:
                 continue
@@ -227,7 +236,10 @@ class _Reservoir:
     """Gives each episode a random key, and keeps those with the least keys until they hold enough transitions."""
 
     def __init__(self) -> None:
-        self._rng, self._bar, self._seen, self._rows = np.random.default_rng(0), 1.0, 0, 0
+        self._rng = np.random.default_rng(0)
+        self._bar = 1.0
+        self._seen = 0
+        self._rows = 0
         self._held: list[tuple[Dataset, np.ndarray, np.ndarray]] = []  # Episodes, their numbers and their keys.
 
     def add(self, part: Dataset) -> None:
@@ -239,7 +251,8 @@ class _Reservoir:
 
     def contents(self) -> tuple[Dataset, np.ndarray]:
         self._lower_bar()
-        logs, numbers = [log for log, _, _ in self._held], np.concatenate([own for _, own, _ in self._held])
+        logs = [log for log, _, _ in self._held]
+        numbers = np.concatenate([own for _, own, _ in self._held])
         self._held.clear()
         return drain(logs), numbers
 
@@ -254,6 +267,7 @@ class _Reservoir:
         totals = np.cumsum(np.concatenate([log.episode_lengths for log, _, _ in self._held])[order])
         last = max(int(np.searchsorted(totals, self._enough)), _FEWEST_SAMPLED_EPISODES - 1)
         if last < len(keys):
-            self._bar, self._rows = keys[order[last]], 0
+            self._bar = keys[order[last]]
+            self._rows = 0
             for _ in range(len(self._held)):
                 self._hold(*self._held.pop(0))

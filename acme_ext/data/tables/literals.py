@@ -41,7 +41,8 @@ def _value(token: str, tokens: Iterator[str], depth: int) -> Any:
         return _number(token.strip("'\""))
     if depth > limits.DEEPEST_NESTING:
         raise ValueError(f"is nested more than {limits.DEEPEST_NESTING} levels deep")
-    wrapped, items = len(token) > 1, []
+    wrapped = len(token) > 1
+    items = []
     while (item := next(tokens)) != _CLOSERS[token[-1]]:
         if not (wrapped and "=" in item):
             items.append(_value(item, tokens, depth + 1))

@@ -73,7 +73,8 @@ def complete(log: _Log, discount: float | None = None, spare: _Log | None = None
 def borrow_again(log: Episodes, cut_rows: np.ndarray, further: np.ndarray) -> Nest:
     """Returns a completed log's next observations, with lenders that are alike in `further` columns `[N, M]` too."""
     arrays = {name: take(getattr(log, name), cut_rows) for name in ("observations", "actions", "rewards")}
-    cut, rows = CutSteps(episodes=log.episode_indices[cut_rows], **arrays), np.setdiff1d(_donors(log), cut_rows)
+    cut = CutSteps(episodes=log.episode_indices[cut_rows], **arrays)
+    rows = np.setdiff1d(_donors(log), cut_rows)
     borrowed, _ = _borrow(cut, log, rows, (further[rows], further[cut_rows]))
     following = map_nest(np.array, log.next_observations)
     tree.map_structure(lambda leaf, own: leaf.__setitem__(cut_rows, own), following, borrowed)
@@ -114,7 +115,8 @@ def _borrow(
         arrays = steps.observations, None if log.num_actions else steps.actions, steps.durations
         return matching.flat([take(array, rows) for array in arrays])
 
-    known, asked = causes(log, rows), causes(cut, slice(None))
+    known = causes(log, rows)
+    asked = causes(cut, slice(None))
     if further is not None:
         known, asked = np.hstack([known, further[0]]), np.hstack([asked, further[1]])
     kinds = (log.actions[rows], cut.actions) if log.num_actions else None

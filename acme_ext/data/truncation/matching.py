@@ -37,7 +37,8 @@ def nearest(
       episodes: Likewise, but to differ: a step's own past is near it because of how that past turned out.
       categories: What `Schema.category_columns` gives. Coded categories are only the same or not.
     """
-    rng, count = np.random.default_rng(0), len(points)
+    rng = np.random.default_rng(0)
+    count = len(points)
     values = np.vstack([points, queries])
     coded = _coded(categories)
     places = _standardised(_marking_blanks(np.delete(values, coded, axis=1)))
@@ -116,11 +117,14 @@ def _moved(causes: np.ndarray, effects: np.ndarray, queries: np.ndarray, matches
     pattern of flags, categories and blanks that has been seen.
     """
     blankable = np.isnan(effects).any(0)
-    inputs, outputs = _standardised(_marking_blanks(np.vstack([causes, queries]))), _marking_blanks(effects)
+    inputs = _standardised(_marking_blanks(np.vstack([causes, queries])))
+    outputs = _marking_blanks(effects)
     known, asked = np.split(inputs, [len(causes)])
     centred = known - known.mean(0)
     slopes = np.linalg.solve(centred.T @ centred + 1e-3 * np.eye(known.shape[1]), centred.T @ outputs)
-    low, high, own = outputs.min(0), outputs.max(0), slice(effects.shape[1])
+    low = outputs.min(0)
+    high = outputs.max(0)
+    own = slice(effects.shape[1])
     low[own], high[own] = (x(y[own], x.reduce(queries[:, own])) for x, y in ((np.fmin, low), (np.fmax, high)))
     moved = (outputs[matches] + (asked - known[matches]) @ slopes).clip(low, high)
     whole = (outputs == np.round(outputs)).all(0)

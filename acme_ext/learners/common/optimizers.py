@@ -36,7 +36,10 @@ class Adam(tf.Module):
             learning_rate if callable(learning_rate) else check_range("learning_rate", learning_rate, 0)
         )
         self._max_norm = max_norm
-        self._beta1, self._beta2, self._epsilon, self._weight_decay = beta1, beta2, epsilon, weight_decay
+        self._beta1 = beta1
+        self._beta2 = beta2
+        self._epsilon = epsilon
+        self._weight_decay = weight_decay
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.means = [tf.Variable(tf.zeros_like(variable), trainable=False) for variable in variables]
         self.squares = [tf.Variable(tf.zeros_like(variable), trainable=False) for variable in variables]
@@ -74,7 +77,8 @@ class SonnetOptimizer(tf.Module):
     def __init__(self, variables: Sequence[tf.Variable], optimizer: snt.Optimizer, max_norm: float | None) -> None:
         super().__init__(name="sonnet_optimizer")
         self.targets = tuple(variables)
-        self._optimizer, self._max_norm = optimizer, max_norm
+        self._optimizer = optimizer
+        self._max_norm = max_norm
         if hasattr(optimizer, "_initialize"):  # Sonnet would wait for the first update to create the slots.
             optimizer._initialize(self.targets)
 

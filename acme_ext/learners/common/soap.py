@@ -41,7 +41,9 @@ class Soap(tf.Module):
         super().__init__(name="soap")
         self.targets = tuple(variables)
         self._rate = learning_rate if callable(learning_rate) else check_range("learning_rate", learning_rate, 0)
-        self._beta1, self._beta2, self._period = beta1, beta2, period
+        self._beta1 = beta1
+        self._beta2 = beta2
+        self._period = period
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._weight_decay = weight_decay
         self.slots = [_Slots(variable, optimism, stacked) for variable in variables]
@@ -77,10 +79,8 @@ class _Slots(tf.Module):
         identities = [tf.eye(matrix[axis], batch_shape=members) for axis in self._axes]
         self.covariances = [tf.Variable(tf.zeros_like(each), trainable=False) for each in identities]
         self.bases = [tf.Variable(each, trainable=False) for each in identities]
-        self._optimism, self.previous = (
-            optimism,
-            tf.Variable(tf.zeros(self._shape), trainable=False) if optimism else None,
-        )
+        self._optimism = optimism
+        self.previous = tf.Variable(tf.zeros(self._shape), trainable=False) if optimism else None
 
     def direction(self, gradient: tf.Tensor, beta1: float, beta2: float) -> tf.Tensor:
         gradient = tf.reshape(gradient, self._shape)

@@ -99,8 +99,10 @@ class DDPGLearner(Learner):
         self._max_slope = _MAX_SLOPE if clipping else None
         self._encoder = observation_network or _unchanged
         self._target_encoder = target_observation_network or copy.deepcopy(self._encoder)
-        self._policy, self._target_policy = policy_network, target_policy_network
-        self._critic, self._target_critic = critic_network, target_critic_network
+        self._policy = policy_network
+        self._target_policy = target_policy_network
+        self._critic = critic_network
+        self._target_critic = target_critic_network
 
         policy, critic = self._build(self._encoder, policy_network, critic_network)
         target_policy, target_critic = self._build(self._target_encoder, target_policy_network, target_critic_network)
@@ -186,7 +188,8 @@ class _Encoded(snt.Module):
 
     def __init__(self, encoder: Callable[[Any], Any], network: snt.Module) -> None:
         super().__init__(name="encoded")
-        self.encoder, self.network = encoder, network
+        self.encoder = encoder
+        self.network = network
 
     def __call__(self, observation: Any, *action: tf.Tensor) -> tf.Tensor:
         return modes.call(self.network, modes.call(self.encoder, observation), *action)

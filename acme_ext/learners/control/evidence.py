@@ -31,7 +31,8 @@ def by_evidence(
       strongest: The most that a penalty may be, over its group's mean square. By default no group is shrunk as if
         its effects were far smaller than the log could detect: not having seen one is no proof.
     """
-    least, most = weakest(gram, groups), strongest * _sizes(gram, groups)[groups] * (groups > 0)
+    least = weakest(gram, groups)
+    most = strongest * _sizes(gram, groups)[groups] * (groups > 0)
     for _ in range(_ROUNDS):
         inverse = np.linalg.inv(gram + np.diag(penalties))
         determined = np.bincount(groups, 1 - penalties * np.diag(inverse))

@@ -42,11 +42,9 @@ class FPILearner(Learner):
         rows = tree.map_structure(lambda leaf: leaf.numpy()[kept], dataset.transitions)
         longest = max(1.0, rows.discount.max())  # A short step is discounted by less than γ.
         self._discount = min(check_range("discount", discount, 0, 1) * longest, 1 - _LEAST_DISCOUNTING)
-        self._network, self._rewards, self._survival = (
-            network,
-            rows.reward.astype(float),
-            rows.discount / float(longest),
-        )
+        self._network = network
+        self._rewards = rows.reward.astype(float)
+        self._survival = rows.discount / float(longest)
         self._following = rows.next_observation
         self._next_features = np.nan_to_num(_in_chunks(network.basis, self._following))  # An end may hold anything.
         features = _in_chunks(network.basis, rows.observation)
@@ -70,7 +68,9 @@ class FPILearner(Learner):
         return WholeLogLoop(self._source, self._advance)
 
     def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
-        network, fit, features = self._network, self._fit, self._next_features
+        network = self._network
+        fit = self._fit
+        features = self._next_features
         actions = _in_chunks(network, self._following).argmax(1)
         reward, survival = network.reward.numpy(), network.survival.numpy()
         next_reward = self._discount * (

@@ -57,12 +57,12 @@ class IQLLearner(Learner):
           **options: Those of `Learner`.
         """
         super().__init__(dataset, **options)
-        self._discount, self._expectile = (
-            check_range("discount", discount, 0, 1),
-            check_range("expectile", expectile, 0, 1),
-        )
+        self._discount = check_range("discount", discount, 0, 1)
+        self._expectile = check_range("expectile", expectile, 0, 1)
         self._temperature = check_range("temperature", temperature, 0)
-        self._policy, self._critics, self._value = policy_network, list(critic_networks), value_network
+        self._policy = policy_network
+        self._critics = list(critic_networks)
+        self._value = value_network
         for network in (policy_network, value_network):
             create_variables(network, [self.spec.observation])
         for critic in self._critics:

@@ -55,7 +55,8 @@ class PGLearner(Learner):
         super().__init__(dataset, **options)
         self._discount = check_range("discount", discount, 0, 1)
         self._entropy_cost = check_range("entropy_cost", entropy_cost, 0)
-        self._network, self._baseline = network, baseline
+        self._network = network
+        self._baseline = baseline
         self._build()
         self._moments = _Moments()
         weights = {id(each): each for module in (network, baseline) for each in trainable_variables(module)}

@@ -35,8 +35,10 @@ class QLearning:
         double_q: bool = True,
     ) -> None:
         """Builds both networks. The arguments are as for `DQNLearner`."""
-        self._discount, self._double_q = check_range("discount", discount, 0, 1), double_q
-        self.network, self._target_network = network, target_network
+        self._discount = check_range("discount", discount, 0, 1)
+        self._double_q = double_q
+        self.network = network
+        self._target_network = target_network
         for module in (network, target_network):
             networks.build_q_network(module, spec)
         self.targets = Targets([target_network], [network], target_update_period, target_update_rate)

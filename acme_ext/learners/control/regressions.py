@@ -32,7 +32,9 @@ class Regressions:
         given = np.ones(len(actions)) if sample_weights is None else sample_weights / sample_weights.max()
         self._counts = given * (given.sum() / (given @ given))
         self._size = self._counts.sum()
-        self._features, self._actions, self._shape = features, actions, (num_actions, len(groups))
+        self._features = features
+        self._actions = actions
+        self._shape = (num_actions, len(groups))
         self._to_actions = np.kron(
             np.c_[np.ones(num_actions), np.eye(num_actions) - 1 / num_actions], np.eye(len(groups))
         )
@@ -50,7 +52,8 @@ class Regressions:
         With `onward`, discounted features and the actions that follow each row, the prediction for those is added to
         the row's target. That is LSTD.
         """
-        gram, cross = self._products(shares, self._features, self._actions), self._sums(shares * targets)
+        gram = self._products(shares, self._features, self._actions)
+        cross = self._sums(shares * targets)
         matrix = gram if onward is None else gram - self._products(shares, *onward)
         penalties = 1e3 * evidence.weakest(gram, self._groups)
         for _ in range(_ROUNDS):
@@ -96,7 +99,8 @@ class Regressions:
         """Returns the weights `[F, A]` of the log odds of `chances` `[N]`, which lie from 0 to 1."""
         if not np.ptp(chances):
             return np.outer(np.eye(self._shape[1])[0], np.full(self._shape[0], special.logit(chances[0]).clip(-30, 30)))
-        odds, penalties = special.logit((chances + 0.5) / 2), None
+        odds = special.logit((chances + 0.5) / 2)
+        penalties = None
         for _ in range(_NEWTON_STEPS):
             fitted = special.expit(odds)
             slopes = np.maximum(fitted * (1 - fitted), 1e-6)
@@ -116,7 +120,8 @@ class Regressions:
     def _products(self, shares: np.ndarray, features: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Returns the weighted mean of the outer products of the logged rows with these."""
         shares = shares * self._counts
-        blocks, pairs = np.zeros(self._shape * 2), self._actions * self._shape[0] + actions
+        blocks = np.zeros(self._shape * 2)
+        pairs = self._actions * self._shape[0] + actions
         order = np.argsort(pairs, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(pairs[order])) + 1):
             blocks[self._actions[rows[0]], :, actions[rows[0]]] = (self._features[rows].T * shares[rows]) @ features[

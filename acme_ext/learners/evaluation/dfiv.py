@@ -114,11 +114,13 @@ class DFIVLearner(Learner):
         self.value_iter = check_count("value_iter", value_iter)
         self._terminal_weight = check_range("d_tm1_weight", d_tm1_weight, 0)
         self._predicts_difference = check_choice("stage1_target", stage1_target, Stage1Target) == "difference"
-        self.policy, self._policy = policy_net, TargetPolicy(policy_net, self.spec)
+        self.policy = policy_net
+        self._policy = TargetPolicy(policy_net, self.spec)
 
         inputs = [self.spec.observation, self.spec.action]
         create_variables(value_func, inputs)
-        self.value_func, self.instrumental_feature = value_func, instrumental_feature
+        self.value_func = value_func
+        self.instrumental_feature = instrumental_feature
         self.value_feature, self._weight = split_value_func(value_func)
         shape = [create_variables(net, inputs).shape[0] for net in (instrumental_feature, self.value_feature)]
         self.stage1_weight = tf.Variable(tf.zeros(shape), trainable=False)
@@ -149,14 +151,16 @@ class DFIVLearner(Learner):
             dataset = self._source.in_order()
             if (weights := self._source.sample_weights) is not None:
                 weights = weights / weights.mean()
-        gram, rows = 0.0, 0
+        gram = 0.0
+        rows = 0
         for step, item in enumerate(dataset):
             batch = batches.as_float32(batches.as_transition(item))
             columns = self._columns(batch, self._policy.choose(batch, tf.constant([self._seed, step], tf.int64)))
             joined = tf.concat(columns, axis=1)
             if weights is not None:
                 joined *= tf.cast(weights[rows : rows + len(joined), None] ** 0.5, joined.dtype)
-            gram, rows = gram + len(joined) * mean_product(joined, joined), rows + len(joined)
+            gram = gram + len(joined) * mean_product(joined, joined)
+            rows = rows + len(joined)
         if not rows:
             raise InputError("solve got no batch. Pass a dataset that is not empty.")
         if not tf.reduce_all(tf.math.is_finite(gram)):

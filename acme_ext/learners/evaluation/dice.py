@@ -73,11 +73,14 @@ class DICELearner(Learner):
     ) -> None:
         """Takes ζ, ν, and H as `lifetime`. `starts` holds the first observations, the target's choices and weights."""
         super().__init__(dataset, **options)
-        self._discount, self._lifetime = check_range("discount", discount, 0, 1), lifetime
-        self._policy, self._starts = TargetPolicy(None, self.spec), tree.map_structure(tf.constant, starts)
+        self._discount = check_range("discount", discount, 0, 1)
+        self._lifetime = lifetime
+        self._policy = TargetPolicy(None, self.spec)
+        self._starts = tree.map_structure(tf.constant, starts)
         for network in (density_ratio, multiplier):
             create_variables(network, [self.spec.observation, self.spec.action])
-        self._ratio, self._multiplier = density_ratio, multiplier
+        self._ratio = density_ratio
+        self._multiplier = multiplier
         self._lambda = tf.Variable([0.0], name="lambda")
         self._newton_share = newton_share
         features = trainable_variables(density_ratio.mean.feature)
@@ -93,14 +96,16 @@ class DICELearner(Learner):
         )
 
     def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
-        carry, mean = self._discount * batch.discount, self._ratio.mean
+        carry = self._discount * batch.discount
+        mean = self._ratio.mean
         with tf.GradientTape() as tape:
             following = self._nu(batch.next_observation, self._policy.choose(batch, seed))
             change = carry * following - self._nu(batch.observation, batch.action)
             gain = change - self._lambda[0] * self._lifetime * (1 - carry)
             features = mean.feature(batch.observation, batch.action)
             m = (features @ mean.weight)[:, 0]
-            zeta, missed = tf.stop_gradient(tf.nn.relu(1 + m)), tf.stop_gradient(gain) - m
+            zeta = tf.stop_gradient(tf.nn.relu(1 + m))
+            missed = tf.stop_gradient(gain) - m
             inflow = self._at_the_starts(batch, randomness.fold(seed, 1)) / self._lifetime + self._lambda[0]
             payoff = inflow + tf.reduce_mean(zeta * gain - (zeta - 1) ** 2 / 2)
             objective = payoff + tf.reduce_mean(missed**2) / 2  # Each term has a gradient for one player alone.

@@ -64,7 +64,8 @@ class FQELearner(Learner):
         self._is_training = is_training
         self._policy = TargetPolicy(policy_net, self.spec)
         create_variables(value_func, [self.spec.observation, self.spec.action])
-        self.value_func, self.target_value_func = value_func, copy.deepcopy(value_func)
+        self.value_func = value_func
+        self.target_value_func = copy.deepcopy(value_func)
         self._optimizer = Adam(trainable_variables(value_func), learning_rate)
         self._track({"value_func": value_func}, target_value_func=self.target_value_func, optimizer=self._optimizer)
 

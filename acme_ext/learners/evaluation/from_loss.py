@@ -76,7 +76,9 @@ class LossLearner(Learner):
     ) -> None:
         """Takes a `value_func` among the networks, and batches whose extras hold both next actions."""
         super().__init__(dataset, **options)
-        self._loss, self._discount, self._target_update_rate = loss, discount, target_update_rate
+        self._loss = loss
+        self._discount = discount
+        self._target_update_rate = target_update_rate
         self._policy = TargetPolicy(None, self.spec)
         create_variables(networks["value_func"], [self.spec.observation, self.spec.action])
         target = copy.deepcopy(networks["value_func"])

@@ -86,11 +86,10 @@ class GameLearner(ResidualLearner):
     def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
         next_action = self._policy.choose(batch, seed)
         with tf.GradientTape() as tape:
-            q, features = self._q(batch), self._test_feature(batch.observation, batch.action)
-            delta, f = (
-                self._backup(batch, next_action) - q,
-                tf.linalg.matvec(features, tf.reshape(self._test_weight, [-1])),
-            )
+            q = self._q(batch)
+            features = self._test_feature(batch.observation, batch.action)
+            delta = self._backup(batch, next_action) - q
+            f = tf.linalg.matvec(features, tf.reshape(self._test_weight, [-1]))
             payoff = self._payoff(delta, f, q)
             objective = payoff + losses.regularization(self.value_func) - losses.regularization(self.test_function)
         down, up = tape.gradient(objective, (self._value_optimizer.targets, self._test_optimizer.targets))

@@ -77,7 +77,8 @@ class JackknifeDFIVLearner(ResidualLearner):
         self._track({"value_func": value_func, "instrumental_feature": instrumental_feature}, optimizer=self._optimizer)
 
     def _update(self, batch: Batch, seed: tf.Tensor) -> Metrics:
-        next_action, weight = self._policy.choose(batch, seed), tf.reshape(self._weight, [-1])
+        next_action = self._policy.choose(batch, seed)
+        weight = tf.reshape(self._weight, [-1])
         with tf.GradientTape() as tape:
             psi = self.instrumental_feature(batch.observation, batch.action)
             phi = self.value_feature(batch.observation, batch.action)

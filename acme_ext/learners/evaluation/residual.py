@@ -36,7 +36,8 @@ class ResidualLearner(Learner):
         self, value_func: snt.Module, policy_net: PolicyNet, discount: float, dataset: batches.Source, **options: Any
     ) -> None:
         super().__init__(dataset, **options)
-        self.value_func, self.policy = value_func, policy_net
+        self.value_func = value_func
+        self.policy = policy_net
         self.discount = check_range("discount", discount, 0, 1)
         self._policy = TargetPolicy(policy_net, self.spec)
         create_variables(value_func, [self.spec.observation, self.spec.action])

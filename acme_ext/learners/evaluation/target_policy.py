@@ -38,7 +38,8 @@ class TargetPolicy:
         if not tf.is_tensor(output):
             return
         if not self._is_probabilities(output):
-            shape, wanted = output.shape[1:], self._action_spec.shape
+            shape = output.shape[1:]
+            wanted = self._action_spec.shape
             samples = self._action_spec.dtype.is_floating and shape[1:] == wanted
             if not samples and shape.num_elements() != wanted.num_elements():
                 raise InputError(

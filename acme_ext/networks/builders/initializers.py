@@ -34,7 +34,8 @@ def get_initializer(hparams: Any = None, *, seed: Seed = 0) -> snt.initializers.
 
 class _Drawn(snt.initializers.Initializer):
     def __init__(self, rng: Generator, draw: Callable[[Generator, _Shape], np.ndarray]) -> None:
-        self._rng, self._draw = rng, draw
+        self._rng = rng
+        self._draw = draw
 
     def __call__(self, shape: Sequence[int], dtype: tf.DType = tf.float32) -> tf.Tensor:
         return tf.cast(self._draw(self._rng, tuple(shape)), dtype)

@@ -56,7 +56,8 @@ class _Pool(snt.Module):
         super().__init__(name=name)
         self._window = None if pool_size is None else per_axis("pool_size", pool_size, self.spatial_dims)
         self._strides = self._window if strides is None else per_axis("strides", strides, self.spatial_dims)
-        self._padding, self.channels_first = padding.upper(), is_first(data_format)
+        self._padding = padding.upper()
+        self.channels_first = is_first(data_format)
 
     def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
         tf.TensorShape(inputs.shape).assert_has_rank(self.spatial_dims + 2)

@@ -73,7 +73,8 @@ class Kind:
             maker = self._find(spec.get("type", self.default), place.at("type"))
             kwargs = {} if spec.get("kwargs") is None else check_type(spec["kwargs"], Mapping, place.at("kwargs"))
         else:
-            maker, kwargs = self._find(spec, place), {}
+            maker = self._find(spec, place)
+            kwargs = {}
         kwargs = {**self.implied(maker, kwargs), **kwargs}
         if self.are_functions and inspect.isroutine(maker):
             made = functools.partial(maker, **self._arguments(maker, kwargs, place.at("kwargs"))) if kwargs else maker
@@ -119,7 +120,9 @@ class Kind:
         function = inspect.unwrap(maker.__init__ if inspect.isclass(maker) else maker)
         listed = list(inspect.signature(function).parameters.values())[inspect.isclass(maker) or self.are_functions :]
         parameters = {each.name: each for each in listed if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)}
-        hints, kwargs, arguments = _hints(function), dict(kwargs), {}
+        hints = _hints(function)
+        kwargs = dict(kwargs)
+        arguments = {}
         if maker in self.makers.values() and parameters.pop("rng", None) is not None:
             seed = check_type(kwargs.pop("seed", None), int | None, place.at("seed"))
             arguments["rng"] = np.random.default_rng(place.rng.integers(2**63) if seed is None else seed % 2**64)

@@ -20,7 +20,8 @@ class SeededNormal(snt.initializers.Initializer):
     """Draws from N(0, gain² / fan-in) with a NumPy generator."""
 
     def __init__(self, seed: Seed, gain: float = 1.0) -> None:
-        self._rng, self._gain = np.random.default_rng(seed), gain
+        self._rng = np.random.default_rng(seed)
+        self._gain = gain
 
     def __call__(self, shape: Sequence[int], dtype: tf.DType) -> tf.Tensor:
         fan_in = max(1, int(np.prod(shape[:-1])))

@@ -37,7 +37,9 @@ def layout(shape: Any, dtype: Any) -> Layout | None:
     if len(shape) < 2:
         return None
     axis = max(range(len(shape) - 1), key=lambda first: min(shape[first : first + 2]))
-    before, (height, width), after = math.prod(shape[:axis]), shape[axis : axis + 2], math.prod(shape[axis + 2 :])
+    before = math.prod(shape[:axis])
+    (height, width) = shape[axis : axis + 2]
+    after = math.prod(shape[axis + 2 :])
     least = _LEAST_SIDE if len(shape) > 2 or tf.as_dtype(dtype) == tf.uint8 else _LEAST_SIDE_OF_A_MATRIX
     return (before, height, width, after) if min(height, width) >= least and before * after <= _MOST_CHANNELS else None
 
@@ -130,7 +132,9 @@ class ConvStack(snt.Module):
         for kernel, (cells, channels) in zip(self._kernels, _STACK, strict=True):
             tall, wide = (math.ceil(side / cells) for side in images.shape[1:3])
             images = _pad(images, tall, wide)
-            rows, columns, depth = images.shape[1] // tall, images.shape[2] // wide, images.shape[3]
+            rows = images.shape[1] // tall
+            columns = images.shape[2] // wide
+            depth = images.shape[3]
             patches = tf.transpose(tf.reshape(images, [-1, tall, columns, wide * depth]), [0, 2, 1, 3])
             output = tf.nn.relu(kernel(tf.reshape(patches, [-1, tall * wide * depth])))
             images = tf.reshape(output, [-1, rows, columns, channels])

@@ -82,7 +82,9 @@ class Scaling:
     @classmethod
     def of_specs(cls, specs: Any) -> Scaling:
         """Scales each bounded column to lie from -1 to 1, unless it lies from 0 to 1. Images go from 0 to 1."""
-        lows, highs, images = [np.zeros(0)], [np.zeros(0)], []
+        lows = [np.zeros(0)]
+        highs = [np.zeros(0)]
+        images = []
         for spec in tree.flatten(specs):
             low, high = (
                 np.broadcast_to(getattr(spec, bound, np.inf), spec.shape).ravel().astype(np.float64)
@@ -165,7 +167,8 @@ class Encoder(snt.Module):
     def __init__(self, scaling: Scaling | None = None, seed: Seed = 0, name: str | None = None) -> None:
         """Without `scaling`, columns are taken as they are."""
         super().__init__(name=name)
-        self._scaling, self._rng = scaling, np.random.default_rng(seed)
+        self._scaling = scaling
+        self._rng = np.random.default_rng(seed)
         self.embeddings = embeddings(scaling)
 
     def __call__(self, observation: Any) -> tf.Tensor:
@@ -203,7 +206,8 @@ class InputLayer(snt.Module):
 
     def __init__(self, scaling: Scaling, size: int, seed: Seed, name: str | None = None, ramps: bool = True) -> None:
         super().__init__(name=name)
-        rng, sample = np.random.default_rng(seed), scaling.sample
+        rng = np.random.default_rng(seed)
+        sample = scaling.sample
         self._encoder = Encoder(scaling, rng)
         self._learned_inputs = [dense.linear(size, rng) for _ in (*scaling.images, *scaling.codes)]
         self._spread = sample.std(0)

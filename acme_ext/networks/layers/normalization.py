@@ -83,8 +83,11 @@ class BatchNorm(snt.Module):
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        self._axis, self._center, self._scale = axis, center, scale
-        self._momentum, self._epsilon = check_range("momentum", momentum, 0, 1), check_range("epsilon", epsilon, 1e-12)
+        self._axis = axis
+        self._center = center
+        self._scale = scale
+        self._momentum = check_range("momentum", momentum, 0, 1)
+        self._epsilon = check_range("epsilon", epsilon, 1e-12)
 
     @snt.once
     def _initialize(self, shape: list[int], dtype: tf.DType) -> None:
@@ -98,7 +101,8 @@ class BatchNorm(snt.Module):
         rank = len(inputs.shape)
         axis = check_range("axis", self._axis, 1 - rank, rank - 1) % rank
         self._initialize([inputs.shape[axis]] + [1] * (rank - 1 - axis), inputs.dtype)
-        mean, variance = self.moving_mean, self.moving_variance
+        mean = self.moving_mean
+        variance = self.moving_variance
         if is_training:
             others = [other for other in range(rank) if other != axis]
             several = tf.size(inputs) > inputs.shape[axis]

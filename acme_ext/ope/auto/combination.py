@@ -43,7 +43,8 @@ class Opinion(NamedTuple):
         predictable part changes sign from state to state, so it adds up as noise does, over about half the discounted
         number of steps.
         """
-        luck, visits = q.fit_variance[0], on_log.density_ratios.clip(min=0)
+        luck = q.fit_variance[0]
+        visits = on_log.density_ratios.clip(min=0)
         mean = on_log.errors.mean()
         left = max(0.0, mean**2 - SURE**2 * np.sum(task.by_row(on_log.errors - mean) ** 2))
         local = predictable_part(task, on_log.residuals, visits).size ** 2 * (1 + visits.mean()) / 2

@@ -136,7 +136,8 @@ def _best(task: EvaluationTask, tried: list[_Trial]) -> _Trial:
     first = tried[0].candidate
     if not first.is_model or tried[-1].loss.is_noise:
         return min(tried, key=lambda trial: trial.loss.size)
-    whole, visits = state.with_history(task), first.q.on_log.density_ratios.clip(min=0)
+    whole = state.with_history(task)
+    visits = first.q.on_log.density_ratios.clip(min=0)
     return min(tried, key=lambda trial: predictable_part(whole, trial.candidate.q.on_log.residuals, visits).size)
 
 

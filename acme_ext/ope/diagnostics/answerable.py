@@ -62,7 +62,8 @@ def has_gaps(log: Dataset) -> bool:
 
 def share_beyond_the_clock(log: Dataset, discount: float, horizon: int | None) -> float:
     """Returns the discounted chance that an episode outlasts the last reading of a column that only ever moves on."""
-    steps, last = log.steps, log.last_rows
+    steps = log.steps
+    last = log.last_rows
     earlier = np.flatnonzero(steps > 0) - 1
     beyond = np.zeros(log.num_episodes, bool)
     for leaf in tree.flatten(log.observations):

@@ -30,7 +30,8 @@ class Balance:
 
 def measure(task: EvaluationTask) -> dict[str, Balance]:
     """Returns that of the features which are the least balanced. Continuous actions have no such rows."""
-    log, counts = task.log, task.units.weights
+    log = task.log
+    counts = task.units.weights
     if task.policy.is_logged or not log.num_actions:
         return {}
     agreement = task.target.choices[np.arange(log.num_transitions), log.actions]

@@ -20,7 +20,8 @@ _RIDGE = 1.0  # In rows. It keeps a feature that few held-out rows show from dec
 
 def bellman_loss(task: EvaluationTask, part: EvaluationTask, residuals: np.ndarray) -> float:
     """Returns the mean square of the part of δ `[N]` that the basis explains, mostly under the target's actions."""
-    weights, moments = ridge.row_weights(part) * part.counted, _Moments(part)
+    weights = ridge.row_weights(part) * part.counted
+    moments = _Moments(part)
     for _, rows, now, _ in ridge.design_of(task).on(part).blocks():
         moments.add(rows, now, weights[rows], (weights * residuals)[rows, None] * now)
     return moments.loss(weights.sum())
@@ -28,7 +29,9 @@ def bellman_loss(task: EvaluationTask, part: EvaluationTask, residuals: np.ndarr
 
 def flow_loss(task: EvaluationTask, part: EvaluationTask, ratios: np.ndarray) -> float:
     """Returns the like for ω `[N]`: how far the visits that arrive are from those that leave."""
-    design, log, moments = ridge.design_of(task).on(part), part.log, _Moments(part)
+    design = ridge.design_of(task).on(part)
+    log = part.log
+    moments = _Moments(part)
     for _, rows, now, following in design.blocks():
         change = part.mean_carry[rows, None] * following - now
         moments.add(rows, now, part.units.weights[rows], ratios[rows, None] * change)

@@ -19,7 +19,8 @@ _STEPS_AHEAD = 4
 
 def check(task: EvaluationTask) -> Caveat | None:
     """Finds a feature that is a copy, in any units, of the row's own action or of a reward that is yet to come."""
-    log, rows = task.log, regression.sample(task)[0]
+    log = task.log
+    rows = regression.sample(task)[0]
     features = zip(log.schema.features, log.schema.split(chunks.take(log.observations, rows)), strict=True)
     columns = [
         (feature.name if feature.categories or values[0].size == 1 else f"{feature.name}[{place}]", column)
@@ -67,14 +68,17 @@ def _follows_action(task: EvaluationTask, rows: np.ndarray, column: np.ndarray) 
     log = task.log
     if log.action_probs is None or not log.num_actions:
         return None
-    actions, weights, centred = log.actions[rows], 1 / log.action_probs[rows], column - column.mean()
+    actions = log.actions[rows]
+    weights = 1 / log.action_probs[rows]
+    centred = column - column.mean()
     commonest = np.argsort(-np.bincount(actions))[:8]
     return any(abs(task.units.z_score(((actions == a) * weights - 1) * centred, rows)) > 4 for a in commonest)
 
 
 def _copies_action(task: EvaluationTask, rows: np.ndarray, column: np.ndarray) -> bool:
     """A logger that follows one column to the letter makes a copy too. It is taken for one where actions were drawn."""
-    log, actions = task.log, task.log.actions[rows]
+    log = task.log
+    actions = task.log.actions[rows]
     if log.num_actions is None:
         return any(_is_copy(column, each, 1 - 1e-6) for each in actions.T)
     if log.action_probs is not None and log.action_probs[rows].min() > 1 - 1e-4:

@@ -76,11 +76,14 @@ def _explained_by_the_past(
       sizes: The variances against which a gain is large `[O]`.
       remembered: Anything else of the previous row that may be used `[N, _]`.
     """
-    log, (rows, inputs) = task.log, regression.sample(task)
+    log = task.log
+    (rows, inputs) = regression.sample(task)
     if task.memory is not None:
         remembered_rows = task.memory.now[rows]
         inputs = np.hstack([inputs, Columns(remembered_rows)(remembered_rows).clip(-8, 8)])
-    is_tested, has_past, targets = task.folds()[rows] == 0, log.steps[rows] > 0, targets[rows]
+    is_tested = task.folds()[rows] == 0
+    has_past = log.steps[rows] > 0
+    targets = targets[rows]
     if has_past.sum() < _FEWEST_ROWS or is_tested.all() or not is_tested.any():
         return np.zeros(len(sizes))
     before = rows - has_past
@@ -91,9 +94,7 @@ def _explained_by_the_past(
     past = [chunks.take(log.observations, before), own * has_past[:, None], np.log1p(log.steps[rows]), has_past]
     with_past = np.hstack([inputs, chunks.apply(Columns(past), past).clip(-8, 8)])
     blind, seeing = ((targets[is_tested] - regression.predict(x, targets, is_tested)) ** 2 for x in (inputs, with_past))
-    gains, is_sure = (
-        (blind - seeing).mean(0),
-        [task.units.z_score(x, rows[is_tested]) > 4 for x in (blind - seeing).T],
-    )
+    gains = (blind - seeing).mean(0)
+    is_sure = [task.units.z_score(x, rows[is_tested]) > 4 for x in (blind - seeing).T]
     is_large = gains > np.maximum(0.15 * blind.mean(0), 0.03 * sizes)
     return np.where(is_large & is_sure, gains / np.maximum(blind.mean(0), 1e-300), 0)

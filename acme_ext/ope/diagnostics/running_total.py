@@ -13,10 +13,12 @@ _FEWEST_ROWS = 50
 
 def check(task: EvaluationTask) -> Caveat | None:
     """A total keeps the last row's luck, grows on or never shrinks, and its increments vary less than its residuals."""
-    rewards, steps = task.log.rewards, task.log.steps
+    rewards = task.log.rewards
+    steps = task.log.steps
     if (later := np.flatnonzero(steps > 0)).size < _FEWEST_ROWS:
         return None
-    increments, before = rewards[later] - rewards[later - 1], rewards[later - 1]
+    increments = rewards[later] - rewards[later - 1]
+    before = rewards[later - 1]
     if not task.units.are_stretches:  # Then a trend with the step can be told from a total.
         before = before - (np.bincount(steps[later], before) / np.maximum(1, np.bincount(steps[later])))[steps[later]]
     keeps_luck = increments @ (before - before.mean()) >= -0.1 * len(later) * before.var() - task.rounding**2

@@ -26,7 +26,8 @@ def measure(task: EvaluationTask, answer: Measurement, q: QOnLog | None) -> tupl
     """
     log = task.log
     episodes = ImportanceWeights(task, np.ones(log.num_transitions))
-    observed, has_gaps = episodes.per_decision(), answerable.has_gaps(log)
+    observed = episodes.per_decision()
+    has_gaps = answerable.has_gaps(log)
     if q is None:
         is_whole = episodes.reach_the_end and not has_gaps
         return observed.value, _gap(observed, answer if is_whole else observed)

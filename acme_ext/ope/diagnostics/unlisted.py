@@ -66,7 +66,8 @@ def _suspects(task: EvaluationTask) -> list[str]:
 @per_log
 def _with_suspects(task: EvaluationTask) -> Memory:
     """After an episode's last row, a column is taken to stay as it was."""
-    goes_on, parts = np.roll(task.log.steps, -1)[:, None] > 0, [] if task.memory is None else [task.memory]
+    goes_on = np.roll(task.log.steps, -1)[:, None] > 0
+    parts = [] if task.memory is None else [task.memory]
     for name in _suspects(task):
         is_text = dict(task.log.schema.extras)[name] is not None
         now = np.nan_to_num(task.log.extras[name][:, None], nan=-1) if is_text else _columns(task, name)

@@ -71,12 +71,15 @@ class _Solver(Solver):
 
 def _with_draws(task: EvaluationTask) -> BellmanSystem:
     """Each row carries one draw from each member of the model."""
-    system, model, draws = BellmanSystem(task), dynamics.fitted(task), []
+    system = BellmanSystem(task)
+    model = dynamics.fitted(task)
+    draws = []
     for number in range(MEMBERS):
         step = model.drawn_by(number)
         following = model.outcomes.states.nest(step.states)
         observations, discounts = system.rows.following(task, following, step.discounts)
-        rewards, choices = system.rows.scaled(discounts).astype(np.float32), task.act(following, number)
+        rewards = system.rows.scaled(discounts).astype(np.float32)
+        choices = task.act(following, number)
         draws.append((rewards, discounts, observations, {"next_action": system.rows.repeat(choices)}))
     system.transitions.extras["draws"] = tuple(draws)
     return system

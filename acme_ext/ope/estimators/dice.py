@@ -87,7 +87,9 @@ class _Training(Cycles[Ratio]):
         self.start()
 
     def make_learner(self, **options: Any) -> DICELearner:
-        method, system, discount = self._method, self.system, self.task.discount
+        method = self._method
+        system = self.system
+        discount = self.task.discount
         leak = np.average(1 - discount * system.rows.data.discounts, weights=system.sample_weights)
         return DICELearner(
             self.network,

@@ -25,7 +25,8 @@ class DRL(Configurable):
     follows_episodes = values_logger = True
 
     def estimate(self, task: EvaluationTask) -> Measurement:
-        found, view = _choose(task)[1].measurement, self.view(task)
+        found = _choose(task)[1].measurement
+        view = self.view(task)
         if view.memory is None or not view.outlasts_the_log:
             return found
         beyond = trajectory.weights(task.for_logger()).closed_share * self.q_function(task).on_log.density_ratios.mean()

@@ -57,8 +57,10 @@ class _FourierFeatures:
     """Those of a Gaussian kernel whose bandwidth is the median distance. Each discrete action has its share of them."""
 
     def __init__(self, log: Dataset, features: int, seed: int) -> None:
-        rng, self._num_actions = np.random.default_rng(seed), log.num_actions
-        self._columns, self._controls = Columns(log.observations, log.schema), Columns(log.actions)
+        rng = np.random.default_rng(seed)
+        self._num_actions = log.num_actions
+        self._columns = Columns(log.observations, log.schema)
+        self._controls = Columns(log.actions)
         sample = self._inputs(*chunks.take((log.observations, log.actions), rng.permutation(log.num_transitions)[:500]))
         distances = distance.pdist(sample)
         bandwidth = np.median(distances[distances > 0]) if distances.any() else 1.0

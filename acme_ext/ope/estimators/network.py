@@ -84,7 +84,8 @@ class _Training(Training):
     uses_modes = True  # That is up to the loss.
 
     def __init__(self, method: NetworkEstimator, system: BellmanSystem) -> None:
-        self._method, data = method, system.rows.data
+        self._method = method
+        data = system.rows.data
         self._networks = method.networks(data, system.task.options.seed)
         if not (isinstance(self._networks, Mapping) and isinstance(self._networks.get("value_func"), tf.Module)):
             raise InputError(f"The networks of {method.name} lack Q. Return a dict with a Sonnet module as value_func.")
@@ -106,7 +107,8 @@ class _QAmongFeatures(snt.Module):
 
     def __init__(self, value_func: snt.Module, others: StateActionFeatures) -> None:
         super().__init__(name="q_among_features")
-        self._value_func, self.others = value_func, others
+        self._value_func = value_func
+        self.others = others
 
     def feature_dim(self) -> int:
         return 1 + self.others.feature_dim()

@@ -35,7 +35,8 @@ class RandomFeatures(DirectMethod[QEnsemble]):
         self.hidden_sizes = check_sizes("hidden_sizes", self.hidden_sizes)
 
     def fit(self, task: EvaluationTask) -> QEnsemble:
-        system, members = BellmanSystem(task), []
+        system = BellmanSystem(task)
+        members = []
         data = system.rows.data
         for role in range(FOLDS):
             features = new_features(system, self.hidden_sizes, role=role, share=narrow_share(system))

@@ -55,8 +55,11 @@ class _Process(FittedQ):
     """
 
     def __init__(self, task: EvaluationTask) -> None:
-        log, rows = task.log, np.arange(task.log.num_transitions)
-        self._task, self._carry, (self._now, self._next) = task, task.carry, _states(task)
+        log = task.log
+        rows = np.arange(task.log.num_transitions)
+        self._task = task
+        self._carry = task.carry
+        (self._now, self._next) = _states(task)
         visits = np.bincount(self._now)
         # The logger's choice of action is part of the luck of its own episodes.
         self._taken = np.unique(self._now * (log.num_actions or 1) + log.actions, return_inverse=True)[1]
@@ -77,12 +80,11 @@ class _Process(FittedQ):
         left = 0 if task.horizon is None else np.maximum(task.horizon - 1 - log.steps, 0)
         residuals, errors, ratios = np.zeros((3, len(rows)))
         for steps, (following, occupancy) in enumerate(zip(values, occupancies[::-1], strict=False)):
-            weights, (plain, inflated) = len(rows) * (occupancy @ self._weights), self._residuals(following)
-            residuals, errors, ratios = (
-                np.where(left == steps, plain, residuals),
-                errors + weights * inflated,
-                ratios + weights,
-            )
+            weights = len(rows) * (occupancy @ self._weights)
+            (plain, inflated) = self._residuals(following)
+            residuals = np.where(left == steps, plain, residuals)
+            errors = errors + weights * inflated
+            ratios = ratios + weights
         advantages = log.rewards + self._carry * values[-1][self._next] - values[-1][self._now]
         spread = np.sqrt(max(0.0, np.mean(advantages**2) - np.mean(self._residuals(values[-1])[1] ** 2)))
         self.extrapolation_bound = float(occupancies.sum(0) @ np.append(untried * spread, task.scale))
@@ -110,7 +112,8 @@ class _Process(FittedQ):
     def _count_down(self, horizon: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns V by the number of steps left `[H + 1, S]`, and the discounted occupancy of each step `[H, S]`."""
         moves, rewards = self._weights @ self._arrivals, self._weights @ self._task.log.rewards
-        values, occupancies = [np.zeros(len(rewards))], [self._start]
+        values = [np.zeros(len(rewards))]
+        occupancies = [self._start]
         for _ in range(horizon):
             values.append(rewards + moves @ values[-1])
             occupancies.append(occupancies[-1] @ moves)

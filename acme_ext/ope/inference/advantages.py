@@ -38,7 +38,8 @@ class Advantages(NamedTuple):
 @per_policy
 def of_actions(task: EvaluationTask) -> Advantages:
     """Takes a task with discrete actions, whose features are taken for the whole state."""
-    log, fit = task.log, q_choice.for_table(task)
+    log = task.log
+    fit = q_choice.for_table(task)
     rows = np.arange(log.num_transitions)
     visits = flow.fitted(task).on_log.states.clip(min=0)
     stages = (visits + 1e-9) / (visits + 1e-9).sum(0)  # Under a horizon, a row counts at each step that visits it.

@@ -78,9 +78,11 @@ class Distribution:
     def cvar(self, share: float) -> Estimate:
         """Returns the mean of the lowest `share`: its quantile less the shortfall (Rockafellar and Uryasev 2000)."""
         value = self._lower_mean(0, share)
-        edge, unknown = self._inverse(share), self.unknown_share
+        edge = self._inverse(share)
+        unknown = self.unknown_share
         margin = self._margin([each.shortfall(edge) for each in self.samples]) / share
-        low, high = self._lower_mean(-unknown, share - unknown), self._lower_mean(unknown, share + unknown)
+        low = self._lower_mean(-unknown, share - unknown)
+        high = self._lower_mean(unknown, share + unknown)
         return self._estimate(value, low - margin, high + margin)
 
     def _inverse(self, share: float) -> float:

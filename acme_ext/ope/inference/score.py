@@ -39,7 +39,8 @@ def unseen_event(task: EvaluationTask, ratios: np.ndarray, residuals: np.ndarray
     show that. Adding one is the remedy of Agresti and Coull (1998) for a proportion. A residual counts by what its
     square has over 2·ln N variances, the most that N normal ones would reach.
     """
-    seen, weights = residuals[task.counted], abs(ratios)
+    seen = residuals[task.counted]
+    weights = abs(ratios)
     excess = max(0.0, np.max(seen**2) - 2 * np.log(len(seen)) * np.mean(seen**2))
     weight = np.sum(weights**3) / max(weights @ weights, 1e-300)
     return float(excess * (weight / len(weights)) ** 2)
@@ -48,13 +49,15 @@ def unseen_event(task: EvaluationTask, ratios: np.ndarray, residuals: np.ndarray
 def score_on_stream(task: EvaluationTask, q: FittedQ) -> Measurement:
     """Returns the same over every episode of a stream, with the nuisances of its sample."""
     assert task.stream is not None
-    count, seen = len(task.units), 0
+    count = len(task.units)
+    seen = 0
     starts, corrections = np.zeros((2, 2, count))  # For each unit, a sum and the number of its terms.
     with _ONE_AT_A_TIME:
         for part in task.parts():
             task.options.monitor.advance("whole log", seen / task.stream.num_episodes)
             seen += part.num_logged
-            found, weights = q.on(part), part.units.start_weights
+            found = q.on(part)
+            weights = part.units.start_weights
             starts += [
                 np.bincount(part.units.of_episodes, terms, count) for terms in (weights * found.start_values, weights)
             ]
@@ -63,7 +66,8 @@ def score_on_stream(task: EvaluationTask, q: FittedQ) -> Measurement:
 
 
 def _sum_of_means(tallies: Iterable[np.ndarray]) -> Measurement:
-    value, influence = 0.0, np.zeros(())
+    value = 0.0
+    influence = np.zeros(())
     for sums, counts in tallies:
         mean = sums.sum() / counts.sum()
         value += float(mean)

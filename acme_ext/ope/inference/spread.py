@@ -21,12 +21,14 @@ _MOST_CUT_SHORT = 0.1
 
 def of_returns(task: EvaluationTask, found: Assessment) -> Distribution:
     """Reweights whole episodes where the answer does, or where history matters. Otherwise it stitches new ones."""
-    view, rng = found.view or task, np.random.default_rng([task.options.seed, _DRAWS])
+    view = found.view or task
+    rng = np.random.default_rng([task.options.seed, _DRAWS])
     weights = trajectory.weights(view)
     needs_episodes = view.memory is not None or task.policy.is_logged
     follows_episodes = found.estimator is not None and found.estimator.reweights_episodes(task)
     can_reweight = trajectory.is_exact(view) and weights.reach_the_end and _are_enough(weights.of_episodes)
-    limits, unknown = task.value_range, found.coverage.unsupported_share
+    limits = task.value_range
+    unknown = found.coverage.unsupported_share
     if can_reweight and (needs_episodes or follows_episodes):
         return Distribution(_reweighted(view, weights.of_episodes, rng), limits, unknown)
     return _calibrated(Distribution(_stitched(view, rng), limits, unknown), task, found.answer)
@@ -39,7 +41,8 @@ def _are_enough(weights: np.ndarray) -> bool:
 def _reweighted(task: EvaluationTask, weights: np.ndarray, rng: np.random.Generator) -> list[Sample]:
     """Draws by the Bayesian bootstrap."""
     counted = np.flatnonzero(weights)
-    returns, units = task.log.returns(task.discount, task.horizon)[counted], task.units.of_episodes[counted]
+    returns = task.log.returns(task.discount, task.horizon)[counted]
+    units = task.units.of_episodes[counted]
     return [Sample.of(returns, weights[counted] * _unit_weights(task, rng)[units]) for _ in range(_DRAWS)]
 
 
@@ -79,11 +82,13 @@ def _missed_spread(logged: EvaluationTask, horizon: int | None) -> tuple[float, 
 
     Both count only as many steps as nearly all of the cut episodes show.
     """
-    log, rng = logged.log, np.random.default_rng([logged.options.seed, _DRAWS, 1])
+    log = logged.log
+    rng = np.random.default_rng([logged.options.seed, _DRAWS, 1])
     lengths = log.episode_lengths
     steps = int(np.quantile(lengths[log.truncated], _MOST_CUT_SHORT)) if log.truncated.any() else int(lengths.max())
     task = logged.asking(("horizon", steps := min(steps, horizon or steps)), horizon=steps)
     is_whole = ~log.truncated | (lengths >= steps)
-    real, made = _reweighted(task, task.units.start_weights * is_whole, rng), _stitched(task, rng)
+    real = _reweighted(task, task.units.start_weights * is_whole, rng)
+    made = _stitched(task, rng)
     logarithms = np.log([[each.spread + task.tolerance for each in samples] for samples in (real, made)])
     return float(logarithms[0].mean() - logarithms[1].mean()), float(logarithms.var(1, ddof=1).max())

@@ -21,7 +21,8 @@ _ROWS_A_ROUND = 300  # A small log gets fewer rounds, so that its time falls wit
 @per_log
 def sample(task: EvaluationTask) -> tuple[np.ndarray, np.ndarray]:
     """Returns some rows `[n]`, and their states and actions as inputs `[n, I]`."""
-    log, rng = task.log, np.random.default_rng(0)
+    log = task.log
+    rng = np.random.default_rng(0)
     columns = Columns(log.observations, log.schema)
     rows = np.sort(rng.permutation(log.num_transitions)[: min(_MOST_ROWS, _MOST_NUMBERS // columns.sample.shape[1])])
     if (count := log.num_actions) is None:
@@ -37,7 +38,8 @@ def sample(task: EvaluationTask) -> tuple[np.ndarray, np.ndarray]:
 
 def predict(inputs: np.ndarray, targets: np.ndarray, is_tested: np.ndarray, seed: int = 0) -> np.ndarray:
     """Fits a line to `targets` `[n, O]`, and a network to what that leaves. Returns those of the tested rows."""
-    rng, known = np.random.default_rng(seed), targets[~is_tested]
+    rng = np.random.default_rng(seed)
+    known = targets[~is_tested]
     design = np.column_stack([inputs, np.ones(len(inputs), np.float32)])
     gram = (design[~is_tested].T @ design[~is_tested]).astype(float)
     linear = design @ np.linalg.solve(

@@ -22,7 +22,8 @@ class Stitcher:
 
     def __init__(self, task: EvaluationTask, rng: np.random.Generator) -> None:
         """Keeps each row by a chance in step with its importance ratio, so that most neighbours are of use."""
-        self._task, self._rng = task, rng
+        self._task = task
+        self._rng = rng
         preference = (task.units.weights * propensities.importance_ratios(task)).clip(1e-12, 1e6) * task.counted
         usual = min(1.0, preference.max())
         is_kept = rng.random(len(preference)) * usual < preference
@@ -33,14 +34,17 @@ class Stitcher:
 
     def returns(self, unit_weights: np.ndarray) -> np.ndarray:
         """Returns a sample, as it would be if each of the log's units counted by its weight `[U]`."""
-        task, rng = self._task, self._rng
+        task = self._task
+        rng = self._rng
         preference = self._preference * unit_weights[task.units.of_rows[self._rows]]
         onward = np.cumsum(preference[self._onward] * self._factors, axis=1)
         count = int(np.clip(_STEPS_IN_A_SAMPLE / task.effective_horizon, _FEWEST_EPISODES, _MOST_EPISODES))
         chances = (task.units.start_weights * unit_weights[task.units.of_episodes])[: len(self._first)]
         near = self._first[rng.choice(len(chances), count, p=chances / chances.sum())]
         rows = _draw(near, np.cumsum(preference[near], axis=1), rng)
-        found, live, weights = np.zeros(count), np.arange(count), np.ones(count)
+        found = np.zeros(count)
+        live = np.arange(count)
+        weights = np.ones(count)
         for _ in range(task.horizon or _MOST_STEPS):
             found[live] += weights * self._rewards[rows]
             weights = weights * self._carry[rows]

@@ -150,7 +150,8 @@ def _classes(path: Path) -> tuple[Label, ...] | None:
         raise InputError(f'{path} needs onnx ({error}). Install it with: pip install "acme-ext[onnx]"') from error
     graph = onnx.load(path).graph
     makers = {name: node for node in graph.node for name in node.output}
-    constants, names = {each.name: each for each in graph.initializer}, [graph.output[0].name]
+    constants = {each.name: each for each in graph.initializer}
+    names = [graph.output[0].name]
     for name in names:
         if (node := makers.pop(name, None)) is None:
             continue

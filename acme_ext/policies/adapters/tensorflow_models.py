@@ -41,7 +41,8 @@ def as_policy(model: Any, name: str, policy_output: PolicyOutput | None) -> Poli
     schema = Schema.from_json(metadata["schema"]) if "schema" in metadata else getattr(model, "schema", None)
     schema = schema if isinstance(schema, Schema) else None
     draws = callable(getattr(model, "probabilities", None)) and (schema is None or policy_output == "probabilities")
-    method, episodes = "probabilities" if draws else "__call__", getattr(model, "training_episodes", None)
+    method = "probabilities" if draws else "__call__"
+    episodes = getattr(model, "training_episodes", None)
     options: dict[str, Any] = {
         "policy_output": "probabilities" if draws else policy_output,
         "schema": schema,
@@ -88,7 +89,8 @@ def _as_function(model: Any, method: str) -> Callable[..., Any]:
 
 def _with_fresh_state(model: Any, method: str, batch_size: int) -> Callable[[Nest], Any]:
     """Wraps a recurrent model as a function that carries its state from call to call."""
-    function, state = _as_function(model, method), model.initial_state(tf.constant(batch_size))
+    function = _as_function(model, method)
+    state = model.initial_state(tf.constant(batch_size))
 
     def step(observations: Nest) -> Any:
         nonlocal state

@@ -235,7 +235,8 @@ def _by_position(source: Schema, target: Schema, observations: Nest) -> Nest:
         return encode(target, list(map(_decode, source.features, views)), len(views[0]))
     if (plain := for_arrays(source, size(target))).features != source.features:
         return _by_position(plain, target, laid_out(source, plain, observations))
-    rows, is_image = len(views[0]) if views else 0, len(views) == len(target.features) == 1 and views[0].ndim == 4
+    rows = len(views[0]) if views else 0
+    is_image = len(views) == len(target.features) == 1 and views[0].ndim == 4
     if source.shapes == target.shapes:
         checked = zip(target.features, target.split(target.with_mask(source.without_mask(observations))), strict=True)
         return target.join([array if each.categories else _encode(each, array) for each, array in checked])

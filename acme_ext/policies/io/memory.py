@@ -43,7 +43,8 @@ class Episodes:
     def digest(cls, log: Dataset, view: Callable[[Nest], Nest], numbers: np.ndarray | None = None) -> Episodes:
         """Digests a log's episodes, and then its lone cut steps, with a policy's `view` and `numbers` for actions."""
         line = log.with_ids().timeline(["observations", "actions", "rewards", "ids"])
-        rows, lengths = np.flatnonzero(steps_of(line.lengths) < _MOST_STEPS), np.minimum(line.lengths, _MOST_STEPS)
+        rows = np.flatnonzero(steps_of(line.lengths) < _MOST_STEPS)
+        lengths = np.minimum(line.lengths, _MOST_STEPS)
         sums = []
         for block in np.array_split(rows, len(rows) // 1024 + 1):
             actions = line.arrays["actions"][block]
@@ -81,7 +82,8 @@ class Episodes:
             return self._meet(self.digests, known, known.digests)
         if _seldom_recur(known.openings) and (found := np.isin(self.openings, known.openings)).mean() > 0.01:
             return found
-        shared, theirs = np.isin(self.ids, known.ids), known._with_ids(known.ids)
+        shared = np.isin(self.ids, known.ids)
+        theirs = known._with_ids(known.ids)
         found = self._meet(self._with_ids(self.ids), known, theirs)
         if not shared.any():
             return found

@@ -25,7 +25,8 @@ def compare(
     task: EvaluationTask, found: Assessment, baseline: Assessment | None, doubts: Sequence[Caveat] = (), rivals: int = 1
 ) -> Comparison:
     """Judges one answer, among as many as `rivals`. The baseline has none of its own, and all share the `doubts`."""
-    answer, warnings = verdicts.feasible(task, found.answer), list(found.caveats)
+    answer = verdicts.feasible(task, found.answer)
+    warnings = list(found.caveats)
     if baseline is None:
         own = (*warnings, *doubts)
         return Comparison(value=answer.value, interval=answer.interval, difference=None, decision=None, warnings=own)
@@ -58,11 +59,13 @@ def describe(
     task: EvaluationTask, name: str, found: Assessment, baseline: Assessment | None, doubts: Sequence[Caveat] = ()
 ) -> PolicyReport:
     """Returns one policy's answer to the main question."""
-    verdict, needed = compare(task, found, baseline, doubts), None
+    verdict = compare(task, found, baseline, doubts)
+    needed = None
     if baseline is not None and not any(caveat.is_grave for caveat in verdict.warnings):
         is_open = verdict.decision == "cannot_tell"
         needed = verdicts.episodes_needed(task, found.answer, baseline.answer) if is_open else 0
-    view, policy = found.view or task, task.policy
+    view = found.view or task
+    policy = task.policy
     is_observational = not propensities.fitted(view).are_logged
     return PolicyReport(
         name=name,

@@ -29,7 +29,8 @@ def with_columns(
     data: Any, reading: Mapping[str, Any], policies: Iterable[Policy], more: Iterable[str] = ()
 ) -> dict[str, Any]:
     """Returns the options for reading the log, so that the columns which the policies need are kept, and `more`."""
-    names, given = [*(name for policy in policies for name in policy.log_columns), *more], reading.get("columns") or {}
+    names = [*(name for policy in policies for name in policy.log_columns), *more]
+    given = reading.get("columns") or {}
     if not names or isinstance(data, Dataset | DatasetStream) or not isinstance(given, Mapping):
         return dict(reading)
     extra = extra.split(",") if isinstance(extra := given.get("extra", []), str) else extra
@@ -46,7 +47,9 @@ def for_log(policy: Policy, data: Any, log: Dataset | DatasetStream) -> Policy:
 
 def caveats(task: EvaluationTask) -> list[Caveat]:
     """Returns what speaks against the way that a policy met the log. An export in the wrong units is refused."""
-    policy, spec, choices = task.policy, task.action_spec, task.target.choices
+    policy = task.policy
+    spec = task.action_spec
+    choices = task.target.choices
     found = []
     if policy.goes_by_position:
         message = (
@@ -66,7 +69,9 @@ def _other_units(choices: np.ndarray, logged: np.ndarray, spec: specs.BoundedArr
     """Finds actions that lie far outside the log's, or that fill -1 to 1 as a tanh does where the log's are wider."""
     actions = choices.reshape(-1, choices.shape[-1])
     low, high = (np.broadcast_to(bound, spec.shape) for bound in (spec.minimum, spec.maximum))
-    least, most, margin = actions.min(0), actions.max(0), 0.05 * (high - low)
+    least = actions.min(0)
+    most = actions.max(0)
+    margin = 0.05 * (high - low)
     outside = ((actions < low - margin) | (actions > high + margin)).mean(0) > _MOST_OUTSIDE
     reach = np.maximum(-least, most)
     squashed = (least < most) & (reach > 0.95) & (reach.max() <= 1) & (np.maximum(-low, high) > _WELL_BEYOND_ONE)
@@ -104,7 +109,9 @@ def unseen(log: Dataset | DatasetStream, policies: Iterable[Policy]) -> tuple[Da
     if not (trained := [policy for policy in policies if policy.training_episodes is not None]):
         return log, 0
     parts = (lambda: [log]) if isinstance(log, Dataset) else log.parts
-    masks, names, left_out = [], dict[str, None](), 0
+    masks = []
+    names = dict[str, None]()
+    left_out = 0
     for part in parts():
         seen = {policy.name: policy.has_seen(part) for policy in trained}
         names |= {name: None for name, mask in seen.items() if mask.any()}

@@ -44,7 +44,10 @@ class Evaluation:
         asked: Questions,
     ) -> None:
         """Takes the logging policy's task. Runs each policy over the log, so that bad input fails before any fit."""
-        self._logged, self._request, self._asked, self._names = logged, request, asked, list(policies)
+        self._logged = logged
+        self._request = request
+        self._asked = asked
+        self._names = list(policies)
         self._questions = asked.of(logged, episodes)
         self.titles: dict[str, str] = {}
         self._tasks = {name: logged.for_policy(policy) for name, policy in policies.items()}
@@ -59,7 +62,8 @@ class Evaluation:
 
     def run(self, folder: Path | None, progress: bool) -> Report:
         """Answers for each policy, and keeps the curves, checkpoints and snapshots of its fits in `folder`."""
-        task, self._workers = self._logged, Workers()
+        task = self._logged
+        self._workers = Workers()
         with progress_bar("evaluating", len(self._tasks), progress) as bar:
             recorder = Recorder(folder, bar, self._workers)
             jobs = [functools.partial(self._assess, recorder, name) for name in self._tasks]
@@ -121,7 +125,8 @@ class Evaluation:
         return None if is_same else found[self._baseline]
 
     def _assess(self, recorder: Recorder, name: str) -> Assessment:
-        task, request = self._tasks[name], self._request
+        task = self._tasks[name]
+        request = self._request
         if name == _LOGGER:  # Nobody asked about it, so no more is run than a baseline needs.
             named = [] if request.choice else request.to_run(task)[:1]
             request = Request.parse(named) if named and named[0].values_logger else Request()
@@ -149,10 +154,8 @@ class Evaluation:
         with progress_bar("further questions", len(cases), progress and bool(cases)) as bar:
 
             def answer(name: str, question: Question) -> tuple[EvaluationTask, Assessment]:
-                task, estimator = (
-                    question.ask(self._tasks[name].with_options(monitor=self._workers.monitor)),
-                    found[name].estimator,
-                )
+                task = question.ask(self._tasks[name].with_options(monitor=self._workers.monitor))
+                estimator = found[name].estimator
                 assert estimator is not None
                 result = assess(task, Request() if objection(task, estimator) else Request.parse(estimator))
                 bar.update(1)

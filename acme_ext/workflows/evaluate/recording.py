@@ -28,7 +28,10 @@ class Recorder:
 
     def __init__(self, folder: Path | None, bar: tqdm.tqdm, workers: Workers) -> None:
         """`bar` moves by 1 for each policy."""
-        self.folder, self.bar, self.workers, self._lock = folder, bar, workers, threading.Lock()
+        self.folder = folder
+        self.bar = bar
+        self.workers = workers
+        self._lock = threading.Lock()
         self._saved: set[str] = set()
 
     @contextlib.contextmanager
@@ -70,7 +73,9 @@ class Recorder:
 
 class _Monitor(Monitor):
     def __init__(self, recorder: Recorder, policy: str, fits: int) -> None:
-        self._recorder, self._policy, self._fits = recorder, policy, fits
+        self._recorder = recorder
+        self._policy = policy
+        self._fits = fits
         self._shares: dict[str, float] = {}
         self._shown = 0.0
 
@@ -97,7 +102,9 @@ class _Monitor(Monitor):
 
     def show(self, share: float) -> None:
         """Moves the bar, but never back."""
-        bar, step, self._shown = self._recorder.bar, max(0.0, share - self._shown), max(share, self._shown)
+        bar = self._recorder.bar
+        step = max(0.0, share - self._shown)
+        self._shown = max(share, self._shown)
         bar.update(min(step, bar.total - bar.n))
 
 

@@ -183,7 +183,8 @@ def _summarize(name: str, played: list[Episode], discount: float, horizon: int |
         episode = int(np.isfinite(returns).argmin())
         raise InputError(f"The rewards of episode {episode} add up to {returns[episode]}. Make every reward finite.")
     values = np.array([episode.discounted_return(discount) for episode in played])
-    value, interval = float(values.mean()), None
+    value = float(values.mean())
+    interval = None
     if len(values) > 1:
         margin = float(special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values)))
         interval = (value - margin, value + margin)

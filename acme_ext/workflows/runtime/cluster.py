@@ -62,7 +62,8 @@ class Waiter:
 
     def __init__(self) -> None:
         self._ray = import_ray()
-        self._head, self._next_look = self._ray.get_runtime_context().gcs_address, 0.0
+        self._head = self._ray.get_runtime_context().gcs_address
+        self._next_look = 0.0
 
     def ready(self, references: Iterable[Any]) -> list[Any]:
         """Returns those that are done, after waiting a moment for the first."""

@@ -71,7 +71,8 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.resumed = False
         self._options = files.jsonable(config)
-        self._may_grow, self._unchecked = may_grow, (*_RESERVED, *_NOTED, *may_change)
+        self._may_grow = may_grow
+        self._unchecked = (*_RESERVED, *_NOTED, *may_change)
         self._release = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -141,9 +142,11 @@ class RunFolder:
         return known is not None and known in map(self._options.get, (DATA_FINGERPRINT, BARE_FINGERPRINT))
 
     def _check_options(self, previous: Mapping[str, Any]) -> None:
-        changes, unchecked = [], (*self._unchecked, *(READING if self._has_same_log(previous) else ()))
+        changes = []
+        unchecked = (*self._unchecked, *(READING if self._has_same_log(previous) else ()))
         for name in dict.fromkeys([*self._options, *previous]):
-            old, new = previous.get(name), self._options.get(name)
+            old = previous.get(name)
+            new = self._options.get(name)
             growable = name in self._may_grow and isinstance(old, int | float | None) and isinstance(new, int | float)
             if name not in unchecked and old != new and not (growable and (old is None or new > old)):
                 note = " (it may only grow)" if growable else ""
@@ -190,7 +193,8 @@ def write_schema(folder: Path, schema: Schema) -> None:
 
 def write_results(folder: Path, results: Mapping[str, Any]) -> None:
     """Writes an evaluation's results. Other ones that were there go to `earlier/N` first, with their page."""
-    path, text = folder / "results.json", f"{files.to_json(results)}\n"
+    path = folder / "results.json"
+    text = f"{files.to_json(results)}\n"
     if path.is_file() and path.read_bytes() != text.encode():
         place = next(each for n in itertools.count(1) if not (each := folder / "earlier" / str(n)).exists())
         with files.atomic_folder(place) as partial:

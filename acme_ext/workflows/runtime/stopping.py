@@ -47,7 +47,8 @@ def on_signals(*, second_exits: bool = False) -> Iterator[None]:
     def handle(number: int, _: object) -> None:
         nonlocal first
         if _state.signal is None:
-            _state.signal, first = number, time.monotonic()
+            _state.signal = number
+            first = time.monotonic()
             if not _state.deferring:
                 check()
         elif time.monotonic() - first > _ECHO_SECONDS:
@@ -85,7 +86,8 @@ def is_asked() -> bool:
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
     """Makes a signal wait for `check`, for `interruptible` or for the end of the block."""
-    before, _state.deferring = _state.deferring, True
+    before = _state.deferring
+    _state.deferring = True
     try:
         yield
     finally:
@@ -98,7 +100,8 @@ class interruptible:  # A class, since it is entered at every step in an environ
 
     def __enter__(self) -> None:
         check()
-        self._before, _state.deferring = _state.deferring, False
+        self._before = _state.deferring
+        _state.deferring = False
 
     def __exit__(self, *_: object) -> None:
         _state.deferring = self._before

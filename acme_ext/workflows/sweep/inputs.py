@@ -38,7 +38,9 @@ def imported() -> list[str]:
 
 def digest(location: str) -> str | None:
     """Returns a digest of a file, a folder or the matches of a glob, or None if there is nothing to read."""
-    path, total, found = os.path.expanduser(location), hashlib.sha256(), False
+    path = os.path.expanduser(location)
+    total = hashlib.sha256()
+    found = False
     try:
         for match in [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True)):
             for name in _contents(match) if os.path.isdir(match) else [""]:

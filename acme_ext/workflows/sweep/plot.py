@@ -53,7 +53,8 @@ def _panel(axes: Axes, measure: str, question: Labels, policy: str | None, setti
             continue
         answers = [row.answer for row in setting.rows if row.policy == policy and row.answer.get(measure) is not None]
         values = [answer[measure] for answer in answers]
-        color, ends = BLUE if setting.rank == 1 else MUTED, mean.interval or (mean.value, mean.value)
+        color = BLUE if setting.rank == 1 else MUTED
+        ends = mean.interval or (mean.value, mean.value)
         axes.plot(values, [line] * len(values), "o", color=color, markerfacecolor="white", markersize=4.5, zorder=3)
         axes.plot(ends, [line, line], color=color, linewidth=2)
         axes.plot(mean.value, line, "o", color=color, markersize=7, zorder=4)

@@ -25,7 +25,8 @@ class Mean:
 
     @classmethod
     def of(cls, values: Sequence[float]) -> Mean:
-        mean, count = math.fsum(values) / len(values), len(values)
+        mean = math.fsum(values) / len(values)
+        count = len(values)
         if count == 1:
             return cls(mean, None, 1)
         reach = float(special.stdtrit(count - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(count))

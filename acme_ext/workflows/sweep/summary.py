@@ -95,7 +95,8 @@ class Summary:
     """
 
     def __init__(self, plan: Plan, outcomes: Mapping[str, Outcome]) -> None:
-        self.plan, self.outcomes = plan, outcomes
+        self.plan = plan
+        self.outcomes = outcomes
         self.measure = "mean_return" if {"env", "eval_env"} & {*plan.options, *plan.grid} else "value"
         self.rows = [row for trial in plan.trials() for row in self._rows(trial)]
         settings = [self._setting(rows) for rows in _group(self.rows, self._labels).values()]
@@ -125,7 +126,8 @@ class Summary:
     def __str__(self) -> str:
         if not (values := [mean.value for setting in self.settings for mean in setting.means.values()]):
             return "No trial has a value."
-        show, lines = f"{{:.{decimals(values)}f}}".format, []
+        show = f"{{:.{decimals(values)}f}}".format
+        lines = []
         for setting in self.settings:
             for policy, mean in setting.means.items() or [(None, None)]:
                 line = dict(setting.question) | {"rank": str(setting.rank or "-")} | dict(setting.method)

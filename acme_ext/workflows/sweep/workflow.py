@@ -47,7 +47,9 @@ def sweep(
         if ray_address is not None:
             raise InputError("A cluster runs one trial for each of its CPUs. Give either --workers or --ray_address.")
     cluster.import_ray()
-    path, trials, digest = Path(out).expanduser().absolute(), plan.trials(), functools.cache(inputs.digest)
+    path = Path(out).expanduser().absolute()
+    trials = plan.trials()
+    digest = functools.cache(inputs.digest)
     with stopping.on_signals(), folder.claim(path, plan) as beacon:
         outcomes = {trial.name: found for trial in trials if (found := _finished(trial, path, digest))}
         if outcomes:
@@ -96,7 +98,8 @@ def _run(
     if not ray.cluster_resources().get("CPU"):
         warnings.warn("The Ray cluster has no CPUs. The trials wait until a node joins it.", InputWarning, stacklevel=3)
     remote = ray.remote(num_cpus=1, max_retries=_RETRIES, retry_exceptions=[task.LostError])(task.run_trial)
-    runs, waiter = origin.beacon.parent / folder.TRIALS, cluster.Waiter()
+    runs = origin.beacon.parent / folder.TRIALS
+    waiter = cluster.Waiter()
     pending = {
         remote.remote(plan.command, trial.options, digests[trial.name], runs / trial.name, origin): trial
         for trial in trials

@@ -133,7 +133,8 @@ def gather(shards: Iterable[Shard]) -> Iterator[Shard]:
         if held and (size + shard.rows.nbytes > SHARD_BYTES or shard.rows.schema != held[0].rows.schema):
             yield joined()
             first_row += sum(shard.rows.num_rows for shard in held)
-            held, size = [], 0
+            held = []
+            size = 0
         held.append(shard)
         size += shard.rows.nbytes
     if held:

@@ -109,7 +109,8 @@ class File:
                 disk = stream
                 if self.member is not None:
                     stream = stack.enter_context(stack.enter_context(zipfile.ZipFile(disk)).open(self.member))
-                start, offset = stream.peek(8), disk.tell()
+                start = stream.peek(8)
+                offset = disk.tell()
                 if codec := next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None):
                     stream = stack.enter_context(codec(stream))
             yield disk if stream is disk else io.BufferedReader(_Metered(self.name, stream, disk, offset), HEAD_BYTES)
@@ -146,7 +147,11 @@ class _Metered(io.RawIOBase):
     """Holds what comes out of a decompressor against what has gone into it from the disk."""
 
     def __init__(self, name: str, stream: IO[bytes], disk: IO[bytes], offset: int) -> None:
-        self._name, self._stream, self._disk, self._offset, self._count = name, stream, disk, offset, 0
+        self._name = name
+        self._stream = stream
+        self._disk = disk
+        self._offset = offset
+        self._count = 0
 
     def readable(self) -> bool:
         return True

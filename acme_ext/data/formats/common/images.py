@@ -36,7 +36,8 @@ def decode(where: str, key: str, files: Sequence[bytes], channels: int | None = 
             for content in files:
                 image = Image.open(io.BytesIO(content), formats=("PNG", "JPEG", "BMP", "GIF"))
                 if not frames:
-                    size, channels = image.size, channels or (3 if image.mode == "P" else len(image.getbands()))
+                    size = image.size
+                    channels = channels or (3 if image.mode == "P" else len(image.getbands()))
                     decoded = len(files) * image.width * image.height * channels
                     limits.check_declared(where, sum(map(len, files)), decoded)
                     limits.check_memory(where, decoded)

@@ -17,13 +17,15 @@ _MOST_ROWS = 10  # Totals, averages, remarks, and empty rows between them.
 
 def without_totals(shard: Shard) -> Shard:
     """Leaves out a row near the end that adds up the others, or is labelled so, and any remarks below it."""
-    rows, kept = shard.rows, shard.rows.num_rows
+    rows = shard.rows
+    kept = shard.rows.num_rows
     if not kept or (shard.typed and any(pa.types.is_nested(kind) for kind in rows.schema.types)):
         return shard
     usual = sum(column[0].is_valid for column in rows.columns)
     for row in range(kept - 1, max(0, kept - _MOST_ROWS), -1):
         filled = [column for column in rows.columns if column[row].is_valid]
-        is_sparse, is_labelled = len(filled) < usual, bool(filled) and _is_label(filled[0], row)
+        is_sparse = len(filled) < usual
+        is_labelled = bool(filled) and _is_label(filled[0], row)
         if (is_sparse and is_labelled) or _sums(filled, row) >= 2 - (is_sparse or is_labelled):
             kept = row
         elif not is_sparse:

@@ -66,7 +66,8 @@ class Hdf5File:
         import h5py
 
         found: dict[str, Stored | None] = {}
-        pending, visited = [(path, self._follow(self.root, path), 0)], 0
+        pending = [(path, self._follow(self.root, path), 0)]
+        visited = 0
         while pending:
             path, node, depth = pending.pop()
             if isinstance(node, h5py.Group):
@@ -81,7 +82,8 @@ class Hdf5File:
         """Opens a path one link at a time, since a soft link may lead through an external one."""
         import h5py
 
-        parts, hops = path.split("/")[::-1], 0
+        parts = path.split("/")[::-1]
+        hops = 0
         while parts:
             if (part := parts.pop()) in ("", "."):
                 continue
@@ -104,7 +106,8 @@ class Hdf5File:
 
         if dataset.is_virtual or dataset.external:  # Even asking for its shape may open the other file.
             raise self._outside(path)
-        shape, dtype = dataset.shape, dataset.dtype
+        shape = dataset.shape
+        dtype = dataset.dtype
         is_text = h5py.check_string_dtype(dtype) is not None
         is_bytes = h5py.check_vlen_dtype(dtype) == np.uint8
         if shape is None or not (is_text or is_bytes or dtype.kind in "biuf"):

@@ -127,7 +127,8 @@ def _spaces(name: str, metadata: Mapping[str, Any]) -> _Spaces:
 
 
 def _hdf5_episode(hdf5: Hdf5File, number: int) -> _Arrays:
-    found, prefix = {}, f"episode_{number}/"
+    found = {}
+    prefix = f"episode_{number}/"
     for key in (*_SPACES, *_SCALARS):
         for path, array in hdf5.arrays(prefix + key).items():
             if array is None or not array.shape:

@@ -199,7 +199,8 @@ def _check_one_policy(name: str, policies: Collection[str]) -> None:
 
 def _settle(shard: Shard) -> Shard:
     """Says what the columns mean where their names do not."""
-    rows, names = shard.rows, shard.rows.column_names
+    rows = shard.rows
+    names = shard.rows.column_names
     if "module_id" in names and cells.is_text(rows["module_id"].type):
         _check_one_policy(shard.name, pc.unique(rows["module_id"].drop_null()).to_pylist())
     # Agents that share a policy also share an episode's id, but each has a trajectory of its own.

@@ -63,14 +63,17 @@ def blocks(file: File, skip: int = 0, end_of_records: Callable[[bytes], int] = e
       end_of_records: Says where the last whole record of some text ends, or 0.
     """
     parts: list[bytes] = []
-    size, wanted = 0, SHARD_BYTES // 2
+    size = 0
+    wanted = SHARD_BYTES // 2
     for chunk in chunks(file):
         parts.append(chunk[skip:])
-        size, skip = size + len(parts[-1]), max(0, skip - len(chunk))
+        size = size + len(parts[-1])
+        skip = max(0, skip - len(chunk))
         if size >= wanted:
             content = b"".join(parts)
             end = end_of_records(content)
-            parts, size = [content[end:]], size - end
+            parts = [content[end:]]
+            size = size - end
             limits.check_record(file.name, size)
             wanted = min(max(SHARD_BYTES // 2, 2 * size), limits.LONGEST_RECORD + 1)  # A long record is seldom copied.
             if end:

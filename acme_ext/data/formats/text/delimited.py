@@ -155,7 +155,8 @@ class _Parser:
                 ) from None
             columns.append(column)
         table = pa.Table.from_arrays(columns[: len(layout.names)], layout.names)
-        first_row, self._first_row = self._first_row, self._first_row + rows.num_rows
+        first_row = self._first_row
+        self._first_row = self._first_row + rows.num_rows
         return Shard(self._name, table, first_row, typed=False, notes=tuple(notes))
 
     def texts(self, block: bytes) -> pa.Table:

@@ -62,7 +62,9 @@ class Template:
     def split(self, column: pa.Array) -> pa.StructArray:
         """Returns a struct of texts. A cell with other keys stays whole in every field, to be refused if it is used."""
         leaves = dict.fromkeys(self.paths, column)
-        left, template, tried = column, self, {self}
+        left = column
+        template = self
+        tried = {self}
         for _ in range(_MOST_SPELLINGS):
             found = pc.extract_regex(column, template.pattern)
             for path, values in zip(template.paths, found.flatten(), strict=True):

@@ -38,7 +38,8 @@ def matches(file: File) -> bool:
 def read(file: File) -> Iterator[Shard]:
     """Reads JSON Lines, an array of objects or indented objects, a block at a time."""
     spread_out = _SPREAD_OUT.match(decoding.start(file))
-    first_row, schema = 1, pa.schema([])
+    first_row = 1
+    schema = pa.schema([])
     for block in json_records.as_lines(file) if spread_out else decoding.blocks(file):
         if not block.startswith(b"{") or _ODD_LINE.search(block) or (b"\r" in block and _LONE_RETURN.search(block)):
             block = _tidy(file.name, block, first_row)

@@ -19,14 +19,19 @@ _LONGEST_WORD = 16  # A fault this near the end may be just a `-Infinity` or an 
 def as_lines(file: File) -> Iterator[bytes]:
     """Yields blocks of JSON Lines, with a line for each object."""
     decoder = json.JSONDecoder(parse_float=len, parse_int=len)  # It only has to find the ends.
-    pending, number, depth, wanted = "", 1, 0, 0
+    pending = ""
+    number = 1
+    depth = 0
+    wanted = 0
     for chunk in itertools.chain(decoding.chunks(file), [None]):
         pending += (chunk or b"").decode()
         if chunk is not None and len(pending) < wanted:
             continue
-        lines, start = [], 0
+        lines = []
+        start = 0
         while between := _BETWEEN.match(pending, start):
-            depth, start = depth + between[0].count("[") - between[0].count("]"), between.end()
+            depth = depth + between[0].count("[") - between[0].count("]")
+            start = between.end()
             if start == len(pending):
                 break
             if pending[start] != "{" or depth not in (0, 1):
@@ -42,7 +47,8 @@ def as_lines(file: File) -> Iterator[bytes]:
                     raise _broken(file, number) from None
                 break
             lines.append(pending[start:end].replace("\n", " ").replace("\r", " ") + "\n")
-            start, number = end, number + 1
+            start = end
+            number = number + 1
         pending = pending[start:]
         limits.check_record(file.name, len(pending))
         wanted = min(2 * len(pending), limits.LONGEST_RECORD + 1)

@@ -61,8 +61,10 @@ def find_layout(file: File) -> Layout:
             "separated by commas, semicolons or tabs, such as: episode,obs_0,action,reward,terminated"
         )
     delimiter = max(found, key=lambda d: _support(splits[d][0][found[d] :]))
-    index, (rows, starts) = found[delimiter], splits[delimiter]
-    names, sample = rows[index], [row for row in rows[index + 1 :] if any(row)]
+    index = found[delimiter]
+    (rows, starts) = splits[delimiter]
+    names = rows[index]
+    sample = [row for row in rows[index + 1 :] if any(row)]
     limits.check_columns(file.name, len(names))
     if len(file.head) == HEAD_BYTES and not lines[starts[index + 1] - 1].endswith((b"\r", b"\n")):
         raise InputError(f"The header of {file.name} is over {HEAD_BYTES >> 20} MiB long. Use fewer or shorter names.")

@@ -43,7 +43,8 @@ class Numerals:
     """
 
     def __init__(self, mark: str | None, delimiter: str) -> None:
-        self.mark, self._delimiter = mark, delimiter
+        self.mark = mark
+        self._delimiter = delimiter
         self._thousands = _GAP
 
     def settle(self, rows: pa.Table) -> bool:

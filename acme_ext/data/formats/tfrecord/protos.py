@@ -103,10 +103,8 @@ def _checksum(content: bytes) -> bytes:
 def _record_class() -> Any:
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-    schema, field = (
-        descriptor_pb2.FileDescriptorProto(name="record", syntax="proto3"),
-        descriptor_pb2.FieldDescriptorProto,
-    )
+    schema = descriptor_pb2.FileDescriptorProto(name="record", syntax="proto3")
+    field = descriptor_pb2.FieldDescriptorProto
     for name, declarations in _MESSAGES.items():
         message = schema.message_type.add(name=name)
         for number, declaration in enumerate(declarations, start=1):

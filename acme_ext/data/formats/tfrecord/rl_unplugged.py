@@ -102,7 +102,8 @@ def _late_fields(sample: list[tuple[str, _Record]]) -> tuple[str, ...]:
     """Returns what is stored with the observation that it led to, as in episode files but not in transition files."""
     if any(name.startswith("observation:") for name in sample[0][1]):  # The real-world suite.
         return ("action", "reward", "discount")
-    whole, longest = True, 0
+    whole = True
+    longest = 0
     for where, record in sample:
         rewards, discounts = (protos.numbers(where, record, key) for key in ("reward", "discount"))
         if len(rewards) > 1 and np.isnan(rewards[0]):
@@ -199,7 +200,8 @@ def _join(pieces: Iterator[_Piece], remarks: Remarks) -> Iterator[Stretch]:
 
 
 def _follows(before: _Piece, piece: _Piece) -> bool:
-    earlier, later = before.stretch.observations, piece.stretch.observations
+    earlier = before.stretch.observations
+    later = piece.stretch.observations
     return (
         not (before.stretch.terminated or before.is_last or piece.is_first)
         and earlier.keys() == later.keys()

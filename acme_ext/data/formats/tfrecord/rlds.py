@@ -59,7 +59,8 @@ def read_folder(folder: Path) -> Iterator[Shard]:
             f"{folder} has no files named like NAME-SPLIT.tfrecord-00000-of-00001. Give its TFRecord files as a glob, "
             "or prepare the data set with file_format='tfrecord'."
         )
-    remarks, split = Remarks(), "train" if "train" in splits else min(splits)
+    remarks = Remarks()
+    split = "train" if "train" in splits else min(splits)
     if others := sorted(set(splits) - {split}):
         choose = f"To choose a split, give a glob such as '{folder}/*{others[0]}.tfrecord*'."
         if split != "train":
@@ -70,7 +71,8 @@ def read_folder(folder: Path) -> Iterator[Shard]:
         raise InputError(f"{folder} holds {len(sets)} sets of shards for the split {split!r}. Give one as a glob.")
     if len(shards) < int(shards[0]["of"] or 0):
         remarks.warn(f"{folder} has only {len(shards):,} of the {int(shards[0]['of']):,} shards of {split!r}.")
-    features, lengths = tfds.read_features(folder / _FEATURES), _shard_lengths(folder, split)
+    features = tfds.read_features(folder / _FEATURES)
+    lengths = _shard_lengths(folder, split)
     for shard in shards:
         yield from _read(File(folder / shard.string), features, remarks, lengths.get(int(shard["index"] or 0)))
 
@@ -106,7 +108,8 @@ def _read(file: File, features: list[tfds.Feature], remarks: Remarks, expected: 
 
 def _choose(file: File, features: list[tfds.Feature], remarks: Remarks) -> list[tfds.Feature]:
     """Returns the features to read, and notes the others."""
-    used, unused = [], collections.defaultdict(list)
+    used = []
+    unused = collections.defaultdict(list)
     for feature in features:
         path = feature.path
         if len(path) < 2 or path[0] != "steps" or not feature.lengths:

@@ -74,7 +74,9 @@ def as_shards(file: File, stretches: Iterable[Stretch], remarks: Remarks, **opti
     """Yields one row a transition. An episode that does not terminate is truncated."""
     held: list[Stretch] = []
     layout: dict[str, tuple[int, ...]] = {}
-    size, total, first_row = 0, 0, 1
+    size = 0
+    total = 0
+    first_row = 1
     for stretch in itertools.chain(stretches, [None]):
         if held and (stretch is None or size >= SHARD_BYTES or len(held) >= _MOST_STRETCHES):
             limits.check_declared(file.name, file.size, total := total + size)
@@ -82,7 +84,9 @@ def as_shards(file: File, stretches: Iterable[Stretch], remarks: Remarks, **opti
             actions = held[0].columns["action"]
             amounts = {"action_type": "continuous"} if actions.dtype.kind == "f" and actions[0].size > 1 else {}
             yield remarks.shard(file.name, rows, first_row, **amounts, **options)
-            held, size, first_row = [], 0, first_row + rows.num_rows
+            held = []
+            size = 0
+            first_row = first_row + rows.num_rows
         if stretch is not None:
             arrays = {"/".join(path): part for path, part in stretch.observations.items()} | stretch.columns
             shapes = {name: array.shape[1:] for name, array in arrays.items()}

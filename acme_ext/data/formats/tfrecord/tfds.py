@@ -53,7 +53,8 @@ class Feature:
         shape = self.shape
         if self.encoding in ("bytes", "zlib") and shape.count(-1) > 1:
             shapes = protos.numbers(where, record, f"{key}/shape")
-            shape, key = tuple(shapes[: len(shape)].tolist()), f"{key}/value"
+            shape = tuple(shapes[: len(shape)].tolist())
+            key = f"{key}/value"
             if not np.array_equal(shapes, np.resize(shape, shapes.size)):
                 raise protos.mismatch(where, key, "changes its shape from step to step")
         if (values := record.get(key)) is None:
@@ -86,7 +87,9 @@ class Feature:
         return pixels.astype(self.dtype, copy=False).reshape(pixels.shape[: 1 + len(self.shape)])
 
     def _tensors(self, where: str, contents: list[bytes], shape: tuple[int, ...]) -> np.ndarray:
-        stored, decoded, arrays = sum(map(len, contents)), 0, []
+        stored = sum(map(len, contents))
+        decoded = 0
+        arrays = []
         for content in contents:
             if self.encoding == "zlib":
                 stream = zlib.decompressobj()
@@ -117,7 +120,8 @@ def _leaves(source: str, node: Any, path: tuple[str, ...], lengths: tuple[int, .
     """Walks any of three spellings: a proto as JSON, a `type` with a plain `content`, or one with a proto for that."""
     limits.check_nesting(source, len(path) + len(lengths))
     if "type" in node:
-        kind, body = _CLASSES.get(node["type"].rpartition(".")[2]), node["content"]
+        kind = _CLASSES.get(node["type"].rpartition(".")[2])
+        body = node["content"]
     else:
         kind = next((kind for kind in _KINDS if kind in node), None)
         body = node.get(kind)
@@ -131,7 +135,8 @@ def _leaves(source: str, node: Any, path: tuple[str, ...], lengths: tuple[int, .
         classes = int(body.get("numClasses") or body.get("num_classes") or 0)
         yield Feature(path, "none", lengths=lengths, num_classes=classes if 0 < classes < 2**31 else None)
     elif kind in ("tensor", "image"):
-        sizes, dtype = body.get("shape", []), body["dtype"]
+        sizes = body.get("shape", [])
+        dtype = body["dtype"]
         shape = tuple(map(_size, sizes.get("dimensions", []) if isinstance(sizes, dict) else sizes))
         encoding = "image" if kind == "image" else (body.get("encoding") or "none").lower()
         if dtype in ("string", "object", "str"):

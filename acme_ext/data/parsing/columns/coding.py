@@ -67,10 +67,13 @@ class Coding:
         owners = {name: name for name in (*now, *following)}
         if len(now) == len(following):
             owners.update(zip(following, now, strict=True))
-        taken, dates = actions.Survey(options.action_type, options.num_actions), clock.Spelling(options.date_format)
+        taken = actions.Survey(options.action_type, options.num_actions)
+        dates = clock.Spelling(options.date_format)
         clocks = [name for role in columns.clocks for name in columns.roles[role]]
         tallies: dict[Path, Tally] = collections.defaultdict(Tally)
-        extras, gappy, head = {name: Tally() for name in columns.roles.get("extra", ())}, set(), None
+        extras = {name: Tally() for name in columns.roles.get("extra", ())}
+        gappy = set()
+        head = None
         counters = Counters(columns)
         calendar = None
         extra_dates: dict[str, clock.Spelling] = {}

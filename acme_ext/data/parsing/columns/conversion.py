@@ -116,12 +116,16 @@ class Steps:
 
 def read_steps(table: Table, columns: ColumnRoles, coding: Coding, by_id: bool = True) -> Steps:
     """Converts the columns that fill roles, and refuses the first cell that makes no sense."""
-    roles, coded, closing = columns.roles, coding.categories, blanks.closing_rows(table, columns)
+    roles = columns.roles
+    coded = coding.categories
+    closing = blanks.closing_rows(table, columns)
     arrays = {role: _flags(table, roles, role, closing) for role in (*END_FLAGS, "next_unknown") if role in roles}
-    observations, following = features.gather(table, roles.get("observation", ()), coded), None
+    observations = features.gather(table, roles.get("observation", ()), coded)
+    following = None
     features.check_finite(table, roles.get("observation", ()), observations, _FILL_IN, coded)
     if names := roles.get("next_observation"):
-        unknown, ended = blanks.all_blank(table, names), closing | arrays.get("terminated", False)
+        unknown = blanks.all_blank(table, names)
+        ended = closing | arrays.get("terminated", False)
         observations, following = _pair(observations, features.gather(table, names, coded), unknown, ended)
         features.check_finite(table, names, following, _FILL_IN, coded)
         if unknown.any():
@@ -180,10 +184,12 @@ def finished_rows(table: Table, columns: ColumnRoles, coding: Coding) -> int:
     """Returns how many leading rows surely form whole episodes if more may follow, each episode's rows together."""
     if columns.is_decisions or not table.num_rows:
         return table.num_rows
-    roles, closing = columns.roles, blanks.closing_rows(table, columns)
+    roles = columns.roles
+    closing = blanks.closing_rows(table, columns)
     if not (rows := np.flatnonzero(~closing)).size:
         return 0
-    flagged, step = np.zeros(table.num_rows, bool), None
+    flagged = np.zeros(table.num_rows, bool)
+    step = None
     if (ids := _episodes(table, roles, closing)) is None:
         for role in roles.keys() & END_FLAGS:
             flagged |= _flags(table, roles, role, closing)
@@ -241,7 +247,8 @@ def _amounts(table: Table, name: str, optional: np.ndarray, default: float) -> n
 def _probs(
     table: Table, roles: Roles, role: str, taken: np.ndarray, count: int | None, closing: np.ndarray
 ) -> np.ndarray:
-    name, is_log = roles[role][0], role == "action_log_prob"
+    name = roles[role][0]
+    is_log = role == "action_log_prob"
     remedy = f"It is the {'logarithm of the ' * is_log}chance of the action that was taken. "
     remedy += f"To do without it, pass --columns={role}=."
     values = table.numbers(name)
@@ -295,7 +302,8 @@ def _kept(table: Table, name: str, labels: Sequence[str] | None, coding: Coding)
 
 
 def _times(table: Table, roles: Roles, role: str, coding: Coding, closing: np.ndarray) -> np.ndarray:
-    values, name = clock.read(table, roles[role], coding.dates), ", ".join(roles[role])
+    values = clock.read(table, roles[role], coding.dates)
+    name = ", ".join(roles[role])
     if (wrong := np.flatnonzero(~np.isfinite(values) & ~closing)).size:
         remedy = f"Fill it in, or go by the order of the rows with --columns={role}=."
         raise table.refuse(wrong[0], name, "is infinite" if np.isinf(values[wrong[0]]) else "is blank or NaN", remedy)

@@ -57,7 +57,8 @@ def gather(table: Table, names: Sequence[str], coded: Categories) -> Nest:
 
 def describe(table: Table, names: Sequence[str], coded: Categories, spellings: Categories) -> tuple[Feature, ...]:
     """Returns what `gather` makes of the columns."""
-    nest, described = gather(table, names, coded), []
+    nest = gather(table, names, coded)
+    described = []
     for path, column in (leaf for name in names for leaf in table.leaves(name)):
         key = path[len(names) == 1 :] if isinstance(nest, Mapping) else ()
         if path in coded:

@@ -32,7 +32,8 @@ def lists_names(table: Table, names: Sequence[str], labels: Sequence[Label], tak
 def read(table: Table, names: Sequence[str], labels: Sequence[Label], by_name: bool) -> np.ndarray:
     """Returns float32 `[N, A]`. A label that is not among the actions plays no part, and a blank allows none."""
     if by_name:
-        places, column = {spelt(label): place for place, label in enumerate(labels)}, table.columns[names[0]]
+        places = {spelt(label): place for place, label in enumerate(labels)}
+        column = table.columns[names[0]]
         mask = np.zeros((table.num_rows, len(labels)), np.float32)
         for row, cell in enumerate(column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()):
             mask[row, [places[item] for item in _items(cell) if item in places]] = 1

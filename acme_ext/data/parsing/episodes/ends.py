@@ -15,7 +15,8 @@ _PILE = 5  # So many episodes of the greatest length are no longer chance.
 
 def read(steps: Steps, last: np.ndarray, columns: ColumnRoles, evidence: Evidence) -> np.ndarray:
     """Returns whether each episode came to a true end `[E]`."""
-    lengths, limit = np.diff(last, prepend=-1), columns.time_limit
+    lengths = np.diff(last, prepend=-1)
+    limit = columns.time_limit
     if limit and (long := np.flatnonzero(lengths > limit)).size:
         evidence.add("too_long", last[long], steps.locate, str(lengths[long[0]]))
     if not (columns.has_flags or columns.is_decisions):
@@ -46,7 +47,9 @@ def report(columns: ColumnRoles, evidence: Evidence, notes: Notes, files_hint: s
     if not columns.has_flags:
         _report_no_flags(columns, evidence, notes, files_hint)
         return
-    lengths, limit, marked = evidence.episodes("length"), columns.time_limit, evidence.sums["marked_at_limit"]
+    lengths = evidence.episodes("length")
+    limit = columns.time_limit
+    marked = evidence.sums["marked_at_limit"]
     if found := evidence.found.get("no_end_flag"):
         message = (
             f"No end flag is set for {count(found.count, 'episode')} of {len(lengths):,}, the first in "
@@ -78,7 +81,8 @@ def _at_the_last_time(evidence: Evidence) -> np.ndarray:
 
 
 def _report_no_flags(columns: ColumnRoles, evidence: Evidence, notes: Notes, files_hint: str) -> None:
-    limit, lengths = columns.time_limit, evidence.episodes("length")
+    limit = columns.time_limit
+    lengths = evidence.episodes("length")
     if limit is None:
         message = "The log has no end flags, so every episode was read as truncated, with rewards still to come."
         remedy = (
@@ -107,7 +111,8 @@ def _report_no_flags(columns: ColumnRoles, evidence: Evidence, notes: Notes, fil
 def _report_piles(columns: ColumnRoles, evidence: Evidence, notes: Notes) -> None:
     """Finds many true ends at one length or date with hardly an episode beyond, which is how cuts look."""
     lengths, terminated = evidence.episodes("length"), evidence.episodes("terminated")
-    sizes, total = np.bincount(lengths), len(lengths)
+    sizes = np.bincount(lengths)
+    total = len(lengths)
     usual = int(sizes.argmax())
     length = usual if usual > 1 and 20 * sizes[usual + 1 :].sum() <= sizes[usual] else len(sizes) - 1
     found = evidence.found.get(f"ends after {length}", Finding())
@@ -116,7 +121,8 @@ def _report_piles(columns: ColumnRoles, evidence: Evidence, notes: Notes) -> Non
     seen += f", and only {longer:,} go on" if (longer := sizes[length + 1 :].sum()) else ", the greatest length"
     seen += "".join(f", the first in {row}" for row in found.rows[:1])
     if "terminated" not in columns and not columns.flags_tell:
-        name, many = columns.roles["done"][0], max(2, min(_PILE, total / 2), total / 50)
+        name = columns.roles["done"][0]
+        many = max(2, min(_PILE, total / 2), total / 50)
         doubt = f"{name!r} does not tell a cut from a true end. If they truly end, pass --columns=terminated={name}."
         if piled >= many:
             mend = " and mend the longer ones" * bool(longer)

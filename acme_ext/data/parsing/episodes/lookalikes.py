@@ -36,7 +36,8 @@ def gather(table: Table, steps: Steps, columns: ColumnRoles, evidence: Evidence)
     if "observation" not in columns.given:
         _refuse_sequels(table, columns.roles.get("observation", ()), steps)
     for role, name in _candidates(table, columns):
-        signs, support = 0, _RULED_OUT
+        signs = 0
+        support = _RULED_OUT
         with contextlib.suppress(InputError):  # An ignored column may hold anything.
             signs, support = _weigh(table, name, role, steps, columns.unmarked_limit)
         evidence.sums.update({f"signs\0{role}\0{name}": signs, f"support\0{role}\0{name}": support})
@@ -119,6 +120,7 @@ def _weigh(table: Table, name: str, role: str, steps: Steps, limit: int | None) 
     times = clock.read(table, [name], spelling)
     if steps.episode is not None:
         order = np.argsort(steps.episode, kind="stable")
-        times, inner = times[order], np.diff(steps.episode[order]) == 0
+        times = times[order]
+        inner = np.diff(steps.episode[order]) == 0
     ties = np.count_nonzero(inner & (times[1:] == times[:-1]))
     return int(np.count_nonzero(inner & (times[1:] < times[:-1]))), int(inner.sum() - 10 * ties)

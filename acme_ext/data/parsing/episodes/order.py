@@ -19,7 +19,8 @@ def in_order(steps: Steps, columns: ColumnRoles, evidence: Evidence) -> Steps:
     """Returns the rows one episode after another, each from first to last."""
     if steps.episode is None:
         return _without_ids(steps, evidence)
-    advance, rows = np.diff(steps.episode), None
+    advance = np.diff(steps.episode)
+    rows = None
     if (advance < 0).any():
         rows = np.argsort(steps.episode, kind="stable")
         evidence.sums["mixed"] += bool(steps.clock is None and np.count_nonzero(advance) > steps.episode.max())

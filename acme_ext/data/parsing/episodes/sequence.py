@@ -78,7 +78,8 @@ def check(steps: Steps, last: np.ndarray, columns: ColumnRoles, evidence: Eviden
     for kind, marks in early.items():
         if marks is not None and (rows := np.flatnonzero(inner & marks)).size:
             evidence.add(kind, rows, steps.locate, steps.locate(rows[0] + 1))
-    gaps, differs = np.zeros(len(inner), bool), inner & np.append(differing(steps), False)
+    gaps = np.zeros(len(inner), bool)
+    differs = inner & np.append(differing(steps), False)
     if (clock := steps.clock) is not None:
         first = np.append(0, last[:-1] + 1)
         evidence.add_episodes(last_time=clock[last].astype(float))
@@ -111,7 +112,8 @@ def _strides(steps: Steps, inner: np.ndarray, evidence: Evidence) -> np.ndarray 
 
     A tenth of slack takes in months of several lengths, daylight saving, and the jitter of a control loop.
     """
-    clock, inner = steps.clock, inner[:-1]
+    clock = steps.clock
+    inner = inner[:-1]
     assert clock is not None
     spans = np.diff(clock).astype(float)
     if steps.step is not None and _is_whole(clock) and (spans[inner] == 1).any():

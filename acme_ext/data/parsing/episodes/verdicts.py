@@ -68,7 +68,9 @@ def give(columns: ColumnRoles, evidence: Evidence, notes: Notes) -> None:
 
 
 def _refuse(columns: ColumnRoles, evidence: Evidence, files_hint: str) -> None:
-    found, sums, has_next = dict(evidence.found), evidence.sums, "next_observation" in columns
+    found = dict(evidence.found)
+    sums = evidence.sums
+    has_next = "next_observation" in columns
     if not sums["steps"]:
         raise InputError("The log is empty. It needs at least one row, for one step.")
     if "sample_weight" in columns and not sums["weighted"]:

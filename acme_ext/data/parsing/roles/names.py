@@ -72,7 +72,8 @@ _LATER = frozenset({"next", "after", "new", "post", "prime"})
 def assign_roles(names: Sequence[str], given: Mapping[str, str | Sequence[str]], notes: Notes) -> Roles:
     """Returns the columns of each role that has any: those given, and for the other roles those with a common name."""
     roles = {_role(role): _look_up(role, wanted, names) for role, wanted in given.items()}
-    chosen, keys = set(roles), _keys(names, pair=not roles.keys() & {"observation", "next_observation"})
+    chosen = set(roles)
+    keys = _keys(names, pair=not roles.keys() & {"observation", "next_observation"})
     for role, columns in roles.items():
         if len(columns) > 1 and role not in _SEVERAL and (len(columns) > 2 or role not in ("step", "time")):
             raise InputError(f"--columns gives {role} the columns {listing(columns)}, but it takes one.")
@@ -178,7 +179,8 @@ def _keys(names: Sequence[str], pair: bool) -> dict[str, str]:
 
     With `pair`, so is the later of two such as `x` and `x_new`, or `x_before` and `x_after`, and the earlier is `x`.
     """
-    keys, known = {name: normalize(name) for name in names}, {name.strip().casefold() for name in names}
+    keys = {name: normalize(name) for name in names}
+    known = {name.strip().casefold() for name in names}
     quantities: dict[str, dict[int, str]] = collections.defaultdict(dict)
     for name in names:
         if match := re.fullmatch(r"(obs|observations?|states?|s)[2'](_.+)?", name.strip().casefold()):

@@ -109,7 +109,8 @@ class Survey:
                 f"The role treatment_prob needs two actions, but the log has {kind}. Give the chance of the action "
                 "that was taken with --columns=action_prob=NAME, or if there are two, pass --num_actions=2."
             )
-        scores, usual = _scores(*self._by_action(labels)), _usually_treated(labels)
+        scores = _scores(*self._by_action(labels))
+        usual = _usually_treated(labels)
         if not scores:
             return 1 if usual is None else usual
         allowed = _allowed({action: scores[action] for action in (0, 1)})

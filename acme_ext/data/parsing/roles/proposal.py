@@ -89,7 +89,8 @@ def missing_roles(table: Table, roles: Roles, missing: list[str], settled: set[s
 
 def _readings(table: Table, name: str, taken: Sequence[str], weights: Sequence[str]) -> list[int | None]:
     """Returns what a column of chances may be the chance of."""
-    chances, choices = propensity.Survey(name, taken, weights), actions.Survey("discrete", None)
+    chances = propensity.Survey(name, taken, weights)
+    choices = actions.Survey("discrete", None)
     with contextlib.suppress(InputError):  # The actions may be anything.
         choices.add(table, taken)
         chances.add(table, np.arange(table.num_rows))

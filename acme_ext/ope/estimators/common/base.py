@@ -165,7 +165,8 @@ class DirectMethod(Configurable, Generic[_Q]):
 
     def estimate(self, task: EvaluationTask) -> Measurement:
         """On a large log, the score over every episode is one Newton step toward the solution on all of them."""
-        q, found = self.q_function(task), self.on_sample(task)
+        q = self.q_function(task)
+        found = self.on_sample(task)
         if task.stream is None or not q.extends:
             return found
         whole = score.score_on_stream(task, q)

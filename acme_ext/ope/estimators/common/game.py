@@ -67,7 +67,8 @@ class Game(TwoEndings):
 
 class _Training(Training):
     def __init__(self, method: Game, system: BellmanSystem) -> None:
-        self._method, share = method, narrow_share(system)
+        self._method = method
+        share = narrow_share(system)
         value_func = ValueFunction(new_features(system, method.hidden_sizes, share=share))
         self._test_function = ValueFunction(new_features(system, method.test_hidden_sizes, role=1, share=share))
         super().__init__(method.plan(_PACES[method.ending], method.ending), system, value_func, method.ending)

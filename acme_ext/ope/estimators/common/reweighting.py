@@ -48,7 +48,8 @@ class Reweighting(Configurable):
         return self._method(task).q_function(task) if self.needs_q(task) else None
 
     def estimate(self, task: EvaluationTask) -> Measurement:
-        weights, q = trajectory.weights(task), self.q_function(task)
+        weights = trajectory.weights(task)
+        q = self.q_function(task)
         found = self.reweight(weights, q)
         return found if q is None else weights.with_fit(found, q.on_log, bias.around(q.on_log.value, task, q))
 

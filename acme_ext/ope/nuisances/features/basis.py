@@ -44,7 +44,8 @@ class Basis:
     """
 
     def __init__(self, task: EvaluationTask, with_actions: bool = True, most: int = MOST_FEATURES) -> None:
-        log, self.encoding = task.log, encoding_of(task)
+        log = task.log
+        self.encoding = encoding_of(task)
         now = encoded(task, self.encoding)[0].quantities
         self._num_actions = (log.num_actions or 0) * with_actions
         self._controls = Columns(log.actions) if with_actions and not log.num_actions else None
@@ -93,7 +94,8 @@ class Basis:
 
 def _curves_of_the_columns(sample: np.ndarray, most: int) -> tuple[Ramps, tuple[np.ndarray, ...]]:
     """Returns ramps that take a quarter of the `most` features at most, and the pairs to multiply if they are few."""
-    curved, width = curved_columns(sample), sample.shape[1]
+    curved = curved_columns(sample)
+    width = sample.shape[1]
     count = min(_RAMPS_PER_COLUMN, most // 4 // max(1, len(curved)))
     left, right = np.triu_indices(width if width**2 < 2 * most else 0)
     is_new = (left != right) | np.isin(left, curved)  # A flag is its own square.

@@ -36,7 +36,9 @@ class Columns:
 
     def __init__(self, arrays: Nest, schema: Schema | None = None) -> None:
         """Measures a nest of arrays `[N, ...]`. With their `schema`, the order of a table's columns plays no part."""
-        rng, leaves, self._schema = np.random.default_rng(0), tree.flatten(arrays), schema
+        rng = np.random.default_rng(0)
+        leaves = tree.flatten(arrays)
+        self._schema = schema
         widths = [math.prod(leaf.shape[1:]) for leaf in leaves]
         self._projections = [
             rng.standard_normal((width, _PROJECTED), np.float32) if width > WIDEST_ARRAY else None for width in widths
@@ -85,7 +87,8 @@ class Ramps:
         """Takes rows `[n, D]`, and the columns to make ramps of."""
         edges = np.quantile(sample[:, columns], np.linspace(0, 1, per_column + 1), axis=0, method="nearest").T
         places, pieces = np.nonzero(np.diff(edges, axis=1) > 1e-6)
-        self.columns, self._low = columns[places], edges[places, pieces]
+        self.columns = columns[places]
+        self._low = edges[places, pieces]
         self._slope = 1 / (edges[places, pieces + 1] - self._low)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:

@@ -64,7 +64,8 @@ class Encoding:
 
         def encode(pair: tuple[Nest, np.ndarray]) -> Encoded:
             numbers, large = self._split(pair[0])
-            quantities, keys = self.columns(numbers), self._keys(numbers, large)
+            quantities = self.columns(numbers)
+            keys = self._keys(numbers, large)
             if self.memory is not None:
                 quantities = np.hstack([quantities, self._memory_columns(pair[1])[:, : pair[1].shape[1]]])
                 keys = np.hstack([keys, _bits(pair[1][:, self.memory.is_category])])
@@ -85,7 +86,8 @@ class Encoding:
 
     def _split(self, observations: Nest) -> tuple[np.ndarray, list[np.ndarray]]:
         """Returns the numbers `[B, D]`, and each large category `[B]`. The order of a file's columns plays no part."""
-        views, count = self._schema.split(observations), chunks.size(observations)
+        views = self._schema.split(observations)
+        count = chunks.size(observations)
         numbers = [observations[LEGAL]] if self._schema.legal_columns else []
         large = []
         for place in self._order:

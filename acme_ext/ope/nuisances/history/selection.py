@@ -86,7 +86,8 @@ def reward_residuals(task: EvaluationTask) -> np.ndarray:
 def _select(task: EvaluationTask) -> list[Finding]:
     if task.log.times is None and task.log.clusters is None and task.log.episode_lengths.max() == 1:
         return []
-    rows, rewards = summaries.Rows(task), reward_residuals(task)
+    rows = summaries.Rows(task)
+    rewards = reward_residuals(task)
     futures = _future_residuals(task, rewards) if task.mean_carry.any() else np.zeros(len(rewards))
     search = _Search(task, np.column_stack([rewards, futures]))
     chosen = search.extend([], list(summaries.of_the_log(rows)))
@@ -105,9 +106,11 @@ class _Search:
     """Regresses on a sample of the units. All is first cleared of the basis, so only the probes need refitting."""
 
     def __init__(self, task: EvaluationTask, targets: np.ndarray) -> None:
-        units, log = task.units, task.log
+        units = task.units
+        log = task.log
         ranks = units.order[units.of_rows]
-        self._task, self._rows = task, np.flatnonzero(ranks <= np.sort(ranks)[:_MOST_ROWS][-1])
+        self._task = task
+        self._rows = np.flatnonzero(ranks <= np.sort(ranks)[:_MOST_ROWS][-1])
         self._folds = Folds(task).of_rows[self._rows]
         self._roots = np.sqrt(units.weights[self._rows, None], dtype=np.float32)
         states = encoded(task, encoding_of(task))[0].quantities[self._rows]

@@ -41,7 +41,8 @@ class Rows:
 
     def __init__(self, task: EvaluationTask) -> None:
         self.log = log = task.log
-        self.steps, self.weights = log.steps, task.units.weights
+        self.steps = log.steps
+        self.weights = task.units.weights
         if log.num_actions:
             counts = np.bincount(log.actions)
             self._commonest = np.argsort(-counts, kind="stable")[: min(_MOST_ACTIONS, np.count_nonzero(counts))]
@@ -158,7 +159,8 @@ class LaggedAction(Lag):
         return Memory.join([super().memory(coefficients), self._queue(self.rows.contrasts)])
 
     def describe(self, outcome: str, coefficients: np.ndarray) -> str:
-        rows, effects = self.rows, self.causes() @ coefficients
+        rows = self.rows
+        effects = self.causes() @ coefficients
         if rows.log.num_actions is None:
             return f"An action goes on changing {outcome} {self._delay}."
         means = effects @ rows.actions / rows.actions.sum(0)
@@ -355,7 +357,8 @@ class ClusterHabit(Summary):
 
     @functools.cached_property
     def _shares(self) -> np.ndarray:
-        rows, clusters = self.rows, np.unique(np.asarray(self.rows.log.clusters), return_inverse=True)[1]
+        rows = self.rows
+        clusters = np.unique(np.asarray(self.rows.log.clusters), return_inverse=True)[1]
         sums = np.column_stack([np.bincount(clusters, rows.weights * each) for each in rows.contrasts.T])
         return (sums / np.bincount(clusters, rows.weights)[:, None])[clusters]
 
@@ -391,7 +394,8 @@ def of_the_residuals(rows: Rows, residuals: np.ndarray) -> list[Summary]:
 
 def _next_times(rows: Rows) -> tuple[np.ndarray, float]:
     """Returns the time of each row's next step `[N]`, and the usual gap between steps."""
-    times, goes_on = np.asarray(rows.log.times), np.roll(rows.steps, -1) > 0
+    times = np.asarray(rows.log.times)
+    goes_on = np.roll(rows.steps, -1) > 0
     gap = float(np.median((np.roll(times, -1) - times)[goes_on])) if goes_on.any() else 0.0
     return np.where(goes_on, np.roll(times, -1), times + gap), gap
 
@@ -401,7 +405,8 @@ def _has_habits(rows: Rows) -> bool:
     log = rows.log
     if log.clusters is None or log.action_probs is not None or not rows.contrasts.size:
         return False
-    clusters, actions = np.unique(log.clusters, return_inverse=True)[1], rows.contrasts[:, 0].astype(float)
+    clusters = np.unique(log.clusters, return_inverse=True)[1]
+    actions = rows.contrasts[:, 0].astype(float)
     within = np.var(actions - (np.bincount(clusters, actions) / np.bincount(clusters))[clusters])
     return bool(
         within > 0

@@ -84,8 +84,11 @@ class Design:
 
     def __init__(self, task: EvaluationTask, basis: Basis, with_actions: bool = True) -> None:
         """Without actions, the features are those of the state alone."""
-        log, target = task.log, task.target
-        self.task, self.folds, self.with_actions = task, Folds(task), with_actions
+        log = task.log
+        target = task.target
+        self.task = task
+        self.folds = Folds(task)
+        self.with_actions = with_actions
         self._basis = basis
         now, following = encoded(task, basis.encoding)
         if with_actions:

@@ -27,7 +27,10 @@ class Equation:
 
     def __init__(self, design: Design, mass: np.ndarray, transfer: np.ndarray, rewards: np.ndarray | None) -> None:
         """Takes what a `System` does."""
-        self.design, self._mass, self._transfer, self._rewards = design, mass, transfer, rewards
+        self.design = design
+        self._mass = mass
+        self._transfer = transfer
+        self._rewards = rewards
         self._staying = transfer * (1 - 1 / (design.task.horizon or np.inf))
         design.task.options.monitor.advance("drl", 0.5)
         self.system = System(design, mass, transfer, rewards)
@@ -40,7 +43,8 @@ class Equation:
         that is usual there. So the effects are fitted again on what the new solution leaves, and all their versions
         are features. That is backfitting, which the solve accelerates: n rounds settle n - 1 such confusions.
         """
-        search, best = LevelSearch(self.design, self._mass, self._staying), self
+        search = LevelSearch(self.design, self._mass, self._staying)
+        best = self
         for _ in range(_ROUNDS):
             found = (search.fit(family, best._residuals(family)) for family in search.families)
             if not (terms := list(filter(None, found))):
@@ -74,7 +78,8 @@ class Equation:
 
     def _residuals(self, family: LevelEffects) -> Residuals:
         """Returns what is left of the equation without the family's own terms."""
-        design, log = self.design, self.design.task.log
+        design = self.design
+        log = self.design.task.log
         is_own = np.array([family.is_like(term) for term in design.terms], bool)
         weights = self.steady[:, len(design.groups) - len(is_own) :][:, is_own]
         now, following = self._fitted - np.sum(design.columns[..., is_own] * weights[design.folds.of_rows], axis=2)

@@ -77,7 +77,9 @@ class LevelSearch:
 
     def __init__(self, design: Design, mass: np.ndarray, transfer: np.ndarray) -> None:
         """Takes the weights of the equation's rows."""
-        self._design, self._mass, self._transfer = design, mass, transfer
+        self._design = design
+        self._mass = mass
+        self._transfer = transfer
         encoding = encoding_of(design.task)
         lasting = encoding.categories_without(drift(design.task) != 0)  # The others run out of levels.
         sizes = {None: 1} | {place: encoding.sizes[place] for place in lasting}
@@ -87,8 +89,10 @@ class LevelSearch:
 
     def fit(self, family: LevelEffects, residuals: Residuals) -> LevelEffects | None:
         """Returns the effects, if they surely differ."""
-        design, units = self._design, self._design.task.units
-        by_unit, now = levels.indicators(units.of_rows, len(units)).T, self._indicators(family, design.now)
+        design = self._design
+        units = self._design.task.units
+        by_unit = levels.indicators(units.of_rows, len(units)).T
+        now = self._indicators(family, design.now)
         sums = by_unit @ (now * residuals.now[:, None])
         if residuals.following is not None and residuals.starts is not None:
             sums += by_unit @ (self._indicators(family, design.following) * residuals.following[:, None])
@@ -111,7 +115,8 @@ class LevelSearch:
         category's rows do, and otherwise go where that level's own rows go. A plain ridge would end them, and so shrink
         an effect again at every step that it is passed back.
         """
-        design, folds = self._design, self._design.folds
+        design = self._design
+        folds = self._design.folds
         now, following = (self._indicators(term, points) for points in (design.now, design.following))
         here, there = (term.levels(points.states) for points in (design.now, design.following))
         unit_folds = design.task.units.order % folds.count
@@ -120,7 +125,8 @@ class LevelSearch:
         for fold in folds:
             rows = folds.training(fold)
             masses = self._mass[rows] @ now[rows]
-            transfer, moves = self._transfer[rows], (here != there)[rows]
+            transfer = self._transfer[rows]
+            moves = (here != there)[rows]
             leaving = max(1 - transfer[~moves].sum() / max(masses.sum(), 1e-300), 1e-3)
             diagonal = masses + leaving * prior_mass
             growth = np.where(moves, now[rows] @ (diagonal / np.maximum(masses, 1e-9)), 1)

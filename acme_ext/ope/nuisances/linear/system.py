@@ -33,7 +33,8 @@ class System:
 
     def __init__(self, design: Design, mass: np.ndarray, transfer: np.ndarray, rewards: np.ndarray | None) -> None:
         """Takes weights for the rows `[N]`. A density ratio has no `rewards`."""
-        self._folds, groups = design.folds, design.groups
+        self._folds = design.folds
+        groups = design.groups
         width = len(groups)
         self.counts = np.bincount(design.folds.of_rows, minlength=design.folds.count)
         self.gram, self.onward = np.zeros((2, len(self.counts), width, width))
@@ -75,7 +76,8 @@ class System:
 
     def _is_stable(self) -> bool:
         """Whether no fold's recursion grows, by power iteration. A true process never does, but a fit can."""
-        onward, vectors = self._staying * self.recursion()[1], np.ones((*self.right.shape, 1))
+        onward = self._staying * self.recursion()[1]
+        vectors = np.ones((*self.right.shape, 1))
         sizes = []
         for _ in range(_POWER_STEPS):
             vectors = onward @ vectors

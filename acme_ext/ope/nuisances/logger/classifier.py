@@ -39,7 +39,9 @@ class Classifier:
 
     def __init__(self, task: LogTask) -> None:
         self.log = log = task.log
-        self._task, self._folds, self._encoding = task, Folds(task), encoding_of(task)
+        self._task = task
+        self._folds = Folds(task)
+        self._encoding = encoding_of(task)
         counts = np.bincount(log.actions, task.units.weights, log.num_actions or 0)
         self._shares = (counts + 1e-6) / (counts + 1e-6).sum()
         self._states = encoded(task, self._encoding)[0]
@@ -98,7 +100,9 @@ class Classifier:
 
     def _fit_levels(self) -> dict[int, np.ndarray]:
         """Returns, for each category whose levels surely differ, their shrunk log odds in each fold `[K, L, A]`."""
-        units, actions, found = self._task.units, self.log.actions, {}
+        units = self._task.units
+        actions = self.log.actions
+        found = {}
         commonest = np.argsort(-self._shares)[:_MOST_ACTIONS_FOR_TREES]
         for category, (own, size) in enumerate(zip(self._states.levels.T, self._encoding.sizes, strict=True)):
             surprises = (units.weights * ((actions == action) - self._shares[action]) for action in commonest)
@@ -114,10 +118,12 @@ class Classifier:
     def _fit_models(self) -> list[list[Any]]:
         """Returns the fits of each kind that is of use, by fold. Settings are chosen on the first fold."""
         rows = self._sample()
-        folds, actions = self._folds.of_rows[rows], self.log.actions[rows]
+        folds = self._folds.of_rows[rows]
+        actions = self.log.actions[rows]
         if any(len(np.unique(actions[folds != fold])) < 2 or fold not in folds for fold in self._folds):
             return []
-        inputs, weights = self._inputs(chunks.take(self._states, rows), folds), self._task.units.weights[rows]
+        inputs = self._inputs(chunks.take(self._states, rows), folds)
+        weights = self._task.units.weights[rows]
 
         def losses(model: Any) -> np.ndarray:
             logits = np.log(self._shares) + self._log_odds(model, inputs[folds == 0])
@@ -179,7 +185,8 @@ def _logistic(inputs: np.ndarray, actions: np.ndarray, weights: np.ndarray, stre
 
 def cross_entropy(logits: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns each row's loss `[B]`, and its gradient in the logits `[B, A]`."""
-    logs, taken = special.log_softmax(logits, axis=1), (np.arange(len(actions)), actions)
+    logs = special.log_softmax(logits, axis=1)
+    taken = (np.arange(len(actions)), actions)
     gradient = np.exp(logs)
     gradient[taken] -= 1
     return -logs[taken], gradient

@@ -150,7 +150,8 @@ class Propensities:
 @per_log
 def fitted(task: EvaluationTask) -> Propensities:
     """Returns the model of the logger on each row, beside what the log claims."""
-    log, model = task.log, logging_policy(task)
+    log = task.log
+    model = logging_policy(task)
     if isinstance(model, Classifier):
         chances = model.cross_fitted if model.log is log else model.probabilities(log.observations)
         return Propensities(log, chances, task.units.weights)

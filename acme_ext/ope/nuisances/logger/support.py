@@ -72,7 +72,8 @@ def _regions(task: EvaluationTask) -> tuple[sparse.csr_matrix, np.ndarray, np.nd
     """
     from sklearn import tree  # It takes a second to import.
 
-    actions, count = task.log.actions, task.log.num_actions or 0
+    actions = task.log.actions
+    count = task.log.num_actions or 0
     chances = propensities.fitted(task).fitted[:, np.argsort(-np.bincount(actions, minlength=count))[:_MOST_CHANCES]]
     inputs = np.hstack([encoded(task, encoding_of(task))[0].quantities, chances])
     rows = np.random.default_rng(task.options.seed).permutation(len(inputs))[: _MOST_CELLS // inputs.shape[1]]
@@ -86,7 +87,8 @@ def _regions(task: EvaluationTask) -> tuple[sparse.csr_matrix, np.ndarray, np.nd
         parents[children[children > 0]] = np.flatnonzero(children > 0)
     if task.log.clusters is not None:  # A whole cluster may have had one draw.
         clusters = (members.T @ levels.indicators(task.units.of_rows, len(task.units))) > 0
-        draws, surprise = np.asarray(clusters.sum(1)).reshape(-1, 1), np.log(len(task.units) / _FALSE_ALARMS)
+        draws = np.asarray(clusters.sum(1)).reshape(-1, 1)
+        surprise = np.log(len(task.units) / _FALSE_ALARMS)
     is_shunned = (takes <= _MOST_STRAYS) & (draws * (takes / sizes)[parents] > surprise * (1 + takes))
     return members, takes, is_shunned | (takes[0] == 0)
 

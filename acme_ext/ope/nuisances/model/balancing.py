@@ -28,7 +28,8 @@ class Visits(NamedTuple):
 
 def balanced(task: EvaluationTask, dynamics: Dynamics, episodes: Rollouts) -> Visits:
     """Weights the logged rows so that they look like the visits of these episodes."""
-    outcomes, count = dynamics.outcomes, task.log.num_transitions
+    outcomes = dynamics.outcomes
+    count = task.log.num_transitions
     each_weighs = episodes.weights.sum() / _VISITS_TO_MATCH
     rows = np.searchsorted(np.cumsum(episodes.weights), (np.arange(_VISITS_TO_MATCH) + 0.5) * each_weighs)
     stages = np.array_split(rows, min(_STAGES, task.horizon or 1))

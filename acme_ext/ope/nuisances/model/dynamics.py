@@ -58,7 +58,8 @@ class Dynamics:
     """
 
     def __init__(self, task: EvaluationTask) -> None:
-        self._task, self.outcomes = task, Outcomes(task.log)
+        self._task = task
+        self.outcomes = Outcomes(task.log)
         following = self.outcomes.states.flat(task.log.next_observations)
         self.following = np.where(task.log.discounts[:, None] > 0, following, 0)
         self._folds = task.folds(MEMBERS)
@@ -86,14 +87,16 @@ class Dynamics:
 
     def drawn_by(self, member: int) -> Step:
         """Returns one member's draw of what follows each row of the log."""
-        log, rng = self._task.log, np.random.default_rng([self._task.options.seed, member])
+        log = self._task.log
+        rng = np.random.default_rng([self._task.options.seed, member])
         members = np.full(log.num_transitions, member)
         return self.draw(self.outcomes.states.flat(log.observations), log.actions, members, rng)
 
     @functools.cached_property
     def cross_fitted(self) -> Step:
         """What follows each row by the member that has not seen it, with several draws of the standardised state."""
-        log, rng = self._task.log, np.random.default_rng(self._task.options.seed)
+        log = self._task.log
+        rng = np.random.default_rng(self._task.options.seed)
         several_draws = _compiled(self.simulator.several_draws)
 
         def draw(rows: np.ndarray) -> Step:
@@ -151,11 +154,13 @@ class Dynamics:
 
     def _fit_noise(self) -> Noise | None:
         """Fits it to what the mean of the members leaves."""
-        outcomes, rng = self.outcomes, self._rng
+        outcomes = self.outcomes
+        rng = self._rng
         if not (rows := np.flatnonzero(outcomes.weights[:, 1:].any(1))).size:
             return None
         rows = rng.permutation(rows)
-        inputs, heads = outcomes.inputs[rows], self._predict(self._ensemble, rows, np.full(len(rows), ALL))
+        inputs = outcomes.inputs[rows]
+        heads = self._predict(self._ensemble, rows, np.full(len(rows), ALL))
         residuals = (outcomes.targets[rows] - heads.means)[:, 1:] / heads.spreads
         for column, is_known in zip(residuals.T, outcomes.weights[rows, 1:].T > 0, strict=True):
             column[~is_known] = rng.choice(column[is_known] if is_known.any() else [0], np.sum(~is_known))
@@ -194,7 +199,8 @@ def _affordable(rows: int) -> Iterator[Size]:
 
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Returns a function of arrays, which is traced once for each kind of them, whatever their number of rows."""
-    graph, traces = tf.function(function, autograph=False), {}
+    graph = tf.function(function, autograph=False)
+    traces = {}
 
     def run(arrays: tuple[np.ndarray, ...]) -> Any:
         specs = tuple(tf.TensorSpec([None, *each.shape[1:]], each.dtype) for each in arrays)

@@ -42,7 +42,8 @@ class Ensemble(snt.Module):
 
     def __init__(self, outcomes: Outcomes, hidden: Sequence[int], rng: np.random.Generator) -> None:
         super().__init__(name="ensemble")
-        survival, count = outcomes.survival, len(outcomes.states.quantities)
+        survival = outcomes.survival
+        count = len(outcomes.states.quantities)
         odds = special.logit((survival.sum(dtype=float) + 0.01) / (len(survival) + 0.02))
         logits = [np.log(np.bincount(factor.labels, survival) + 0.01) for factor in outcomes.states.factors]
         bias = np.concatenate([np.zeros(1 + 2 * count), [odds], *(each - each.mean() for each in logits)])

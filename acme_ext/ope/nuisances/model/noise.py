@@ -41,7 +41,8 @@ class Covariance(snt.Module):
         self.network = StackedMLP(1, [inputs.shape[1], width, width], np.append(np.log(spreads), couplings), rng)
         self._places = np.full((count, leading), len(rows))
         self._places[rows, columns] = np.arange(len(rows))
-        self._from, self._to = np.eye(count, dtype=np.float32)[:, columns], np.eye(count, dtype=np.float32)[rows]
+        self._from = np.eye(count, dtype=np.float32)[:, columns]
+        self._to = np.eye(count, dtype=np.float32)[rows]
 
     def __call__(self, inputs: tf.Tensor, residuals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the whitened residuals and σ, each `[B, Q]`."""
@@ -57,7 +58,8 @@ class Covariance(snt.Module):
         """Undoes the whitening."""
         spreads, couplings = self._predict(inputs)
         matrix = tf.gather(tf.pad(couplings, [(0, 0), (0, 1)]), self._places, axis=1)
-        own, leading = (white * spreads)[..., None], self._leading
+        own = (white * spreads)[..., None]
+        leading = self._leading
         first = tf.linalg.triangular_solve(tf.eye(leading) + matrix[:, :leading], own[:, :leading])
         return tf.concat([first, own[:, leading:] - matrix[:, leading:] @ first], 1)[..., 0]
 
@@ -84,7 +86,8 @@ class Noise(snt.Module):
         emphasis[inputs.shape[1] - (outcomes.num_actions or 0) :] = 3  # A discrete action counts most.
         count = np.clip(len(inputs) // _ROWS_IN_A_CELL, 1, _MOST_CELLS)
         centres = np.unique(inputs[rng.choice(len(inputs), count)] * emphasis, axis=0)
-        self._directions, self._offsets = (centres * emphasis).T, np.sum(centres**2, 1) / 2
+        self._directions = (centres * emphasis).T
+        self._offsets = np.sum(centres**2, 1) / 2
         cells = chunks.apply(lambda part: self._cells(part).numpy(), inputs)
         white = chunks.apply(lambda pair: covariance(*map(tf.constant, pair))[0].numpy(), (inputs, residuals))
         self._sizes = np.bincount(cells, minlength=len(centres))
@@ -92,7 +95,8 @@ class Noise(snt.Module):
         sums = np.column_stack([np.bincount(cells, column, len(centres)) for column in white.T])
         white -= (sums / np.maximum(self._sizes, 1)[:, None])[cells]
         self._pool = tf.constant(white[np.argsort(cells, kind="stable")])
-        self._low, self._high = _FARTHEST * residuals.min(0).clip(max=0), _FARTHEST * residuals.max(0).clip(min=0)
+        self._low = _FARTHEST * residuals.min(0).clip(max=0)
+        self._high = _FARTHEST * residuals.max(0).clip(min=0)
 
     def __call__(self, inputs: tf.Tensor, uniforms: tf.Tensor) -> tf.Tensor:
         """Returns a draw for each quantity `[B, Q]`, in units of its spread, which the float64 `uniforms` decide."""

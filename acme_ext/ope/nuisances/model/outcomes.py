@@ -30,7 +30,8 @@ class Outcomes:
     """
 
     def __init__(self, log: Dataset) -> None:
-        self.states, self.num_actions = States(log), log.num_actions
+        self.states = States(log)
+        self.num_actions = log.num_actions
         now = self.states.flat(log.observations)
         self.columns = Columns(now)
         self._controls = None if log.num_actions else Columns(log.actions)
@@ -82,7 +83,9 @@ def _standardised(columns: Columns, values: tf.Tensor) -> tf.Tensor:
 
 def _regress(inputs: np.ndarray, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the coefficients `[I + 1, O]` and the residuals of least squares. Each column has its own weights."""
-    design, grams, found = np.column_stack([inputs, np.ones(len(inputs), np.float32)]), {}, []
+    design = np.column_stack([inputs, np.ones(len(inputs), np.float32)])
+    grams = {}
+    found = []
     for column, weight in zip(values.T, weights.T, strict=True):
         if (key := hash(weight.tobytes())) not in grams:
             gram = sum((part.T * each.astype(float)) @ part for part, each in chunks.split((design, weight)))

@@ -72,12 +72,14 @@ class Rollouts:
         later_guess = self.weights @ self.rewards / max(self.outflow, 1e-3)
         goes_on = np.zeros(len(later), bool)
         for stop, start in itertools.pairwise(self.edges[::-1]):
-            rows, episodes = slice(start, stop), self.episodes[start:stop]
+            rows = slice(start, stop)
+            episodes = self.episodes[start:stop]
             # A dropped episode is taken to go on as its last state promised.
             following = np.where(goes_on[episodes], later[episodes], later_guess if values is None else values[rows])
             found[rows] = self.rewards[rows] + self.carry[rows] * following
             later[episodes] = found[rows] if values is None else trace * found[rows] + (1 - trace) * values[rows]
-            goes_on[episodes], later_guess = True, np.average(found[rows], weights=self.weights[rows])
+            goes_on[episodes] = True
+            later_guess = np.average(found[rows], weights=self.weights[rows])
         return found
 
 
@@ -115,15 +117,20 @@ def roll_out(task: EvaluationTask, dynamics: Dynamics, effort: float = 1.0) -> R
 
 def _run(task: EvaluationTask, dynamics: Dynamics, wanted: float, length: float, patience: float) -> Result | None:
     """Gives up once the episodes have lasted `patience` times the `length` that was counted on."""
-    log, form, rng = task.log, dynamics.outcomes.states, np.random.default_rng([task.options.seed, GROUPS])
+    log = task.log
+    form = dynamics.outcomes.states
+    rng = np.random.default_rng([task.options.seed, GROUPS])
     count = GROUPS * int(np.clip(wanted / length, 240, _MOST_EPISODES) // GROUPS)
-    replayed, recorded = count * REPLAYED // GROUPS, min(count, math.ceil(_RECORDED_VISITS / length))
+    replayed = count * REPLAYED // GROUPS
+    recorded = min(count, math.ceil(_RECORDED_VISITS / length))
     starts = np.resize(rng.permutation(log.num_episodes), count)
     originals = np.concatenate([np.arange(count), np.tile(np.arange(replayed), MEMBERS)])
     members = np.concatenate([np.full(count, ALL), np.repeat(np.arange(MEMBERS), replayed)])
     states = form.flat(chunks.take(log.observations, log.first_rows[starts[originals]]))
     weights, episodes = np.ones(len(originals)), np.arange(len(originals))
-    visits, totals, made = [], [], 0
+    visits = []
+    totals = []
+    made = 0
     draws_by_position = not log.num_actions and (task.policy.is_logged or task.target.choices.shape[1] > 1)
     # One late reward of the largest size must not matter.
     negligible = min(_NEGLIGIBLE_WEIGHT, 0.25 * task.tolerance / (np.ptp(log.rewards) + 1e-300))
@@ -142,7 +149,8 @@ def _run(task: EvaluationTask, dynamics: Dynamics, wanted: float, length: float,
         is_kept = episodes < recorded
         visits.append([each[is_kept] for each in (states, actions, rewards, carry, weights / recorded, episodes)])
         goes_on, weights = _thinned(weights * carry, 0.5 * task.discount ** (step / 2), members[episodes], rng)
-        states, episodes = following[goes_on], episodes[goes_on]
+        states = following[goes_on]
+        episodes = episodes[goes_on]
         if (left := weights.sum() / len(originals)) < negligible:
             break
 
@@ -201,7 +209,8 @@ def _thinned(
 
     Each member's episodes are dropped with the same luck, so that a replay ends with its original.
     """
-    chances, offset = np.minimum(1, weights / max(least, 1e-300)), rng.random()
+    chances = np.minimum(1, weights / max(least, 1e-300))
+    offset = rng.random()
     parts = np.split(chances, np.flatnonzero(np.diff(members)) + 1)
     kept = np.concatenate([np.diff(np.floor(np.cumsum(part) + offset), prepend=0) > 0 for part in parts])
     raised = np.maximum(weights, least) * kept

@@ -41,11 +41,16 @@ class Simulation(FittedQ):
         self, task: EvaluationTask, dynamics: Dynamics, value: StateValue, visits: Visits, variance: float
     ) -> None:
         """Takes V, the rows' weights, and the variance that fitting gives to V's mean over the start states."""
-        self._task, self._dynamics, self._value, self._visits, self._variance = task, dynamics, value, visits, variance
+        self._task = task
+        self._dynamics = dynamics
+        self._value = value
+        self._visits = visits
+        self._variance = variance
         log = task.log
         # The logger's actions in the model are those of a fit. That is no fault of the dynamics, but moves the value.
         misses = self._td_errors if task.policy.is_logged else self._residuals
-        missed, ratios = misses(log.steps), visits.ratios.sum(0)
+        missed = misses(log.steps)
+        ratios = visits.ratios.sum(0)
         errors = sum(
             each * (misses(step) if task.horizon else missed)
             for step, each in zip(visits.steps, visits.ratios, strict=True)
@@ -93,7 +98,10 @@ class Simulation(FittedQ):
     @functools.cached_property
     def consistent(self) -> QOnLog:
         """The network is only near the mean of its own backup, so that backup takes its place."""
-        task, log, q, following = self._task, self._task.log, self.on_log, self._dynamics.following
+        task = self._task
+        log = self._task.log
+        q = self.on_log
+        following = self._dynamics.following
         if task.policy.is_logged:
             return q
         firsts = _first_states(task, self._dynamics)
@@ -104,7 +112,8 @@ class Simulation(FittedQ):
 
     def _backup(self, states: np.ndarray, choices: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Returns the mean of a few draws of r + γ·V(s'), under the policy's `choices`."""
-        task, rng = self._task, np.random.default_rng([self._task.options.seed, _BACKUPS])
+        task = self._task
+        rng = np.random.default_rng([self._task.options.seed, _BACKUPS])
         total = np.zeros(len(states))
         for number in range(_BACKUPS):
             if choices.ndim == 2:
@@ -132,7 +141,9 @@ class Simulation(FittedQ):
 
 def _fit_to_returns(task: EvaluationTask, dynamics: Dynamics, episodes: Rollouts) -> StateValue:
     """Starts from the plain returns, and then makes two rounds of TD(λ)."""
-    states, steps, returns = episodes.states, episodes.steps, episodes.returns()
+    states = episodes.states
+    steps = episodes.steps
+    returns = episodes.returns()
     updates = max(130, len(states) // 400)
     value = StateValue(task, dynamics, states, steps, like=returns, period=updates)
     value.fit(returns, updates)

@@ -36,7 +36,9 @@ class Simulator(snt.Module):
 
     def __init__(self, outcomes: Outcomes, ensemble: Ensemble, noise: Noise | None) -> None:
         super().__init__(name="dynamics")
-        self._outcomes, self._ensemble, self._noise = outcomes, ensemble, noise
+        self._outcomes = outcomes
+        self._ensemble = ensemble
+        self._noise = noise
         self.num_uniforms = 1 + len(outcomes.states.factors)
 
     def __call__(self, observation: Any, action: tf.Tensor) -> dict[str, Any]:
@@ -64,7 +66,8 @@ class Simulator(snt.Module):
         return steps[0]._replace(states=[step.states for step in steps])
 
     def _outcome(self, states: tf.Tensor, inputs: tf.Tensor, heads: Heads, uniforms: tf.Tensor | None) -> Step:
-        outcomes, targets = self._outcomes, heads.means
+        outcomes = self._outcomes
+        targets = heads.means
         if uniforms is None:
             labels = [tf.argmax(logits, 1) for logits in heads.logits]
         else:

@@ -31,9 +31,11 @@ class StateValue:
         period: int,
     ) -> None:
         """Starts at the mean of `like`, whose spread sets the scale. The rate is annealed every `period` updates."""
-        self._task, self._columns = task, dynamics.outcomes.columns
+        self._task = task
+        self._columns = dynamics.outcomes.columns
         self._rows = self._inputs(chunks.apply(self._columns, states), steps)
-        self._offset, self._scale = like.mean(), max(like.std(), task.rounding)
+        self._offset = like.mean()
+        self._scale = max(like.std(), task.rounding)
         width = self._rows.shape[1]
         network = StackedMLP(1, [width, 64, 64], np.zeros(1), np.random.default_rng(task.options.seed))
 

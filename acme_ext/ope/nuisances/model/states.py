@@ -42,12 +42,16 @@ class States:
     """
 
     def __init__(self, log: Dataset) -> None:
-        self._schema, self._like = log.schema, chunks.take(log.observations, slice(0, 1))
+        self._schema = log.schema
+        self._like = chunks.take(log.observations, slice(0, 1))
         self._dtype = np.result_type(np.float32, *tree.flatten(self._like))
-        now, following, goes_on = self.flat(log.observations), self.flat(log.next_observations), log.discounts > 0
+        now = self.flat(log.observations)
+        following = self.flat(log.next_observations)
+        goes_on = log.discounts > 0
         # A terminal state may hold anything, so another row's stands in. It has no weight in any fit.
         following = following[np.where(goes_on, np.arange(len(now)), goes_on.argmax())] if goes_on.any() else now
-        values, blank = np.where(np.isnan(following), np.inf, following), np.isnan(following)
+        values = np.where(np.isnan(following), np.inf, following)
+        blank = np.isnan(following)
         moving = np.flatnonzero((values != np.where(np.isnan(now), np.inf, now))[goes_on].any(0))
         self.factors, self.quantities = _factors(np.hstack([values, blank]), moving, self._units())
         seen = np.vstack([now[:, self.quantities], following[:, self.quantities]])
@@ -98,7 +102,8 @@ class States:
 
     def _units(self) -> np.ndarray:
         """Numbers the columns `[D]`, with one number for all those of a category, or of the legal actions."""
-        schema, width = self._schema, self.flat(self._like).shape[1]
+        schema = self._schema
+        width = self.flat(self._like).shape[1]
         if not schema.features:
             return np.zeros(width)
         marks = [
@@ -112,7 +117,8 @@ class States:
 
 def _factors(values: np.ndarray, moving: np.ndarray, units: np.ndarray) -> tuple[list[Factor], np.ndarray]:
     """Takes the next states `[N, 2D]`, with infinity for a blank and then flags for the blanks."""
-    rows, width = len(values), len(units)
+    rows = len(values)
+    width = len(units)
     if not moving.size:
         return [], moving
     if (whole := _labels(values[:, moving])).max() < min(_MOST_STATES, rows / _ROWS_FOR_A_STATE):
@@ -127,7 +133,8 @@ def _factors(values: np.ndarray, moving: np.ndarray, units: np.ndarray) -> tuple
             if not values[:, columns].any():
                 continue
         if groups and (both := _labels(np.column_stack([groups[-1][1], labels]))).max() < _MOST_PATTERNS:
-            columns, labels = np.append(groups.pop()[0], columns), both
+            columns = np.append(groups.pop()[0], columns)
+            labels = both
         groups.append((columns, labels))
     return [_factor(values, *group) for group in groups], np.array(quantities, int)
 

@@ -35,7 +35,8 @@ class MemberBatches(InMemoryBatches):
         pools = [np.repeat(np.arange(len(each)), each) for each in weights]
         self._pool = tf.constant(np.concatenate(pools), tf.int32)
         sizes = np.array([len(each) for each in pools])
-        self._starts, self._sizes = np.repeat(np.cumsum(sizes) - sizes, rows_each), np.repeat(sizes, rows_each)
+        self._starts = np.repeat(np.cumsum(sizes) - sizes, rows_each)
+        self._sizes = np.repeat(sizes, rows_each)
 
     def sample(self, arrays: tuple[types.Transition, tf.Tensor], seed: tf.Tensor) -> types.Transition:
         transitions, pool = arrays
@@ -66,7 +67,8 @@ def train(
         seed=task.options.seed,
         checkpoint=False,
     )
-    best, losses = copy.deepcopy(network), tf.Variable(np.full(_LOOKS + 1, held_out_loss()), trainable=False)
+    best = copy.deepcopy(network)
+    losses = tf.Variable(np.full(_LOOKS + 1, held_out_loss()), trainable=False)
     state = {"learner": learner, "best": best, "losses": losses}
     checkpointer = checkpoints.resume(task.options, SHARED, name, f"v{_RECIPE}-{task.log.fingerprint()[:12]}", state)
     monitor.start(name, learner.num_steps, learner.num_steps == steps)

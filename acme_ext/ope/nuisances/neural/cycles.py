@@ -70,7 +70,9 @@ class Cycles(acme.Saveable, Generic[_Member]):
     leaves_out_folds: ClassVar[bool] = True
 
     def __init__(self, plan: Plan, system: BellmanSystem) -> None:
-        self.plan, self.system, self.task = plan, system, system.task
+        self.plan = plan
+        self.system = system
+        self.task = system.task
         options = self.task.options
         self._fewest_cycles = 1 if options.brief else 1 + FOLDS
         usual = math.ceil(plan.pace * _cycle_steps(system) / (2 if options.brief else 1))
@@ -111,13 +113,17 @@ class Cycles(acme.Saveable, Generic[_Member]):
         return {"row_weights": self.row_weights, "cycles": self._cycles, "members": self._kept, "marks": self._marks}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.row_weights, self._cycles = state["row_weights"], state["cycles"]
+        self.row_weights = state["row_weights"]
+        self._cycles = state["cycles"]
         self._kept, self._marks = list(state["members"]), list(state["marks"])
 
     def run(self) -> tuple[list[_Member], list[Caveat]]:
         """Trains, or resumes training, to the end. Returns the members, oldest first, and what went amiss."""
-        options, learner, name = self.task.options, self.learner, self.plan.name
-        checkpointer, monitor = self._resume(), options.monitor
+        options = self.task.options
+        learner = self.learner
+        name = self.plan.name
+        checkpointer = self._resume()
+        monitor = options.monitor
         if learner.num_steps > (options.steps or math.inf):
             raise InputError(
                 f"{options.directory} holds a fit of {learner.num_steps} steps. "
@@ -151,7 +157,9 @@ class Cycles(acme.Saveable, Generic[_Member]):
 
     def _train(self, checkpointer: GuardedCheckpointer, fold: int) -> None:
         """Trains to the end of the cycle, without the rows of `fold`."""
-        learner, monitor, name = self.learner, self.task.options.monitor, self.plan.name
+        learner = self.learner
+        monitor = self.task.options.monitor
+        name = self.plan.name
         seen = self.system.rows.repeat(self.task.folds()) != fold
         self._marks = self._marks or self._rounds()
         total = max(self._marks[-1], self._fewest_cycles * self.cycle)
@@ -177,7 +185,8 @@ class Cycles(acme.Saveable, Generic[_Member]):
 
     def _member(self, variables: list[np.ndarray]) -> _Member:
         """Makes one from these values of the network's variables, and leaves the network as it was."""
-        live, now = self.network.variables, [variable.numpy() for variable in self.network.variables]
+        live = self.network.variables
+        now = [variable.numpy() for variable in self.network.variables]
         _assign(live, variables)
         member = self.make_member()
         _assign(live, now)
@@ -185,8 +194,11 @@ class Cycles(acme.Saveable, Generic[_Member]):
 
     def _settled(self) -> bool:
         """Whether the oldest and the newest member give the same estimate, and fit about as well."""
-        task, oldest, newest = self.task, self._members[0].on_log, self._members[-1].on_log
-        noise, weights = np.linalg.norm(task.by_row(newest.errors)), self._first_weights[: len(newest.errors)]
+        task = self.task
+        oldest = self._members[0].on_log
+        newest = self._members[-1].on_log
+        noise = np.linalg.norm(task.by_row(newest.errors))
+        weights = self._first_weights[: len(newest.errors)]
         before, now = (np.average(each.residuals**2, weights=weights) for each in (oldest, newest))
         still_learning = before - now > max(0.1 * before, (0.05 * task.scale) ** 2)
         return bool(abs(newest.value - oldest.value) <= 3 * noise + task.tolerance and not still_learning)

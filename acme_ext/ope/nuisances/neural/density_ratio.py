@@ -49,7 +49,8 @@ class RatioEnsemble(FittedQ):
 
     def __init__(self, system: BellmanSystem, ratios: Sequence[Ratio], caveats: Sequence[Caveat]) -> None:
         super().__init__([each.on_log for each in ratios], caveats)
-        self._system, self._mean = system, _Mean(ratios)
+        self._system = system
+        self._mean = _Mean(ratios)
 
     def on(self, part: EvaluationTask) -> QOnLog:
         system = BellmanSystem(part, like=self._system)

@@ -51,8 +51,12 @@ class QEnsemble(FittedQ):
     ) -> None:
         """`helpers` are the other networks of `(observation, action)` that were trained, by name."""
         super().__init__([function.on_log for function in functions], caveats)
-        self.system, self.functions, self.steps, self._helpers = system, tuple(functions), steps, helpers
-        self.extends, self.is_quick = extends, False
+        self.system = system
+        self.functions = tuple(functions)
+        self.steps = steps
+        self._helpers = helpers
+        self.extends = extends
+        self.is_quick = False
 
     @functools.cached_property
     def solvers(self) -> list[Solver]:
@@ -80,7 +84,8 @@ class InLogUnits(snt.Module):
 
     def __init__(self, task: EvaluationTask, network: snt.Module) -> None:
         super().__init__(name="features")
-        self._network, self._schema = network, None if task.options.network else task.log.schema
+        self._network = network
+        self._schema = None if task.options.network else task.log.schema
         self._clock = None if task.horizon is None else clock(np.array([task.horizon]))
 
     def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:

@@ -21,7 +21,8 @@ def new_features(
 
     Without `sizes` or a described network, the last layer has this `share` of the width that is quick to solve for.
     """
-    task, data = system.task, system.rows.data
+    task = system.task
+    data = system.rows.data
     seed = np.random.default_rng([task.options.seed, role] if role else task.options.seed)
     hidden = sizes or task.options.network or (_FIRST_LAYER, max(1, int(share * solvable_width(data))))
     scaling = Scaling.fit(data.observations, expect_blanks=True, level_counts=level_counts(task))

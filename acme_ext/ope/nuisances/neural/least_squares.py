@@ -26,7 +26,9 @@ class LeastSquaresSolver(Solver):
 
     def exact(self, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray, QOnLog]:
         """The estimate's weights on the rewards are no density ratio, so ω, for the diagnostics, is still LSTD's."""
-        system, (damping, penalty), count = self._system, self._regularisation, len(self._system.row_weights)
+        system = self._system
+        (damping, penalty) = self._regularisation
+        count = len(self._system.row_weights)
         parts = list(chunks.split((system.transitions, system.row_weights)))
         curvature, gram, slope = (
             sum(each) / count for each in zip(*(self._sums(part, u, prior) for part, u in parts), strict=True)
@@ -34,7 +36,8 @@ class LeastSquaresSolver(Solver):
         values, vectors = np.linalg.eigh(curvature)  # Products of pairs can be negative by chance.
         normal = (vectors * abs(values)) @ vectors.T + damping**2 * gram + penalty * np.eye(len(prior))
         step, gain = np.linalg.solve(normal, np.column_stack([slope, self._mean_start()])).T
-        weight, design = prior + step, self._replayable(len(prior))
+        weight = prior + step
+        design = self._replayable(len(prior))
         alpha = self._solve(design(), weight)[1]
         found = self._on_log(system, weight, alpha, design())
         shares = np.concatenate([u * (self._regressors(part, u)[1].mean(0) @ gain) for part, u in parts])

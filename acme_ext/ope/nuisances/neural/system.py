@@ -41,7 +41,10 @@ class BellmanSystem:
         """A system on another part of a stream is scaled and weighted `like` the one that was solved."""
         self.task = task
         self.rows: Rows = rows_of(task) if like is None else Rows.of(task, like.rows)
-        data, target, first, last = self.rows.data, task.target, task.log.first_rows, task.log.last_rows
+        data = self.rows.data
+        target = task.target
+        first = task.log.first_rows
+        last = task.log.last_rows
         self.transitions = types.Transition(
             data.observations,
             data.actions,
@@ -61,7 +64,9 @@ class BellmanSystem:
 
     def on_log(self, starts: np.ndarray, finals: np.ndarray, ratios: np.ndarray, residuals: np.ndarray) -> QOnLog:
         """Takes a solution from the networks' rows and units to the log's."""
-        rows, log, residuals = self.rows, self.task.log, residuals * self.rows.scale
+        rows = self.rows
+        log = self.task.log
+        residuals = residuals * self.rows.scale
         return QOnLog(
             start_values=rows.offset + rows.scale * starts,
             final_values=rows.offset + rows.scale * finals,
@@ -95,7 +100,8 @@ class Solver:
             return ((phi, x, r, u * (phi @ alpha > 0)) for phi, x, r, u in design())
 
         for _ in range(rounds):
-            before, (weight, alpha) = alpha, self._solve(positive(alpha), prior)
+            before = alpha
+            (weight, alpha) = self._solve(positive(alpha), prior)
         return self._on_log(self._system, weight, alpha, positive(before))
 
     def apply(self, system: BellmanSystem, weight: np.ndarray, alpha: np.ndarray) -> QOnLog:
@@ -106,7 +112,9 @@ class Solver:
         self, prior: np.ndarray, row_weights: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """Solves on a sample, damped enough for training to go on from it. Returns w, ω and the residuals' spread."""
-        transitions, count, horizon = self._system.transitions, len(row_weights), self._system.task.effective_horizon
+        transitions = self._system.transitions
+        count = len(row_weights)
+        horizon = self._system.task.effective_horizon
         if count > _ROWS_FOR_A_ROUGH_SOLVE:
             rows = rng.choice(count, _ROWS_FOR_A_ROUGH_SOLVE, p=row_weights / row_weights.sum())
             parts = list(self._design(chunks.take(transitions, rows), np.ones(len(rows))))

@@ -22,7 +22,8 @@ class CrossFitted(FittedQ):
 
     def __init__(self, parts: Sequence[tuple[EvaluationTask, ridge.RidgeQ]]) -> None:
         """Takes each part's task and Q. The first holds most of the noise, and gives the ω that the checks look at."""
-        self._parts, self.extends = parts, parts[-1][0].stream is not None
+        self._parts = parts
+        self.extends = parts[-1][0].stream is not None
         found = [_join(task, q.on_log, flow.fitted(task).on_log) for task, q in parts]
         sums: dict[str, Any] = {name: sum(getattr(each, name) for each in found) for name in _ADDITIVE}
         super().__init__([dataclasses.replace(found[0], **sums)])

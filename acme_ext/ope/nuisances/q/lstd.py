@@ -41,8 +41,11 @@ class LinearSystem:
 
     def __init__(self, task: EvaluationTask, features: Features, focus: float) -> None:
         """`focus` is the share of the weight that follows the target's preference for each row's action."""
-        self.task, self._features, self._focus = task, features, focus
-        self._mean_kernel_weight, count = float(kernel_weights(task).mean()), task.log.num_transitions
+        self.task = task
+        self._features = features
+        self._focus = focus
+        self._mean_kernel_weight = float(kernel_weights(task).mean())
+        count = task.log.num_transitions
         self._kept: list[tuple[np.ndarray, ...]] | None = []
         self.gram = self.onward = self.reward = np.zeros(())
         for part in self._compute(task):
@@ -74,8 +77,10 @@ class LinearSystem:
 
     def count_down(self, regression: np.ndarray) -> Solution:
         """Goes back from the horizon. Each step's w is `regression` times φᵀy, where y is the backup of the next."""
-        weights, alphas = [self._ended * np.eye(len(regression))[0]], [self.start @ regression]
-        backup, onward = regression @ self.onward, self.onward @ regression
+        weights = [self._ended * np.eye(len(regression))[0]]
+        alphas = [self.start @ regression]
+        backup = regression @ self.onward
+        onward = self.onward @ regression
         for _ in range(self.task.horizon or 0):
             weights.append((regression @ self.reward + backup @ weights[-1]).clip(-1e30, 1e30))
             alphas.append((alphas[-1] @ onward).clip(-1e30, 1e30))
@@ -83,10 +88,13 @@ class LinearSystem:
 
     def on(self, task: EvaluationTask, solution: Solution) -> QOnLog:
         """Returns a solution on the rows of this task, or of another part of its stream."""
-        log, (now, following, alphas), scale = task.log, solution, self.task.scale
+        log = task.log
+        (now, following, alphas) = solution
+        scale = self.task.scale
         # A sum over the steps of products of two linear maps has a rank of at most F.
         basis, short = np.linalg.qr(alphas)
-        steps, columns = np.minimum(log.steps, len(now) - 1), []
+        steps = np.minimum(log.steps, len(now) - 1)
+        columns = []
         for (phi, onward, rewards, weights), step in zip(self._design(task), chunks.split(steps), strict=True):
             shares = weights[:, None] * (phi @ short.T)
             errors = rewards[:, None] * basis.sum(0) + onward @ (following.T @ basis) - phi @ (now.T @ basis)
@@ -129,7 +137,8 @@ class LinearSystem:
 
     def _compute(self, task: EvaluationTask) -> Iterator[tuple[np.ndarray, ...]]:
         """Yields φ, φ', r and u, some rows at a time."""
-        log, carry = task.log, task.carry
+        log = task.log
+        carry = task.carry
         rewards = (log.rewards - self.task.offset * (1 - carry)) / self.task.scale
         arrays = (log.observations, log.actions), (log.next_observations, task.target.next_choices), carry, rewards
         for (now, following, discounts, scaled), weights in chunks.split((arrays, self._row_weights(task))):
@@ -164,7 +173,8 @@ class LinearFit(FittedQ):
 
     def __init__(self, system: LinearSystem, solution: Solution) -> None:
         super().__init__([system.on(system.task, solution)])
-        self._system, self._solution = system, solution
+        self._system = system
+        self._solution = solution
 
     def on(self, part: EvaluationTask) -> QOnLog:
         return self._system.on(part, self._solution)

@@ -69,7 +69,9 @@ class FittedQ:
     reach = 1.0
 
     def __init__(self, members: Sequence[QOnLog], caveats: Sequence[Caveat] = ()) -> None:
-        self.members, self.on_log, self.caveats = tuple(members), QOnLog.mean(members), tuple(caveats)
+        self.members = tuple(members)
+        self.on_log = QOnLog.mean(members)
+        self.caveats = tuple(caveats)
 
     @property
     def fit_variance(self) -> tuple[float, float]:

@@ -68,7 +68,8 @@ def _under_visits(task: EvaluationTask, residuals: np.ndarray, visits: np.ndarra
         return Predictable()
     mean = float(np.average(residuals, weights=visits))
     square = float(np.average(residuals**2, weights=visits))
-    centred, around = residuals - mean, Predictable()
+    centred = residuals - mean
+    around = Predictable()
     if np.average(centred**2, weights=visits) >= task.rounding**2:
         by_trees = _by_trees(task, _deconfounded(task, centred), centred, visits)
         around = max([by_trees, *_by_visited_levels(task, centred, visits)])
@@ -98,22 +99,28 @@ def _by_visited_levels(task: EvaluationTask, centred: np.ndarray, visits: np.nda
 
 def _by_trees(task: EvaluationTask, targets: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> Predictable:
     """Fits the `targets`, and scores on the `residuals` at the best scale, so that the trees' noise hides nothing."""
-    folds, inputs = Folds(task), _inputs(task)
+    folds = Folds(task)
+    inputs = _inputs(task)
     training, tested = (rows[task.counted[rows]] for rows in (folds.training(0), folds.held_out(0)))
     if len(training) < boosting.FEWEST_ROWS or not tested.size:
         return Predictable()
     trees = boosting.Trees(inputs[training], targets[training], task.units.weights[training], task.options.seed)
-    guessed, seen, weights = trees.predict(inputs[tested]), residuals[tested], weights[tested]
+    guessed = trees.predict(inputs[tested])
+    seen = residuals[tested]
+    weights = weights[tested]
     if not (products := weights * guessed * seen).sum() > 0:
         return Predictable()
     explained = products.sum() ** 2 / (weights @ guessed**2)
-    size, share = np.sqrt(explained / weights.sum()), explained / (weights @ seen**2)
+    size = np.sqrt(explained / weights.sum())
+    share = explained / (weights @ seen**2)
     return Predictable(float(size), float(share), task.units.z_score(products, tested))
 
 
 def trees_term(task: EvaluationTask, residuals: np.ndarray) -> Term:
     """Returns the residuals' prediction as a feature: a Bellman error basis function (Parr et al. 2007)."""
-    folds, inputs, trees = Folds(task), _inputs(task), []
+    folds = Folds(task)
+    inputs = _inputs(task)
+    trees = []
     residuals = _deconfounded(task, residuals)
     for rows in map(folds.training, folds):
         task.options.monitor.advance("drl", 0.5)

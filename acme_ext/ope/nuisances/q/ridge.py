@@ -49,7 +49,8 @@ class RidgeQ:
             mass = row_weights(task)
             rewards = self._rewards(task, task.mean_carry)
             equation = Equation(design_of(task), mass, mass * task.carry, rewards).with_level_effects()
-        self._equation, self._design = equation, equation.design
+        self._equation = equation
+        self._design = equation.design
         horizon = task.horizon
         self._weights = equation.steady[:, None] if horizon is None else self._count_down(equation.system, horizon)
         self._stretches = [
@@ -66,7 +67,8 @@ class RidgeQ:
 
     def boosted(self) -> RidgeQ:
         """Returns a Q that also has, as a feature, what trees predict of this one's residuals."""
-        task, residuals = self._task, self.on_log.residuals
+        task = self._task
+        residuals = self.on_log.residuals
         own = np.where(task.counted, residuals[-1], residuals[0])  # A row beyond the horizon has no step of its own.
         return RidgeQ(task, self._equation.with_terms([trees_term(task, own / task.scale)]))
 
@@ -76,7 +78,9 @@ class RidgeQ:
 
     def values(self, rows: np.ndarray, choices: np.ndarray) -> np.ndarray:
         """Returns Q at each stage `[S + 1, n]`, in these rows' states and under other choices."""
-        log, folds, found = self._task.log, self._design.folds, np.zeros((len(self._stretches[0]) + 1, len(rows)))
+        log = self._task.log
+        folds = self._design.folds
+        found = np.zeros((len(self._stretches[0]) + 1, len(rows)))
         points = Points(self._design.now[rows].states, choices)
         for fold in folds:
             for some in chunks.split(np.flatnonzero(folds.of_rows[rows] == fold)):
@@ -85,7 +89,9 @@ class RidgeQ:
 
     def next_advantages(self) -> np.ndarray:
         """Returns how much more the target's choices are worth in each next state than the log's usual action `[N]`."""
-        log, following, found = self._task.log, self._design.following, np.zeros(self._task.log.num_transitions)
+        log = self._task.log
+        following = self._design.following
+        found = np.zeros(self._task.log.num_transitions)
         if log.num_actions:
             usual = np.bincount(log.actions, minlength=log.num_actions) / np.float32(len(found))
         else:
@@ -121,9 +127,13 @@ class RidgeQ:
         return np.vstack([stretches @ features.T, np.einsum("nf,nf->n", features, own)])
 
     def _evaluate(self, design: Design) -> StagedQ:
-        task, log = design.task, design.task.log
-        carry, steps, rewards = task.carry, log.steps, self._rewards(task, task.carry)
-        residuals, next_values = np.zeros((len(self._stretches[0]) + 1, len(steps))), np.zeros(len(steps))
+        task = design.task
+        log = design.task.log
+        carry = task.carry
+        steps = log.steps
+        rewards = self._rewards(task, task.carry)
+        residuals = np.zeros((len(self._stretches[0]) + 1, len(steps)))
+        next_values = np.zeros(len(steps))
         for fold, rows, now, following in design.blocks():
             onward = self._staged(following, fold, steps[rows], 1)
             residuals[:, rows] = rewards[rows] + carry[rows] * onward - self._staged(now, fold, steps[rows], 0)
@@ -132,7 +142,8 @@ class RidgeQ:
         for fold, episodes, features in design.start_blocks():
             starts[episodes] += features @ self._weights[fold, 0]
             fits[episodes] += 1
-        offset, scale = self._task.offset, self._task.scale
+        offset = self._task.offset
+        scale = self._task.scale
         return StagedQ(offset + scale * starts / fits, offset + scale * next_values[log.last_rows], scale * residuals)
 
 

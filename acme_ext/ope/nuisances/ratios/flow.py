@@ -45,12 +45,14 @@ class Flow:
 
     def __init__(self, task: EvaluationTask, is_whole: bool) -> None:
         """`is_whole` is whether φ sees the action. Otherwise the weight is the ratio of the actions."""
-        self._task, self._is_whole = task, is_whole
+        self._task = task
+        self._is_whole = is_whole
         design = ridge.design_of(task) if is_whole else Design(task, basis_of(task, False), with_actions=False)
         weights, lost = self._row_weights(task)
         plain = Equation(design, weights + lost, weights * task.carry, rewards=None)
         for equation in dict.fromkeys([plain.with_level_effects(), plain]):  # Level effects can make the flow run away.
-            self._design, self._alphas = equation.design, _by_stage(equation)
+            self._design = equation.design
+            self._alphas = _by_stage(equation)
             self.on_log = self._evaluate(self._design)
             if 1 / _MOST_RESCALING < self.on_log.outflow < _MOST_RESCALING:
                 break
@@ -64,17 +66,21 @@ class Flow:
         """Returns the weight of each row `[N]`, and the chance that the target leaves the support in its state."""
         if self._is_whole:
             return ridge.row_weights(task), np.zeros(task.log.num_transitions)
-        lost, counts = support.unsupported(task, 1.0).sum(1, float), task.units.weights
+        lost = support.unsupported(task, 1.0).sum(1, float)
+        counts = task.units.weights
         if task.log.num_actions:
             return counts * propensities.importance_ratios(task), counts * lost
         return counts * propensities.kernel_weights(task) * (1 - lost), counts * lost
 
     def _evaluate(self, design: Design) -> StagedRatios:
         """Scales ω so that all that starts flows out. A constant error in Q then cancels exactly."""
-        task, found = design.task, np.zeros((self._alphas.shape[1], design.task.log.num_transitions))
+        task = design.task
+        found = np.zeros((self._alphas.shape[1], design.task.log.num_transitions))
         for fold, rows, now, _ in design.blocks():
             found[:, rows] = self._alphas[fold] @ now.T
-        (weights, lost), states, last = self._row_weights(task), found[:-1], found[-1]
+        (weights, lost) = self._row_weights(task)
+        states = found[:-1]
+        last = found[-1]
         outflow = float(np.mean(states.sum(0) * (weights * (1 - task.carry) + lost) + last * weights * task.carry))
         if task is self._task:
             self._scale = 1 / np.clip(outflow, 1 / _MOST_RESCALING, _MOST_RESCALING)
@@ -98,7 +104,8 @@ def of_states(task: EvaluationTask) -> Flow:
 
 def _by_stage(equation: Equation) -> np.ndarray:
     """Returns α `[K, S + 2, F]`: for each stage, and then for the last step, whose flow the horizon ends."""
-    task, nothing = equation.design.task, np.zeros_like(equation.steady)
+    task = equation.design.task
+    nothing = np.zeros_like(equation.steady)
     if task.horizon is None:
         return np.stack([equation.steady, nothing], axis=1)
     first, onward = equation.system.recursion()

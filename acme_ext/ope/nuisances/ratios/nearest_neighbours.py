@@ -27,14 +27,18 @@ _NEGLIGIBLE_WEIGHT = 0.01
 @per_policy
 def stitched_ratios(task: EvaluationTask) -> np.ndarray:
     """Returns ω `[N]`."""
-    (rows, first, onward), rng = _neighbours(task, task.horizon), np.random.default_rng(task.options.seed)
-    preference, count = (task.units.weights * propensities.importance_ratios(task))[rows].clip(1e-12, 1e6), len(rows)
+    (rows, first, onward) = _neighbours(task, task.horizon)
+    rng = np.random.default_rng(task.options.seed)
+    preference = (task.units.weights * propensities.importance_ratios(task))[rows].clip(1e-12, 1e6)
+    count = len(rows)
     starts = _choose(first, preference[first], rng)
     links = _choose(onward, preference[onward] * without_loops(task, rows, onward), rng)
-    chances, origins = np.repeat(task.carry[rows] / _LINKS, _LINKS), np.arange(0, links.size + 1, _LINKS)
+    chances = np.repeat(task.carry[rows] / _LINKS, _LINKS)
+    origins = np.arange(0, links.size + 1, _LINKS)
     moves = sparse.csc_array((chances, links.ravel(), origins), (count, count))
     counts = np.repeat(task.units.start_weights[: len(starts)], _LINKS)
-    total, weights = np.zeros(count), np.bincount(starts.ravel(), counts, count) / counts.sum()
+    total = np.zeros(count)
+    weights = np.bincount(starts.ravel(), counts, count) / counts.sum()
     for _ in range(min(task.horizon or _MOST_STEPS, _MOST_STEPS)):
         total += weights
         if (weights := moves @ weights).sum() < _NEGLIGIBLE_WEIGHT:
@@ -69,7 +73,8 @@ def neighbours_among(
     task: EvaluationTask, allowed: np.ndarray, horizon: int | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns the rows to walk `[n]`, and which of them are nearest each start state and each next state `[_, K]`."""
-    log, rng = task.log, np.random.default_rng(0)
+    log = task.log
+    rng = np.random.default_rng(0)
     rows = np.flatnonzero(allowed & (task.folds(-(-int(allowed.sum()) // _MOST_ROWS)) == 0))
     columns = Columns(log.observations, log.schema)
     sample = columns.sample.clip(-5, 5).astype(float)
@@ -80,8 +85,10 @@ def neighbours_among(
         clock = [] if horizon is None else [4 * (log.steps[rows] + ahead) / horizon]
         return np.column_stack([found, *clock, 1e-6 * rng.random(len(found))])  # The last spreads out ties.
 
-    tree, ranks = spatial.KDTree(places(log.observations, rows)), range(1, 1 + min(_NEIGHBOURS, len(rows)))
-    near, goes_on = np.zeros((len(rows), len(ranks)), np.int32), log.discounts[rows] > 0
+    tree = spatial.KDTree(places(log.observations, rows))
+    ranks = range(1, 1 + min(_NEIGHBOURS, len(rows)))
+    near = np.zeros((len(rows), len(ranks)), np.int32)
+    goes_on = log.discounts[rows] > 0
     if goes_on.any():
         near[goes_on] = tree.query(places(log.next_observations, rows[goes_on], 1), ranks, eps=2)[1]
     return rows, tree.query(places(log.observations, log.first_rows[:_MOST_ROWS]), ranks, eps=2)[1], near

@@ -37,7 +37,8 @@ class ImportanceWeights:
 
     def __init__(self, task: EvaluationTask, ratios: np.ndarray) -> None:
         """Takes the ratio of the policy's probability to the logger's for each row of the log `[N]`."""
-        log, self._task = task.log, task
+        log = task.log
+        self._task = task
         self._rows = np.flatnonzero(task.counted)
         self._steps, self._episodes = log.steps[self._rows], log.episode_indices[self._rows]
         self._last = np.flatnonzero(np.diff(self._episodes, append=-1))
@@ -56,10 +57,8 @@ class ImportanceWeights:
         alive = np.where(totals > 0, np.bincount(self._steps, self._weights) / self._totals, 1)
         crowding = np.where(totals > 0, self._by_step(self._weights**2) / self._totals**2, 1)
         # Weights average 1 at every step. What they fall short by belongs to rare episodes that the log does not hold.
-        lost, crowded = (
-            max(0.0, self._discounts @ -np.diff(totals / log.num_episodes, prepend=1)),
-            np.average(crowding, weights=self._discounts * alive),
-        )
+        lost = max(0.0, self._discounts @ -np.diff(totals / log.num_episodes, prepend=1))
+        crowded = np.average(crowding, weights=self._discounts * alive)
         self.effective_episodes = float(1 / max(crowded, lost**2))
         self._lost = float(np.sqrt(max(0, lost**2 - 4 * min(crowded, 0.02))))  # What chance does not explain.
         self.closed_share = min(1.0, task.discount * float(self._shares()[self._last] @ self._cut))
@@ -107,7 +106,8 @@ class ImportanceWeights:
         """Corrects the fitted value by the weighted sum of its residuals (Thomas and Brunskill 2016)."""
         if self._task.policy.is_logged:  # Its residuals would telescope to this, but for any error in a fit of it.
             return self.weighted(q.final_values)
-        starts, correction = self._task.mean(q.start_values), self._normalised_sum(self._own * q.residuals[self._rows])
+        starts = self._task.mean(q.start_values)
+        correction = self._normalised_sum(self._own * q.residuals[self._rows])
         return Measurement(starts.value + correction.value, starts.influence + correction.influence)
 
     def with_fit(self, found: Measurement, q: QOnLog, fitted: Measurement) -> Measurement:

@@ -72,7 +72,8 @@ def render(
 
 def _changed_actions(report: Report) -> list[str]:
     """Returns the discrete actions in the log's order, or of many, those whose share some policy changes most."""
-    logged, shares = report.logged_action_shares or {}, [p.action_shares for p in report.policies if p.action_shares]
+    logged = report.logged_action_shares or {}
+    shares = [p.action_shares for p in report.policies if p.action_shares]
     changes = {label: max((abs(each[label] - share) for each in shares), default=0) for label, share in logged.items()}
     most = sorted(changes, key=changes.__getitem__, reverse=True)[:_MOST_ACTIONS]
     return [label for label in logged if label in most]

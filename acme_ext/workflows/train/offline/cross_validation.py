@@ -51,7 +51,8 @@ def select(
     Networks take minutes, so they are tried only where the Q functions for tables fail their test in held-out episodes,
     or where one is the `incumbent`, an earlier run's choice.
     """
-    sample, halves = in_memory(log), _Halves(auto, log, horizon, progress)
+    sample = in_memory(log)
+    halves = _Halves(auto, log, horizon, progress)
     tried = auto.for_tables(sample)
     scores = halves.scores(tried)
     networks = auto.networks(sample)
@@ -137,7 +138,8 @@ def _pooled(one: _Score, other: _Score) -> _Score:
     warnings = tuple(dict.fromkeys(one.warnings + other.warnings))
     if one.gain is None or other.gain is None:
         return _Score(None, warnings)
-    value, influence = (one.gain.value + other.gain.value) / 2, np.append(one.gain.influence, other.gain.influence) / 2
+    value = (one.gain.value + other.gain.value) / 2
+    influence = np.append(one.gain.influence, other.gain.influence) / 2
     bias = (one.gain.fit_variance + other.gain.fit_variance) / 2  # The two fits are likely to err in the same way.
     return _Score(Measurement(value, influence, bias), warnings)
 

@@ -131,7 +131,8 @@ def split(log: Log, held_out: float, seed: int, earlier: Policy | None = None) -
     places = np.random.default_rng(seed).permutation(groups.size).astype(float)
     count = max(2, round(held_out * groups.size))
     if earlier is not None:
-        parts, earlier = [log] if isinstance(log, Dataset) else log.parts(), earlier.for_log(log.schema)
+        parts = [log] if isinstance(log, Dataset) else log.parts()
+        earlier = earlier.for_log(log.schema)
         seen = np.concatenate([earlier.has_seen(part)[: part.num_episodes] for part in parts])
         places[groups.of_episodes[seen]] = np.inf
         if (count := min(count, int(np.isfinite(places).sum()) // 2)) < 2:  # The other half is there to learn from.

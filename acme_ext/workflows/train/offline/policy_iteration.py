@@ -106,13 +106,15 @@ class PolicyIteration:
 
         The scores foresee spending only to first order. A gift that keeps a customer also buys all the later gifts.
         """
-        found, slopes = valued(room), np.ones(len(room))
+        found = valued(room)
+        slopes = np.ones(len(room))
         for _ in range(_CORRECTIONS):
             left = found.outcomes.room
             if not self._excess(found) and np.all(left <= _UNSPENT * abs(self._ceilings)):
                 break
             room = room + left / slopes
-            earlier, found = found, valued(room)
+            earlier = found
+            found = valued(room)
             if found is earlier and not self._excess(found):
                 break
             slopes = np.clip(slopes * (1 - found.outcomes.room / np.where(left == 0, 1, left)), *_SLOPES)

@@ -27,7 +27,8 @@ def train_trees(
     run: Run, algorithm: FromScores, log: Dataset | DatasetStream, horizon: int | None, with_budget: bool
 ) -> tuple[snt.Module, Budget | None]:
     """Returns the policy and, if it has limits and that is wanted, what other budgets would buy."""
-    workers, schema = Workers(), log.schema
+    workers = Workers()
+    schema = log.schema
     options = {"discount": algorithm.discount, "horizon": horizon, "seed": algorithm.seed, "monitor": workers.monitor}
     task = EvaluationTask.create(in_memory(log), **options, history="none")  # type: ignore[arg-type]
     search = PolicyIteration(task, algorithm.limits)

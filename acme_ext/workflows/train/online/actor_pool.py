@@ -45,11 +45,16 @@ class ActorPool:
     def __init__(self, task: Task, size: int, counts: Mapping[str, int]) -> None:
         """Starts the actors on the Ray that is connected, and has them count on from `counts`."""
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-        self._hub, self._waiter = _start(Hub, num_cpus=0, scheduling_strategy=here), cluster.Waiter()
-        self._task, self._size, self._numbers, self._losses = task, size, itertools.count(), 0
+        self._hub = _start(Hub, num_cpus=0, scheduling_strategy=here)
+        self._waiter = cluster.Waiter()
+        self._task = task
+        self._size = size
+        self._numbers = itertools.count()
+        self._losses = 0
         self._idle: list[Any] = []
         self._busy: dict[ray.ObjectRef, _Job] = {}
-        self._patience, self._given_up = Patience(), set[Any]()
+        self._patience = Patience()
+        self._given_up = set[Any]()
         self.counts = {name: counts.get(name, 0) for name in ("steps", "episodes")}
         for _ in range(size):
             self._add()
@@ -71,7 +76,8 @@ class ActorPool:
         """Waits until an actor is done or lost, and returns what has been played since last time."""
         stretches = []
         for done in self._wait(self._busy):
-            job, result = self._busy[done], _result(done)
+            job = self._busy[done]
+            result = _result(done)
             if isinstance(result, Exception) or job.actor in self._given_up:
                 self._replace(job.actor, result)
             elif job.call == "start":
@@ -93,7 +99,8 @@ class ActorPool:
     def test(self) -> list[Rollout] | None:
         """Returns the parts of a test whose episodes the actors share, or None if one was lost or none is ready."""
         ready = [*self._idle, *(job.actor for job in self._busy.values() if job.call == "play")]
-        parts, start = min(self._size, self._task.rollout_size["episodes"]), time.monotonic()
+        parts = min(self._size, self._task.rollout_size["episodes"])
+        start = time.monotonic()
         jobs = {
             actor.test.remote(part, parts): _Job(actor, "test", start)
             for part, actor in zip(range(parts), itertools.cycle(ready))

@@ -75,7 +75,9 @@ def train_distributed(
                     returns += stretch.returns
                     for transition in stretch.transitions:
                         cast(ReplayBuffer, replay).add(transition)
-            steps, before, learner.metrics = pool.counts["steps"], counter.get_counts(), {}
+            steps = pool.counts["steps"]
+            before = counter.get_counts()
+            learner.metrics = {}
             for step in range(max(done + 1, first_update), steps + 1):
                 if (step - first_update) % task.settings["observations_per_step"] == 0:
                     stopping.check()

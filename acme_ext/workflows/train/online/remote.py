@@ -77,7 +77,8 @@ class RemoteActor:
             os.chdir(working_directory)
             sys.path.append(working_directory)
         tf.config.set_visible_devices([], "GPU")  # One observation at a time is no work for the learner's device.
-        self._task, self._seed = task, int(np.random.default_rng([task.settings["seed"], number]).integers(2**31))
+        self._task = task
+        self._seed = int(np.random.default_rng([task.settings["seed"], number]).integers(2**31))
         environment = make_environment(task.env, seed=self._seed, **task.env_options)
         agent = dataclasses.replace(task, settings={**task.settings, "seed": self._seed}).make_agent(environment)
         assert isinstance(agent, ReplayAgent)
@@ -94,9 +95,12 @@ class RemoteActor:
     def play(self, done: int, most_steps: int, max_priority: float) -> Stretch:
         """Goes on from where its last stretch ended. Exploration falls with the steps that all have `done`."""
         self._weights.update_and_wait()
-        self._actor.steps, self._replay.max_priority = done, max_priority
+        self._actor.steps = done
+        self._replay.max_priority = max_priority
         self._outbox.clear()
-        steps, returns, start = 0, [], time.monotonic()
+        steps = 0
+        returns = []
+        start = time.monotonic()
         while steps < most_steps and time.monotonic() - start < _LONGEST_STRETCH_SECONDS:
             steps += 1
             if self._step() and not self._world.cut:

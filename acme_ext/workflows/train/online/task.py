@@ -51,7 +51,8 @@ class Task:
 
     def make_agent(self, environment: Environment, counter: counting.Counter | None = None) -> Agent:
         """Builds the agent, whose updates `counter` counts as `learner_steps`."""
-        spec, updates = acme.make_environment_spec(environment), counting.Counter(counter, "learner", time_delta=0)
+        spec = acme.make_environment_spec(environment)
+        updates = counting.Counter(counter, "learner", time_delta=0)
         agent = make_agent(self.algorithm, spec, replay=self.replay, counter=updates, **self.settings)
         agent.policy.schema = schema_of(environment)
         return agent

@@ -121,6 +121,7 @@ def test_the_readmes_commands_run(folder):
     assert (folder / "runs/better/snapshots/policy").is_dir()
 
 
+@pytest.mark.slow
 def test_the_analysts_tutorial_prints_what_it_shows_and_learns_whom_to_call(folder, capsys):
     (folder / "rules.py").write_text(blocks("analyst", "python")[0])
     assert {main(words) for words in commands("analyst")} == {0}

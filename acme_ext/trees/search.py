@@ -45,8 +45,7 @@ def best_tree(table: BinnedTable, outcomes: Outcomes, depth: int) -> Node:
         for _ in range(_SWEEPS):
             tree = search.refit(tree, rows, depth, room)
         if _fits(search.total(tree, rows), room):
-            tree = search.prune(tree, rows, room)
-            return search.simplify(tree, rows, room) if len(room) else tree
+            return search.simplify(search.prune(tree, rows, room), rows, room)
         return priced(prices).prune(tree, rows, np.zeros(0))
 
     best, *deeper = map(of_depth, range(min(1, depth), depth + 1) if len(room) else [depth])
@@ -112,7 +111,7 @@ class _Search:
         return branch
 
     def simplify(self, tree: Node, rows: np.ndarray, room: np.ndarray) -> Node:
-        """Drops splits that only help to meet a limit, where moving the others does about as well."""
+        """Drops a split wherever moving the others does about as well."""
         simpler = [self.refit(each, rows, 0, room) for each in nodes.with_one_split_less(tree)]
         allowed = [each for each in simpler if _fits(self.total(each, rows), room)]
         best = max(allowed, key=lambda each: self.total(each, rows)[0], default=None)

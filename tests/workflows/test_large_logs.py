@@ -45,10 +45,10 @@ def test_training_draws_on_all_of_a_stream_and_resumes_in_a_later_pool(tmp_path,
     whole = acme_ext.train("bc", log, **options)
     assert whole(np.array([[0.0], [1.0]])).tolist() == [0, 1]
 
-    def interrupted(self, seed, discount, pool=DatasetStream.pool):
+    def interrupted(self, seed, *options, pool=DatasetStream.pool):
         if seed[1] == 2:
             raise KeyboardInterrupt
-        return pool(self, seed, discount)
+        return pool(self, seed, *options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(DatasetStream, "pool", interrupted)

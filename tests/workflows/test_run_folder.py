@@ -97,7 +97,7 @@ def test_unrelated_files_are_no_obstacle(tmp_path):
 
 HOLD = """
 import sys
-from acme_ext.workflows.run_folder import RunFolder
+from acme_ext.workflows.runtime.run_folder import RunFolder
 from tests import logs
 with RunFolder(sys.argv[1], {}):
     print("tensorflow" in sys.modules, flush=True)

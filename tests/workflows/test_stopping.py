@@ -45,7 +45,7 @@ def test_a_programs_own_handler_and_other_threads_are_left_alone():
 def test_a_second_signal_ends_the_command_at_once():
     script = """
 import signal, time
-from acme_ext.workflows import stopping
+from acme_ext.workflows.runtime import stopping
 with stopping.on_signals(second_exits=True), stopping.deferred():
     try:
         signal.raise_signal(signal.SIGTERM), time.sleep(0.15), print("waited", flush=True)

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import stats
 
 from acme_ext.cli import evaluate, flags, train
-from acme_ext.workflows.sweep import plot, ranking
+from acme_ext.workflows.sweep import curves, plot, ranking
 from acme_ext.workflows.sweep.folder import Outcome
 from acme_ext.workflows.sweep.grid import Plan
 from acme_ext.workflows.sweep.ranking import Answer, Mean
@@ -124,6 +124,25 @@ def test_training_online_ranks_by_the_undiscounted_return(rows):
         ("5.0", "2.0", "", "1"),
     ]
     assert "optimistic" in str(summary)
+
+
+def test_a_wild_seed_does_not_move_the_interquartile_mean_and_the_curves_are_drawn(rows, tmp_path):
+    returns = [10, 11, 12, 13, 14, 15, 16, -900]
+
+    def results(seed):
+        return {"value": 0, "interval": None, "mean_return": returns[seed]}
+
+    summary = summary_of({"seed": list(range(8))}, results, "train", env="e")
+    row = rows(summary)[0]
+    assert float(row["iqm"]) == stats.trim_mean(returns, 0.25)
+    assert float(row["iqm_low"]) < float(row["iqm"]) < float(row["iqm_high"]) <= 16
+    for seed, trial in enumerate(Plan("train", {"env": "e"}, {"seed": list(range(8))}).trials()):
+        (tmp_path / trial.name).mkdir()
+        (tmp_path / trial.name / "metrics.csv").write_text(
+            f"steps,test_return\n{seed},0\n{50 + seed},{returns[seed]}\n"
+        )
+    colours = Image.open(io.BytesIO(curves.draw(summary, tmp_path))).convert("RGB").getcolors(2**16)
+    assert max(count for count, (red, _, blue) in colours if blue > red + 15) > 5000  # The band.
 
 
 def test_training_on_a_log_ranks_by_a_value_that_is_not_void():

@@ -99,7 +99,7 @@ def test_the_command_warns_of_plain_dqn_on_a_log_and_judges_it(tmp_path, capsys)
     ]
     assert main([*call, "--steps=1500", "--learning_rate=0.01"]) == 0
     printed = capsys.readouterr()
-    assert "cql" in printed.err
+    assert "overrates actions" in printed.err
     trained, logged = json.loads((tmp_path / "run" / "results.json").read_text())["policies"]
     assert trained["value"] == pytest.approx(logs.two_state_value([[0, 1], [1, 0]], 0.9), rel=0.05)
     assert logged["value"] == pytest.approx(logs.two_state_value(0.5, 0.9), rel=0.05)

@@ -9,8 +9,8 @@ import acme_ext
 from acme_ext.data import stream_dataset
 from acme_ext.data.storage import stream
 from acme_ext.errors import InputError, InputWarning
+from acme_ext.ope import EvaluationTask
 from acme_ext.replay import InMemoryBatches
-from acme_ext.workflows.train.offline import cross_validation, fitting
 
 SAFE, RISKY = 0, 1
 
@@ -70,19 +70,18 @@ def test_episodes_without_weight_cannot_be_learnt_from():
 
 @pytest.mark.filterwarnings("ignore::acme_ext.errors.InputWarning")
 def test_the_splits_keep_clusters_whole(path, monkeypatch):
-    seen, train_offline = [], fitting.train_offline
+    seen, create = [], EvaluationTask.create
 
-    def watched(run, algorithm, log, *rest):
+    def watched(log, **options):
         seen.append(log)
-        return train_offline(run, algorithm, log, *rest)
+        return create(log, **options)
 
-    monkeypatch.setattr(fitting, "train_offline", watched)
-    monkeypatch.setattr(cross_validation, "train_offline", watched)
+    monkeypatch.setattr(EvaluationTask, "create", watched)
     acme_ext.train("auto", data=path, columns={"cluster": "store"}, steps=2, hidden_sizes=(4,), progress=False)
     sizes = gambles().store.value_counts()
     for log in seen:
         assert log.num_episodes == sizes[np.unique(log.clusters)].sum()
-    assert {len(set(log.clusters)) for log in seen} == {8, 16}
+    assert {len(set(log.clusters)) for log in seen} == {4, 8, 16}  # Held out, each half, and both halves.
 
 
 def test_too_few_clusters_are_not_split():

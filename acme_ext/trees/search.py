@@ -61,8 +61,8 @@ class _Search:
 
     def __init__(self, table: BinnedTable, values: np.ndarray) -> None:
         self._table = table
-        self._values = values
-        self._gains = values[:, :, 0]
+        self._values = _on_a_grid(values)
+        self._gains = self._values[:, :, 0]
         self._leaves = [Leaf(tuple(scores)) for scores in np.eye(values.shape[1]).tolist()]
 
     def total(self, node: Node, rows: np.ndarray) -> np.ndarray:
@@ -162,7 +162,7 @@ class _Search:
 
     def _best_root(self, rows: np.ndarray, depth: int) -> Split | None:
         """Returns the first split of the best tree of one level, or of two if there is room for those."""
-        gains = self._gains[rows] - self._gains[rows].mean(1, keepdims=True)
+        gains = self._gains[rows]
         histograms = self._table.histograms(rows, gains)
         masks = {column: self._table.splits(column, *each) for column, each in enumerate(histograms)}
         masks = {column: each for column, each in masks.items() if len(each)}
@@ -190,6 +190,13 @@ class _Search:
         return best.reshape(2, -1).sum(0)
 
 
+def _on_a_grid(values: np.ndarray) -> np.ndarray:
+    """Rounds so that every sum is exact. Equal trees then tie, and the same one wins on any machine."""
+    exponents = np.frexp(abs(values).sum((0, 1)))[1]
+    step = np.ldexp(1.0, exponents - 50)
+    return np.round(values / step) * step
+
+
 def _fits(totals: np.ndarray, room: np.ndarray) -> np.ndarray:
     return np.all(totals[..., 1:] <= room, axis=-1)
 
@@ -203,7 +210,8 @@ def _best_leaves(masks: np.ndarray, sums: np.ndarray) -> np.ndarray:
 def _heterogeneity(masks: np.ndarray, counts: np.ndarray, sums: np.ndarray) -> float:
     """Returns the most of the scores' variance that one of these splits explains."""
     shares = masks @ counts / counts.sum()
-    excess = masks @ sums - shares[:, None] * sums.sum(0)
+    contrasts = sums - sums.mean(1, keepdims=True)
+    excess = masks @ contrasts - shares[:, None] * contrasts.sum(0)
     return float(np.max(np.square(excess).sum(1) / (shares * (1 - shares))))
 
 

@@ -207,6 +207,6 @@ def _as_table(data: Any) -> Table:
     if cells.exports_arrow(data):
         return Table.from_arrow(data)
     raise InputError(
-        "A log is a path, a list of paths, a DataFrame, a table that exports Arrow, a dict of arrays or a Dataset, "
-        f"not a {type(data).__name__}.{' Call its collect().' if hasattr(type(data), 'collect') else ''}"
+        "A log is a path, a list of one or more paths, a DataFrame, a table that exports Arrow, a dict of arrays or a "
+        f"Dataset, not a {type(data).__name__}.{' Call its collect().' if hasattr(type(data), 'collect') else ''}"
     )

@@ -11,11 +11,14 @@ import numpy as np
 import sonnet as snt
 import tensorflow as tf
 
+from acme_ext.data import limits
 from acme_ext.data.schema import Schema
 from acme_ext.networks.layers.actions import mask_illegal
 from acme_ext.trees import nodes
 from acme_ext.trees.columns import category_numbers
 from acme_ext.trees.nodes import Branch, Forest, Leaf, Node, Split
+
+_KEYS_PER_NODE = limits.MOST_CATEGORIES + 1
 
 
 class ForestScores(snt.Module):
@@ -32,11 +35,12 @@ class ForestScores(snt.Module):
             children.append((place, place) if isinstance(node, Leaf) else (len(flat), len(flat) + 1))
             flat += [] if isinstance(node, Leaf) else [node.yes, node.no]
         splits = [node.split if isinstance(node, Branch) else Split(0) for node in flat]
-        most_levels = max(1, *(len(split.levels) for split in splits))
+        named = [_KEYS_PER_NODE * place + level for place, split in enumerate(splits) for level in split.levels]
         self._children = tf.constant(children)
         self._columns = tf.constant([split.column for split in splits])
         self._thresholds = tf.constant(np.array([split.threshold for split in splits], float))
-        self._levels = tf.constant([[*x.levels, *[np.nan] * (most_levels - len(x.levels))] for x in splits], tf.float64)
+        self._keys = tf.constant(sorted([-1, *named]), tf.float64)
+        self._names_levels = tf.constant([bool(split.levels) for split in splits])
         self._blanks = tf.constant([split.blank for split in splits])
         self._scores = tf.constant([next(nodes.leaves(node)).scores for node in flat], tf.float64)
 
@@ -46,11 +50,17 @@ class ForestScores(snt.Module):
         for _ in range(self._depth):
             values = tf.gather(matrix, tf.gather(self._columns, places), batch_dims=1)
             is_below = values <= tf.gather(self._thresholds, places)
-            is_named = tf.reduce_any(values[:, :, None] == tf.gather(self._levels, places), axis=2)
+            is_named = tf.gather(self._names_levels, places) & self._is_named(places, values)
             is_yes = tf.where(tf.math.is_nan(values), tf.gather(self._blanks, places), is_below | is_named)
             children = tf.gather(self._children, places)
             places = tf.where(is_yes, children[:, :, 0], children[:, :, 1])
         return tf.reduce_sum(tf.gather(self._scores, places), axis=1)
+
+    def _is_named(self, places: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        """Looks up each pair of a node and a category among the sorted keys of the pairs that answer yes."""
+        keys = tf.reshape(_KEYS_PER_NODE * tf.cast(places, tf.float64) + values, [-1])
+        found = tf.minimum(tf.searchsorted(self._keys, keys), len(self._keys) - 1)
+        return tf.reshape(tf.gather(self._keys, found) == keys, tf.shape(places))
 
 
 class ForestPolicy(snt.Module):

@@ -126,6 +126,11 @@ class Policy:
         classes = self.actions or range(len(names))
         if self.schema is not None or not are_bare_numbers(classes):
             return self
+        if self._policy_output == "indices":
+            raise InputError(
+                "policy_actions names the model's classes, and policy_output=indices would count them instead. "
+                "Leave out policy_output, and spell the actions as the log does."
+            )
         policy = copy.copy(self)
         with self._explaining():
             policy.actions = name_classes(classes, names)

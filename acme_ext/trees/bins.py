@@ -14,10 +14,12 @@ from acme_ext.trees.columns import Column
 from acme_ext.trees.nodes import Split
 
 FEWEST_ROWS = 20
-"""No leaf has fewer, and a category with fewer is never named."""
+"""No leaf has fewer."""
 
 _MOST_THRESHOLDS = 99
-_MOST_LEVELS = 32
+_MOST_LEVELS = 512
+_FEWEST_TO_NAME = 8  # Rarer categories go together.
+_FREE_LEVELS = 3  # Choosing among so few flatters a split no more than choosing a threshold does.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -107,6 +109,12 @@ class BinnedTable:
         sizes = masks @ counts
         return masks[(sizes >= FEWEST_ROWS) & (counts.sum() - sizes >= FEWEST_ROWS)]
 
+    def freedom(self, column: int, rows: np.ndarray) -> int:
+        """Returns how many categories a split of these rows could sort by their noise. A number has none."""
+        if isinstance(self.columns[column], Numbers):
+            return 0
+        return max(0, np.count_nonzero(np.bincount(self.bins[rows, column])) - _FREE_LEVELS)
+
     def sides(self, split: Split, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns those of the rows that answer yes, and those that answer no."""
         is_yes = split.answers(self.matrix[rows, split.column])
@@ -123,7 +131,7 @@ class BinnedTable:
 def _common(values: np.ndarray) -> np.ndarray:
     levels, counts = np.unique(values, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-    return np.sort(levels[commonest[counts[commonest] >= FEWEST_ROWS]])
+    return np.sort(levels[commonest[counts[commonest] >= _FEWEST_TO_NAME]])
 
 
 def _thresholds(values: np.ndarray) -> np.ndarray:

@@ -60,12 +60,15 @@ def _tree(table: BinnedTable, rows: np.ndarray, misses: np.ndarray, weights: np.
     """Returns a step toward the weighted least-squares fit of `misses` `[N, A]`."""
     terms = weights[rows, None] * np.column_stack([np.ones(len(rows)), misses[rows]])
     whole = terms.sum(0)
+    by_noise = (
+        2 / np.pi * np.square(terms[:, 1:]).sum() / whole[0]
+    )  # What one more category explains if it has no effect.
     best = None
     most = _explained(whole)
     for column, (counts, sums) in enumerate(table.histograms(rows, terms) if depth else ()):
         if len(masks := table.splits(column, counts, sums[:, 1:])):
             yes = masks @ sums
-            explained = _explained(yes) + _explained(whole - yes)
+            explained = _explained(yes) + _explained(whole - yes) - table.freedom(column, rows) * by_noise
             if explained.max() > most:
                 best = table.columns[column].split(column, masks[explained.argmax()])
                 most = explained.max()

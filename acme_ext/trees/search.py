@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from acme_ext.trees import nodes
-from acme_ext.trees.bins import BinnedTable, Categories
+from acme_ext.trees.bins import BinnedTable
 from acme_ext.trees.nodes import Branch, Leaf, Node, Split
 from acme_ext.trees.outcomes import Outcomes
 
@@ -84,7 +84,8 @@ class _Search:
         else:
             rivals = [self._best_branch(node.yes, node.no, rows, room)]
         totals = {each: self.total(each, rows) for each in (node, *rivals) if each is not None}
-        node = max((each for each in totals if _fits(totals[each], room)), key=lambda x: totals[x][0], default=node)
+        allowed = (each for each in totals if _fits(totals[each], room))
+        node = max(allowed, key=lambda each: totals[each][0] - self._flattery(each, rows), default=node)
         if isinstance(node, Leaf):
             return node
         yes_rows, no_rows = self._table.sides(node.split, rows)
@@ -106,7 +107,7 @@ class _Search:
             allowed = [each for each in simpler if _fits(self.total(each, rows), room)]
             if best := max(allowed, key=lambda each: self.total(each, rows)[0], default=None):
                 lead = earned[:, 0] - self._earned(best, rows)[:, 0]
-                if lead.sum() <= self._luck(node.split) * np.linalg.norm(lead):
+                if lead.sum() <= self._luck(self._table.freedom(node.split.column, rows)) * np.linalg.norm(lead):
                     return self.prune(best, rows, room)
         return branch
 
@@ -138,23 +139,31 @@ class _Search:
             actions[own] = leaf.action
         return self._values[rows, actions[rows]]
 
-    def _luck(self, split: Split | None = None) -> float:
-        """Returns the z-score that the best of all splits may reach on noise. The best of L levels adds √(L/π)."""
-        cut = split and self._table.columns[split.column]
-        levels = max(0, cut.size - 5) if isinstance(cut, Categories) else 0
-        return float(special.ndtri(1 - _FALSE_SPLITS / max(1, len(self._table.columns)))) + math.sqrt(levels / math.pi)
+    def _luck(self, levels: int = 0) -> float:
+        """Returns the z-score that the best of all splits may reach on noise. Sorting L levels adds √(L/π)."""
+        columns = max(1, len(self._table.columns))
+        return float(special.ndtri(1 - _FALSE_SPLITS / columns)) + math.sqrt(levels / math.pi)
+
+    def _flattery(self, node: Node, rows: np.ndarray) -> float:
+        """Returns the optimism of the node's own split."""
+        if isinstance(node, Leaf):
+            return 0.0
+        lead = self._earned(node.yes, rows)[:, 0] - self._earned(node.no, rows)[:, 0]
+        return _optimism(self._table.freedom(node.split.column, rows), float(np.linalg.norm(lead)))
 
     def _best_branch(self, one: Node, other: Node, rows: np.ndarray, room: np.ndarray) -> Branch | None:
         """Returns the best way to share the rows between two trees."""
         ones, others = self._earned(one, rows), self._earned(other, rows)
+        noise = float(np.linalg.norm(ones[:, 0] - others[:, 0]))
         best = None
         most = -np.inf
         for column, (counts, sums) in enumerate(self._table.histograms(rows, ones - others)):
             if not len(masks := self._table.splits(column, counts, sums[:, :1])):
                 continue
             moved = masks @ sums
+            optimism = _optimism(self._table.freedom(column, rows), noise)
             for yes, no, totals in ((one, other, others.sum(0) + moved), (other, one, ones.sum(0) - moved)):
-                gains = np.where(_fits(totals, room), totals[:, 0], -np.inf)
+                gains = np.where(_fits(totals, room), totals[:, 0] - optimism, -np.inf)
                 if gains.max() > most:
                     most = gains.max()
                     best = Branch(self._table.columns[column].split(column, masks[gains.argmax()]), yes, no)
@@ -166,28 +175,38 @@ class _Search:
         histograms = self._table.histograms(rows, gains)
         masks = {column: self._table.splits(column, *each) for column, each in enumerate(histograms)}
         masks = {column: each for column, each in masks.items() if len(each)}
+        noise = math.sqrt(2 * np.var(gains, axis=1, ddof=min(1, gains.shape[1] - 1)).sum())
+        optimism = {column: _optimism(self._table.freedom(column, rows), noise) for column in masks}
         if depth == 1:
             worth = {column: _best_leaves(each, histograms[column][1]) for column, each in masks.items()}
         else:
             ranked = sorted(masks, key=lambda column: -_heterogeneity(masks[column], *histograms[column]))
             masks = {column: _thinned(masks[column]) for column in ranked[:_COLUMNS_AHEAD]}
-            worth = {column: self._two_levels(column, masks, rows, gains) for column in masks}
+            worth = {column: self._two_levels(column, masks, rows, optimism) for column in masks}
         if not worth:
             return None
-        column = max(worth, key=lambda each: worth[each].max())
+        column = max(worth, key=lambda each: worth[each].max() - optimism[each])
         return self._table.columns[column].split(column, masks[column][worth[column].argmax()])
 
-    def _two_levels(self, root: int, masks: dict[int, np.ndarray], rows: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    def _two_levels(
+        self, root: int, masks: dict[int, np.ndarray], rows: np.ndarray, optimism: dict[int, float]
+    ) -> np.ndarray:
         """Returns what each of a column's splits is worth `[C]`, once both of its sides are split again."""
         sides = np.vstack([masks[root], ~masks[root]])
+        shares = sides @ np.bincount(self._table.bins[rows, root], minlength=sides.shape[1]) / len(rows)
         best = np.full(len(sides), -np.inf)
         for column, below in masks.items():
             shape = sides.shape[1], below.shape[1]
             pairs = self._table.bins[rows, root] * shape[1] + self._table.bins[rows, column]
-            sums = np.stack([np.bincount(pairs, each, math.prod(shape)) for each in gains.T], axis=1)
+            sums = np.stack([np.bincount(pairs, each, math.prod(shape)) for each in self._gains[rows].T], axis=1)
             by_side = np.tensordot(sides, sums.reshape(*shape, -1), 1)
-            best = np.maximum(best, _best_leaves(below, by_side).max(1))
+            best = np.maximum(best, _best_leaves(below, by_side).max(1) - optimism[column] * np.sqrt(shares))
         return best.reshape(2, -1).sum(0)
+
+
+def _optimism(levels: int, noise: float) -> float:
+    """Returns what sorting so many categories gains from noise alone, where the sum over all rows has this noise."""
+    return math.sqrt(levels / (2 * math.pi)) * noise
 
 
 def _on_a_grid(values: np.ndarray) -> np.ndarray:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
+
+import numpy as np
 
 from acme_ext.data.schema import BLANK, Label, Schema
 from acme_ext.errors import InputError, check_choice
@@ -12,6 +14,8 @@ from acme_ext.trees.nodes import Branch, Leaf, Node, Split
 from acme_ext.trees.words import named_values, number_text
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]
+
+_FLAGS = {"false": 0.0, "0": 0.0, "true": 1.0, "1": 1.0}
 
 
 def expression(tree: Node, schema: Schema, dialect: Dialect) -> str:
@@ -52,21 +56,26 @@ def _condition(split: Split, column: Column, dialect: Dialect) -> str:
         )
     feature = column.feature
     name = _identifier(column.name, dialect)
-    if (values := named_values(split, feature)) is not None:
-        are_codes = all(label.isdecimal() or label == BLANK for label in feature.categories or ("",))
-        text = f"TRIM(CAST({name} AS TEXT))"
-        listed = ", ".join(_text(value, dialect) for value in values)
-        tests = [f"{name if are_codes else text} IN ({listed})"] if values else []
-        blanks = [f"{name} IS NULL", f"{text} = ''"]
-    elif feature.dtype == "bool":
-        tests = [] if split.threshold is None else [f"NOT {name}"]
-        blanks = [f"{name} IS NULL"]
+    text = f"TRIM(CAST({name} AS TEXT))"
+    blanks = [f"{name} IS NULL", f"{text} = ''"]
+    if feature.categories:
+        are_codes = all(label.isdecimal() or label == BLANK for label in feature.categories)
+        test = _among(name if are_codes else text, named_values(split, feature) or [], dialect)
+    elif feature.spellings or feature.dtype == "bool":  # A database may hold a flag as a word, a boolean or a number.
+        words = [each.lower() for each in named_values(split, feature) or []]
+        words += [word for word, value in _FLAGS.items() if split.answers(np.array(value))]
+        test = _among(f"LOWER({text})", list(dict.fromkeys(words)), dialect)
     else:
-        tests = [] if split.threshold is None else [f"{name} <= {number_text(split.threshold)}"]
-        blanks = [f"{name} IS NULL"]
-        if dialect != "sqlite":  # It stores NaN as NULL.
-            blanks.append(f"CAST({name} AS DOUBLE PRECISION) = 'NaN'")
-    return " OR ".join(tests + blanks * split.blank)
+        if dialect == "sqlite":  # Any column may hold numbers as text, as all do that came from a CSV file.
+            name = f"CAST(NULLIF({name}, '') AS REAL)"
+        is_nan = [] if dialect == "sqlite" else [f"CAST({name} AS DOUBLE PRECISION) = 'NaN'"]
+        blanks = [f"{name} IS NULL", *is_nan]
+        test = None if split.threshold is None else f"{name} <= {number_text(split.threshold)}"
+    return " OR ".join(filter(None, [test, *blanks * split.blank]))
+
+
+def _among(subject: str, values: Sequence[str], dialect: Dialect) -> str | None:
+    return f"{subject} IN ({', '.join(_text(value, dialect) for value in values)})" if values else None
 
 
 def _action(label: Label, dialect: Dialect) -> str:

@@ -79,6 +79,12 @@ def test_names_that_do_not_fit_the_classes(given):
         acme_ext.load_policy(DecisionTreeClassifier().fit(TABLE[NUMBERS], LEVEL), policy_actions=given)
 
 
+def test_names_and_indices_are_not_both_taken():
+    model = DecisionTreeClassifier().fit(TABLE[NUMBERS], LEVEL)
+    with pytest.raises(InputError, match="Leave out policy_output"):
+        acme_ext.load_policy(model, policy_actions=DOSES[::-1], policy_output="indices")
+
+
 def test_the_flag_reaches_the_run_folder(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     log_of(DOSES[LEVEL]).to_csv("log.csv", index=False)

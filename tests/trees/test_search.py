@@ -39,6 +39,15 @@ def test_it_looks_beyond_the_next_reward(algorithm):
     assert policy([[0.0], [1.0]]).tolist() == [1, 0]
 
 
+@pytest.mark.parametrize("algorithm", ["tree", "fqi"])
+def test_hundreds_of_categories_count_where_they_matter_and_hide_nothing_where_they_do_not(algorithm):
+    stores = np.random.default_rng(3).integers(300, size=8000)
+    people = uniform("a", count=8000).assign(store=[f"s{each}" for each in stores])
+    for effect in (np.where(stores % 2, 3, -3), np.where(people.a > 0.5, 0.12, -0.12)):
+        calls = train(algorithm, people, {"call": effect, "none": 0}).recommend(people) == "call"
+        assert np.mean(calls == (effect > 0)) > 0.9
+
+
 def test_it_keeps_to_legal_actions():
     people = uniform("a")
     log = trial(people, {"call": 2, "mail": 1, "none": 0})

@@ -1,5 +1,6 @@
 """A tree's SQL gives the policy's own actions in real databases, and so does its snapshot in TensorFlow alone."""
 
+import contextlib
 import json
 import sqlite3
 import subprocess
@@ -70,6 +71,17 @@ def test_sqlite(case):
     database.close()
 
 
+def test_a_csv_file_as_each_database_imports_it(case, tmp_path):
+    """SQLite makes every column text, and DuckDB makes booleans of yes and no."""
+    policy, table, actions = case
+    table.to_csv(path := tmp_path / "members.csv", index=False)
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        pd.read_csv(path, dtype=str, keep_default_na=False).to_sql("members", database)
+        assert [x for (x,) in database.execute(f"SELECT {policy.to_sql('sqlite')} FROM members")] == actions
+    found = duckdb.execute(f"SELECT {policy.to_sql('duckdb')} FROM read_csv(?)", [str(path)]).fetchall()
+    assert [action for (action,) in found] == actions
+
+
 @pytest.mark.parametrize("blank", ["NULL", "'NaN'"])
 def test_duckdb(case, blank):
     policy, table, actions = case
@@ -99,7 +111,7 @@ def test_an_unknown_dialect_is_refused(case):
 def test_a_stored_tree_opens_whole(tmp_path):
     policy, table = acme_ext.load_policy(GOLDEN), pd.DataFrame({"visits": [1, 5, 1], "plan": ["a", "a", "b"]})
     assert policy.recommend(table).tolist() == ["call", "none", "none"]
-    assert "visits is at most 2" in policy.describe() and "`visits` <= 2" in policy.to_sql("sqlite")
+    assert "visits is at most 2" in policy.describe() and "AS REAL) <= 2" in policy.to_sql("sqlite")
     table.to_csv(tmp_path / "new.csv", index=False)
     call = ["recommend", f"--policy={GOLDEN}", f"--data={tmp_path / 'new.csv'}", f"--out={tmp_path / 'out.csv'}"]
     assert main([*call, "--gain_over=none"]) == 0

@@ -112,6 +112,15 @@ def test_fine_tuning_refuses_what_does_not_fit(log, offline, changes, message):
         acme_ext.train(**{"algorithm": "awac", "data": log, "env": Dial, "start_from": offline[1]} | changes)
 
 
+def test_fine_tuning_refuses_actions_in_other_units(log, offline):
+    class Small(Dial):
+        def action_spec(self):
+            return super().action_spec().replace(minimum=-0.01, maximum=0.01)
+
+    with pytest.raises(InputError, match="lie outside the environment's"):
+        acme_ext.train("awac", log, Small, start_from=offline[1])
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -119,7 +128,7 @@ def test_fine_tuning_refuses_what_does_not_fit(log, offline, changes, message):
         ({"keep": "best"}, "keeps its last policy"),
         ({"keep": "first"}, "keep is 'first'"),
         ({"logger": InMemoryLogger}, "Give an instance"),
-        ({"eval_env": "gymnasium:Pendulum-v1"}, "Policy"),
+        ({"eval_env": "gymnasium:Pendulum-v1"}, "cannot play in eval_env"),
         ({"dueling": False}, "dueling has no effect on continuous cql"),
     ],
 )

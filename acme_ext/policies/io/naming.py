@@ -73,7 +73,7 @@ class Naming:
         if (lacking := np.argwhere(taken & (self.places < 0))).size:
             raise OutputError(
                 f"takes the action {self._own[lacking[0, 1]]!r}, which is not among {listing(self._offered)},",
-                "A log says nothing of an action that it never takes. If those are its actions "
+                "A log says nothing of an action that it never takes. Check the spelling or, if those are its actions "
                 f"{listing(self._own)} in that order, pass --policy_output=indices.",
                 lacking[0, 0],
             )

@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import tree
 
 from acme_ext.agents import Algorithm, algorithms
 from acme_ext.data import Dataset, DatasetStream
+from acme_ext.data.storage.stream import in_memory
 from acme_ext.environments import Environment
 from acme_ext.environments.spaces import legal_actions
 from acme_ext.errors import InputError
@@ -84,6 +86,12 @@ class EarlierRun:
             names = self.log.schema.actions or f"{logged.shape[0]} numbers"
             raise InputError(f"The log's actions are {names}, but the environment's are {own}. Give the log's own.")
         self._view(environment)(tree.map_structure(lambda spec: spec.generate_value(), environment.observation_spec()))
+        actions = in_memory(self.log).actions
+        if not self.log.num_actions and np.mean((actions < own.minimum) | (actions > own.maximum)) > 0.5:
+            raise InputError(
+                f"Most of the log's actions lie outside the environment's, which run from {own.minimum} to "
+                f"{own.maximum}. Give an environment whose actions are in the log's units."
+            )
 
     def make_agent(self, environment: Environment, counter: counting.Counter) -> Agent:
         """Returns an agent that updates once a step, from the first on."""

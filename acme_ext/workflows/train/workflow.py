@@ -80,7 +80,8 @@ def train(
         log, whose choice stands unless another does better, and whose policy is evaluated beside the new one.
       eval_env: An environment in which to play the policy as it trains, for `test_return` in the curves. It never
         chooses the policy of a run on a log. Online, the tests are by default in `env`.
-      eval_every: The number of steps between those tests. By default there are up to 20.
+      eval_every: The number of steps between those tests. By default there are up to 20. Online, a test waits for
+        the episode to end.
       eval_episodes: The number of episodes in each. By default 10 on a log, and 20 online.
       keep: Whether an online run returns the policy that did `best` in its tests, as by default, or the `last`.
       logger: Any Acme `Logger`, or `file.py:name` of one. It gets every row that metrics.csv does.

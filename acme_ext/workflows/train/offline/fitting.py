@@ -16,6 +16,7 @@ from acme_ext.agents import Algorithm, TaskSpec
 from acme_ext.data import Dataset, DatasetStream
 from acme_ext.data.storage.stream import in_memory
 from acme_ext.data.truncation.completion import complete, transitions
+from acme_ext.errors import InputError
 from acme_ext.networks.layers.images import layout
 from acme_ext.policies import Policy
 from acme_ext.policies.io.memory import Episodes
@@ -55,7 +56,7 @@ def train_offline(
     tested = None if run.testing.env is None else testing.compile_policy(built.policy)
     test_steps = run.steps
     if tested is not None:
-        rollout(run.testing.env, tested, episodes=1, horizon=1)  # An environment that does not fit is refused at once.
+        _check_fits(run, tested, log)
         test_steps = run.testing.every or max(1, run.steps // testing.TESTS)
 
     def advance(done: int) -> Row:
@@ -74,6 +75,17 @@ def train_offline(
 
     run.drive(advance, counter, {"learner": built.learner}, built.policy)
     return built.policy
+
+
+def _check_fits(run: Run, policy: Policy, log: Log) -> None:
+    try:
+        rollout(run.testing.env, policy, episodes=1, horizon=1)
+    except InputError as error:
+        shapes = tree.map_structure(lambda spec: list(spec.shape), log.observation_spec)
+        raise InputError(
+            f"The policy cannot play in eval_env. Give one with the log's actions, and with observations of shape "
+            f"{shapes}. {error}"
+        ) from error
 
 
 def test(run: Run, algorithm: Algorithm, policy: Policy) -> Rollout | None:

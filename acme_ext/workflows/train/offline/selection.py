@@ -79,6 +79,8 @@ class Selection:
         """Says so, unless the held-out episodes show that the chosen policy beats the logging policy."""
         if held_out is not None and held_out.decision == "better":
             return None
+        if self.chosen.settings.get("limits"):  # The logging policy may spend far more, so it is no advice to keep it.
+            return "Nothing shows that a policy within the limits earns more than the logging policy, which had none."
         is_worse = held_out is not None and held_out.decision == "worse"
         if is_worse or not any(trial.gain and trial.gain.value > 0 for trial in self.trials):
             return "No policy was found that beats the logging policy. Keep that, or log more, with more exploration."

@@ -13,7 +13,11 @@ from acme_ext.agents.building import BuiltAgent, TaskSpec
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AWAC(UsualSizes, Cautious):
-    """Imitates the actions that its critics rate above its own. It is made to go on learning online."""
+    """Imitates the actions that its critics rate above its own. It is made to go on learning online.
+
+    Unlike the paper's, its critics have layer norm (Ball et al. 2023). Nothing else holds down their values of the
+    policy's own draws, which on a narrow log rise without bound and take the policy with them.
+    """
 
     name = "awac"
 
@@ -23,7 +27,7 @@ class AWAC(UsualSizes, Cautious):
 
         rng = np.random.default_rng(self.seed)
         gaussian, policy = self._stochastic_actor(task, rng)
-        critics = self._twin_critics(task, rng)
+        critics = self._twin_critics(task, rng, layer_norm=True)
         options |= {"action_spec": task.actions, "temperature": self.conservative_weight, **self._rates(task)}
         learner = AWACLearner(gaussian, critics, self.discount, dataset, **options)
         return BuiltAgent(learner, policy, GaussianDraws(gaussian, task.observations, task.actions, clip=True))

@@ -12,7 +12,7 @@ from acme.utils.loggers import InMemoryLogger
 
 import acme_ext
 from acme_ext._utils import watchdog
-from acme_ext.agents import ActionNoise, BuiltAgent, ReplayAlgorithm
+from acme_ext.agents import ActionNoise, BuiltAgent, NetworkAlgorithm, ReplayAlgorithm, TaskSpec
 from acme_ext.cli.main import main
 from acme_ext.errors import InputError, InputWarning
 from acme_ext.learners import TD3Learner
@@ -110,6 +110,12 @@ def test_fine_tuning_learns_what_the_log_could_not_teach(tmp_path):
 def test_fine_tuning_refuses_what_does_not_fit(log, offline, changes, message):
     with pytest.raises(InputError, match=message):
         acme_ext.train(**{"algorithm": "awac", "data": log, "env": Dial, "start_from": offline[1]} | changes)
+
+
+def test_fine_tuning_starts_at_the_rate_where_the_run_ended():
+    task = TaskSpec(None, None, None, reward_scale=1.0, online=False, earlier_updates=2000)
+    rate = NetworkAlgorithm(steps=10_000, learning_rate=1.0).schedule(task)
+    assert [float(rate(tf.constant(2000.0 + x))) for x in (0, 500, 1000)] == pytest.approx([0, 0.5, 1], abs=0.02)
 
 
 def test_fine_tuning_refuses_actions_in_other_units(log, offline):

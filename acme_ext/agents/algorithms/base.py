@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 Actions = Literal["discrete", "continuous", "any"]
 
+_MOST_WARM_UP = 5000
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Algorithm:
@@ -155,7 +157,8 @@ class NetworkAlgorithm(Algorithm):
     def schedule(self, task: TaskSpec, peak: float | None = None) -> LearningRate:
         """Returns a rate that has fallen almost to 0 by the last update, so that the final policy has settled.
 
-        It starts at `peak`, or by default at `learning_rate`.
+        It starts at `peak`, or by default at `learning_rate`. In fine-tuning it first climbs back from where the
+        earlier run left it, since a jump would undo what had settled.
         """
         import tensorflow as tf
 
@@ -163,7 +166,13 @@ class NetworkAlgorithm(Algorithm):
 
         updates = self._updates(task)
         rate = annealed(self.learning_rate if peak is None else peak, updates + 1)
-        return lambda done: rate(tf.clip_by_value(done - task.earlier_updates, 0, updates))
+        warm_up = min(task.earlier_updates // 2, _MOST_WARM_UP)
+
+        def at(done: tf.Tensor) -> tf.Tensor:
+            own = tf.clip_by_value(done - task.earlier_updates, 0, updates)
+            return rate(own) * tf.minimum(1.0, (1 + own) / (1 + warm_up))
+
+        return at
 
     def batches(self, rows: types.Transition) -> InMemoryBatches:
         from acme_ext.replay import InMemoryBatches

@@ -49,7 +49,7 @@ def select(
     """Values each candidate on episodes and clusters that it has not seen. Of a large log, it uses the sample.
 
     Networks take minutes, so they are tried only where the Q functions for tables fail their test in held-out episodes,
-    or where one is the `incumbent`, an earlier run's choice.
+    or where one is the `incumbent`, an earlier run's choice. What was learned from a Q that fails is then in doubt.
     """
     sample = in_memory(log)
     halves = _Halves(auto, log, horizon, progress)
@@ -57,7 +57,11 @@ def select(
     scores = halves.scores(tried)
     networks = auto.networks(sample)
     has_incumbent = incumbent is not None and any(each.name == incumbent.algorithm for each in networks)
-    if networks and (not tried or has_incumbent or halves.are_beyond_tables()):
+    if networks and halves.are_beyond_tables:
+        scores = [
+            _doubted(score) if isinstance(x, FromScores) else score for x, score in zip(tried, scores, strict=True)
+        ]
+    if networks and (not tried or has_incumbent or halves.are_beyond_tables):
         tried += networks
         scores += halves.scores(networks)
     if not any(score.gain for score in scores):
@@ -68,13 +72,20 @@ def select(
     return Selection(trials, _choice(scores, ranks))
 
 
+def _doubted(score: _Score) -> _Score:
+    return score._replace(warnings=(*score.warnings, "poor_fit"))
+
+
 class _Halves:
+    """`are_beyond_tables` is whether no fit for tables has come near the Q of some candidate that was trained."""
+
     def __init__(self, auto: Auto, log: Dataset | DatasetStream, horizon: int | None, progress: bool) -> None:
         sample = in_memory(log)
         groups = Groups.of(sample)
         if groups.size < 2:
             raise InputError(f"Only one {groups.noun} is left to train on, and auto needs two. Lower --held_out.")
         sides = np.random.default_rng([auto.seed, 1]).permutation(groups.size)[groups.of_episodes] % 2
+        self.are_beyond_tables = False
         self._progress = progress
         self._workers = Workers()
         self._logs = list(sample.select_each([sides == 0, sides == 1]))
@@ -101,11 +112,6 @@ class _Halves:
             found = self._workers.run([functools.partial(score, each, side) for each in tried for side in range(2)])
         return [_pooled(*pair) for pair in zip(found[::2], found[1::2], strict=True)]
 
-    def are_beyond_tables(self) -> bool:
-        """Whether, in both halves, no fit for tables comes near the Q of the logging policy."""
-        views = [assess(task.for_logger(), Request()).view or task for task in self._tasks]
-        return all(map(q_choice.is_beyond_tables, views))
-
     def failure(self) -> Exception:
         """Says why no candidate has a score."""
         if self._missed_limits:
@@ -122,6 +128,8 @@ class _Halves:
             return _Score(None, ("over_limit",))
         task = self._tasks[side]
         found = assess(task.for_policy(policy.for_log(task.log.schema)), Request())
+        if self._searches and not isinstance(algorithm, Constant) and q_choice.is_beyond_tables(found.view or task):
+            self.are_beyond_tables = True
         gain = found.answer - assess(task.for_logger(), Request()).answer
         return _Score(gain, tuple(caveat.code for caveat in found.grave_caveats))
 

@@ -113,7 +113,7 @@ class BinnedTable:
         """Returns how many categories a split of these rows could sort by their noise. A number has none."""
         if isinstance(self.columns[column], Numbers):
             return 0
-        return max(0, np.count_nonzero(np.bincount(self.bins[rows, column])) - _FREE_LEVELS)
+        return max(0, int(np.count_nonzero(np.bincount(self.bins[rows, column]))) - _FREE_LEVELS)
 
     def sides(self, split: Split, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns those of the rows that answer yes, and those that answer no."""

@@ -87,7 +87,7 @@ class EarlierRun:
             raise InputError(f"The log's actions are {names}, but the environment's are {own}. Give the log's own.")
         self._view(environment)(tree.map_structure(lambda spec: spec.generate_value(), environment.observation_spec()))
         actions = in_memory(self.log).actions
-        if not self.log.num_actions and np.mean((actions < own.minimum) | (actions > own.maximum)) > 0.5:
+        if self.log.schema.actions is None and np.mean((actions < own.minimum) | (actions > own.maximum)) > 0.5:
             raise InputError(
                 f"Most of the log's actions lie outside the environment's, which run from {own.minimum} to "
                 f"{own.maximum}. Give an environment whose actions are in the log's units."

@@ -15,7 +15,7 @@ from acme_ext.data.summary import Summary
 from acme_ext.ope.inference.measurement import Estimate
 from acme_ext.ope.options import SHARED
 from acme_ext.workflows.evaluate.page import plots
-from acme_ext.workflows.evaluate.report import Report, decimals
+from acme_ext.workflows.evaluate.report import Comparison, Report, decimals
 
 _MOST_ACTIONS = 8
 
@@ -50,7 +50,7 @@ def render(
         "value": functools.partial(_value, places=_places(estimates)),
         "number": _number,
         "change": lambda x: "+" * (x > 0) + _number(float(f"{x:.3g}")),
-        "rough": lambda x: _number(float(f"{round(x, 6):.3g}")),
+        "rounded": _rounded,
         "percent": "{:.1%}".format,
         "visible": lambda text: text if text.isprintable() else repr(text),
     }
@@ -93,6 +93,12 @@ def _places(estimates: Sequence[Estimate]) -> int:
 def _value(x: float, places: int) -> str:
     """Formats a value with the decimals that all share, unless it is too large or too small for that."""
     return f"{x:z,.{places}f}".replace("-", "\N{MINUS SIGN}") if abs(x) < 1e9 and places < 8 else _number(x)
+
+
+def _rounded(answer: Estimate | Comparison) -> str:
+    """Formats a value, as 0 if it is a speck beside its own interval, as the cost of doing nothing is."""
+    low, high = answer.interval
+    return "0" if abs(answer.value) < 0.01 * (high - low) < math.inf else _number(answer.value)
 
 
 def _number(x: float) -> str:

@@ -49,6 +49,7 @@ def test_a_limit_counts_the_whole_life_that_a_gift_prolongs():
     policy = acme_ext.train("tree", pd.concat(rows), **options)
     gifts = policy.recommend(new := uniform("a", seed=5)).to_numpy()
     assert 0.8 < np.mean(gifts / np.where(new.a > 0.5, 0.19, 0.37)) < 1.08 and new.a[gifts == 1].min() > 0.45
+    assert acme_ext.train("tree", pd.concat(rows), **options | {"limits": {"cost": 0}}).describe() == "Always choose 0."
 
 
 @pytest.mark.parametrize("algorithm", ["tree", "auto"])

@@ -13,7 +13,10 @@ from acme_ext._utils import files
 from acme_ext.agents import Algorithm, algorithms
 from acme_ext.agents.algorithms.auto import Auto
 from acme_ext.agents.algorithms.constant import Constant
+from acme_ext.agents.algorithms.fpi import FPI
+from acme_ext.agents.algorithms.fqi import FQI
 from acme_ext.agents.algorithms.from_scores import FromScores
+from acme_ext.agents.algorithms.tree import Tree
 from acme_ext.data import Dataset, DatasetStream
 from acme_ext.data.storage.stream import in_memory
 from acme_ext.errors import DivergenceError, InputError
@@ -35,6 +38,7 @@ from acme_ext.workflows.train.run import Run
 class _Score(NamedTuple):
     gain: Measurement | None
     warnings: tuple[str, ...]
+    is_beyond_tables: bool = False  # Whether no fit for tables comes near the Q of a candidate that was trained.
 
 
 def configured(auto: Auto, trial: Trial) -> Algorithm:
@@ -48,7 +52,7 @@ def select(
 ) -> Selection:
     """Values each candidate on episodes and clusters that it has not seen. Of a large log, it uses the sample.
 
-    Networks take minutes, so they are tried only where the Q functions for tables fail their test in held-out episodes,
+    Networks take minutes, so they are tried only where the Q functions for tables fail their test in both halves,
     or where one is the `incumbent`, an earlier run's choice. What was learned from a Q that fails is then in doubt.
     """
     sample = in_memory(log)
@@ -57,11 +61,12 @@ def select(
     scores = halves.scores(tried)
     networks = auto.networks(sample)
     has_incumbent = incumbent is not None and any(each.name == incumbent.algorithm for each in networks)
-    if networks and halves.are_beyond_tables:
+    need_networks = any(score.is_beyond_tables for score in scores)
+    if networks and need_networks:
         scores = [
             _doubted(score) if isinstance(x, FromScores) else score for x, score in zip(tried, scores, strict=True)
         ]
-    if networks and (not tried or has_incumbent or halves.are_beyond_tables):
+    if networks and (not tried or has_incumbent or need_networks):
         tried += networks
         scores += halves.scores(networks)
     if not any(score.gain for score in scores):
@@ -77,15 +82,12 @@ def _doubted(score: _Score) -> _Score:
 
 
 class _Halves:
-    """`are_beyond_tables` is whether no fit for tables has come near the Q of some candidate that was trained."""
-
     def __init__(self, auto: Auto, log: Dataset | DatasetStream, horizon: int | None, progress: bool) -> None:
         sample = in_memory(log)
         groups = Groups.of(sample)
         if groups.size < 2:
             raise InputError(f"Only one {groups.noun} is left to train on, and auto needs two. Lower --held_out.")
         sides = np.random.default_rng([auto.seed, 1]).permutation(groups.size)[groups.of_episodes] % 2
-        self.are_beyond_tables = False
         self._progress = progress
         self._workers = Workers()
         self._logs = list(sample.select_each([sides == 0, sides == 1]))
@@ -128,10 +130,9 @@ class _Halves:
             return _Score(None, ("over_limit",))
         task = self._tasks[side]
         found = assess(task.for_policy(policy.for_log(task.log.schema)), Request())
-        if self._searches and not isinstance(algorithm, Constant) and q_choice.is_beyond_tables(found.view or task):
-            self.are_beyond_tables = True
+        is_beyond = isinstance(algorithm, Tree | FQI | FPI) and q_choice.is_beyond_tables(found.view or task)
         gain = found.answer - assess(task.for_logger(), Request()).answer
-        return _Score(gain, tuple(caveat.code for caveat in found.grave_caveats))
+        return _Score(gain, tuple(caveat.code for caveat in found.grave_caveats), is_beyond)
 
     def _trained(self, algorithm: Algorithm, side: int) -> Policy:
         log = self._logs[side]
@@ -149,7 +150,7 @@ def _pooled(one: _Score, other: _Score) -> _Score:
     value = (one.gain.value + other.gain.value) / 2
     influence = np.append(one.gain.influence, other.gain.influence) / 2
     bias = (one.gain.fit_variance + other.gain.fit_variance) / 2  # The two fits are likely to err in the same way.
-    return _Score(Measurement(value, influence, bias), warnings)
+    return _Score(Measurement(value, influence, bias), warnings, one.is_beyond_tables and other.is_beyond_tables)
 
 
 def _choice(scores: Sequence[_Score], ranks: Sequence[int]) -> int:
@@ -165,7 +166,6 @@ def _choice(scores: Sequence[_Score], ranks: Sequence[int]) -> int:
     return min(near, key=lambda place: (ranks[place], -floors[place]))
 
 
-def _trial(algorithm: Algorithm, score: _Score | None = None) -> Trial:
-    gain, warnings = score or (None, ())
-    estimate = None if gain is None else Estimate(float(gain.value), gain.interval())
-    return Trial(algorithm.name, files.jsonable(algorithm.settings(online=False)), estimate, warnings)
+def _trial(algorithm: Algorithm, score: _Score) -> Trial:
+    estimate = None if score.gain is None else Estimate(float(score.gain.value), score.gain.interval())
+    return Trial(algorithm.name, files.jsonable(algorithm.settings(online=False)), estimate, score.warnings)

@@ -29,6 +29,7 @@ _WATCHED_ONE_IN = 5
 _OTHER_BUDGETS = 6
 _CORRECTIONS = 3
 _ROUNDING = 1e-5  # Of a column's spread. The fits are in float32.
+_ERROR_OF_A_SUM = 1e-3  # Over many steps, even a policy that spends nothing is valued at up to this.
 _UNSPENT = 0.05  # The share of a limit that is not worth another fit.
 _SLOPES = 0.5, 4.0  # Of the true spending against the foreseen. A tree's moves in jumps, which would mislead a secant.
 
@@ -98,7 +99,7 @@ class PolicyIteration:
             valued(best().outcomes, np.full(len(self._limits), -np.inf))
         if excess := self._excess(best()):
             least = best().totals[1:]
-            raise LimitError(self._limits, np.where(abs(least) > _ROUNDING * self._scales, least, 0), excess)
+            raise LimitError(self._limits, np.where(abs(least) > _ERROR_OF_A_SUM * self._scales, least, 0), excess)
         return best()
 
     def _calibrated(self, valued: Callable[[np.ndarray], Iterate], room: np.ndarray) -> Iterate:
@@ -141,7 +142,7 @@ class PolicyIteration:
         return [each for each in distinct.values() if each is not found.forest]
 
     def _excess(self, iterate: Iterate) -> float:
-        return float(np.max((iterate.totals[1:] - self._ceilings) / self._scales, initial=0))
+        return float(np.max((iterate.totals[1:] - self._ceilings) / self._scales - _ERROR_OF_A_SUM, initial=0))
 
     def _scored(self, task: EvaluationTask) -> tuple[np.ndarray, Outcomes]:
         """The next policy aims a standard error under each limit, since what it will spend is only estimated."""
